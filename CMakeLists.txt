@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.22)
+project(coxswain VERSION 0.1.0 LANGUAGES C)
+
+option(COX_SANITIZE "Build with ASan and UBSan, which need dynamic linking" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-g -Wall -Wextra -Wshadow -Wconversion -Werror -fstack-protector-strong
+                    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+include_directories(src)
+include(cmake/Embed.cmake)
+
+# Everything that goes into `cox`, and the unit tests of it, is built with these.
+add_library(cox_settings INTERFACE)
+target_compile_definitions(cox_settings INTERFACE COX_VERSION="${PROJECT_VERSION}")
+target_include_directories(cox_settings SYSTEM INTERFACE /usr/share/include/llhttp)
+if(COX_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(cox_settings INTERFACE -O1 -fno-omit-frame-pointer ${sanitizers})
+  target_link_options(cox_settings INTERFACE ${sanitizers})
+else()
+  target_compile_options(cox_settings INTERFACE -O2 -ffunction-sections -fdata-sections)
+endif()
+
+add_library(llhttp STATIC /usr/share/llhttp/llhttp.c /usr/share/llhttp/api.c /usr/share/llhttp/http.c)
+target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+target_compile_options(llhttp PRIVATE -w)
+target_link_libraries(llhttp PRIVATE cox_settings)
+
+# Each of these adds its own targets and embeds what they make.
+file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
+foreach(part IN LISTS parts)
+  include("${part}")
+endforeach()
+cox_embed_table("${PROJECT_BINARY_DIR}/embedded.c")
+
+set(sources "${PROJECT_BINARY_DIR}/embedded.c")
+foreach(layer base model sched link store pool server keeper agent cli)
+  file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS "src/${layer}/*.c")
+  list(APPEND sources ${layer_sources})
+endforeach()
+add_library(cox_core STATIC ${sources})
+target_link_libraries(cox_core PUBLIC cox_settings llhttp event_core jansson sqlite3 inih zstd hwloc
+                                      crypto m pthread)
+
+add_executable(cox src/main.c)
+target_link_libraries(cox PRIVATE cox_core)
+if(NOT COX_SANITIZE)
+  target_link_options(cox PRIVATE -static -Wl,--gc-sections)
+endif()
+
+enable_testing()
+add_custom_target(unit_tests)
+file(GLOB unit_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
+foreach(source IN LISTS unit_sources)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL "${source}")
+  target_link_libraries(${name} PRIVATE cox_core cmocka)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+  add_dependencies(unit_tests ${name})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,68 @@
+/* mpi.h - MPI start-up for one group of ranks: PMI-1 for MPICH and PMIx for Open MPI. */
+#ifndef COX_MPI_H
+#define COX_MPI_H
+
+#include "base/error.h"
+#include "base/strv.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct event_base;
+
+/* What outlives a group: the PMIx helper, started when first needed and then kept. */
+struct cox_mpi_host;
+
+/* `temp_dir` is this keeper's own and is made when needed; `cache_dir` takes the helper. */
+struct cox_mpi_host *cox_mpi_host_create(struct event_base *base, const char *host_name,
+                                         const char *temp_dir, const char *cache_dir);
+void cox_mpi_host_destroy(struct cox_mpi_host *host); /* ends the helper; accepts NULL */
+
+/* The helper is the keeper's child but no part of a task: it is not signalled, counted or waited
+ * for. The keeper reaps every child, and tells us when it was this one. */
+pid_t cox_mpi_host_helper(const struct cox_mpi_host *host); /* 0 if none runs */
+void cox_mpi_host_helper_reaped(struct cox_mpi_host *host);
+
+struct cox_mpi_program {
+    const char *path; /* of the executable, to see which MPI it uses; may be NULL */
+    uint32_t ranks;
+};
+
+struct cox_mpi_plan {
+    const struct cox_mpi_program *programs;
+    size_t program_count;
+    const struct cox_strv *env; /* what the ranks inherit */
+    bool oversubscribed;        /* more ranks than CPUs, so waiting ranks must yield */
+};
+
+/* Called from the event loop, never from inside a call below. Each may destroy the group. */
+struct cox_mpi_ops {
+    void (*ready)(void *arg); /* the ranks may be started */
+    /* The group cannot go on: MPI_Abort, ranks that wait for one that has left, no libpmix...
+     * `reason` is a whole sentence that names the rank. Called at most once, perhaps before
+     * `ready`. */
+    void (*failed)(void *arg, int exit_code, const char *reason);
+};
+
+struct cox_mpi;
+
+/* For two ranks or more; a single process starts MPI by itself. `plan` is not kept. */
+struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_plan *plan,
+                               const struct cox_mpi_ops *ops, void *arg);
+void cox_mpi_destroy(struct cox_mpi *mpi); /* accepts NULL */
+
+enum { COX_PMI_FD = 3 };
+
+/* Append a rank's variables to `env`, none of which plan->env has unless it is to be overridden.
+ * Returns a descriptor that the caller gives the rank as COX_PMI_FD and then closes, or -1. */
+int cox_mpi_rank_setup(struct cox_mpi *mpi, uint32_t rank, struct cox_strv *env,
+                       struct cox_error *err);
+
+/* Report a rank's exit, before judging it. Returns a better account than its wait status, such as
+ * "rank 2 called MPI_Abort with code 7" or "rank 1 exited without calling MPI_Finalize", and then
+ * the group has failed with `*exit_code`. Otherwise returns NULL. The text is borrowed. */
+const char *cox_mpi_rank_exited(struct cox_mpi *mpi, uint32_t rank, int wait_status,
+                                int *exit_code);
+
+#endif

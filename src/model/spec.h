@@ -1,0 +1,101 @@
+/* spec.h - everything that a job is to do, checked and with defaults applied.
+ *
+ * The server makes one from a submission, stores it, and sends it through agents to keepers. */
+#ifndef COX_SPEC_H
+#define COX_SPEC_H
+
+#include "base/json.h"
+#include "model/array.h"
+#include "model/dependency.h"
+
+#include <sys/resource.h>
+
+enum { COX_SPEC_VERSION = 1, COX_MAX_RANKS = 1000000 };
+
+struct cox_program {
+    struct cox_strv argv; /* may hold {column} */
+    uint32_t ranks;
+};
+
+struct cox_limit {
+    bool set;
+    uint64_t soft, hard; /* RLIM_INFINITY for none */
+};
+
+/* What the submitting process would have passed on to a child. */
+struct cox_inherited {
+    uint32_t umask;
+    int nice;
+    uint64_t ignored_signals, blocked_signals; /* bit N - 1 stands for signal N */
+    struct cox_limit limits[RLIM_NLIMITS];
+};
+
+enum cox_kind { COX_PLAIN, COX_ARRAY, COX_SWEEP };
+
+struct cox_spec {
+    char *name;
+    char *user;  /* for %u */
+    char *queue; /* NULL for the default */
+    char *hosts; /* -w, or NULL */
+
+    struct cox_program *programs; /* several for `a : b`, their ranks numbered in this order */
+    size_t program_count;
+    /* The text of programs[0].argv[0] as it was at submission, with line ends repaired and a #!
+     * line first. Empty if the program is to be found and run in place. */
+    struct cox_buf script;
+    bool once;       /* one process holds all the slots, as under sbatch */
+    bool slurm, pbs; /* whose variables the task is given */
+
+    /* For each task. */
+    uint32_t ranks; /* the sum over programs */
+    uint32_t nodes; /* -N, or 0 */
+    uint32_t cpus_per_rank;
+    uint32_t gpus;
+    int64_t mem_bytes; /* 0 for no limit */
+    bool oversubscribe, exclusive;
+    int64_t time_limit_ms; /* 0 for none */
+    int warn_signal;       /* 0 for none */
+    int64_t warn_before_ms;
+    bool warn_script_only; /* Slurm's B: */
+    int64_t grace_ms;      /* from SIGTERM to SIGKILL */
+
+    enum cox_kind kind;
+    struct cox_array array;  /* "0" for a plain job; 1-N for a sweep of N rows */
+    struct cox_strv columns; /* a sweep's names; --each-line has the one column "line" */
+    uint32_t retries;
+    uint32_t max_failures; /* 0 for no limit */
+    struct cox_dependencies dependencies;
+    bool hold;
+
+    char *submit_dir; /* absolute */
+    char *workdir;    /* absolute; differs by -D, and may hold {column} */
+    struct cox_strv env;
+    struct cox_inherited inherited;
+
+    bool stdin_attached; /* a client feeds rank 0 */
+    char *input;         /* or this file does; with neither, /dev/null */
+    bool pty;
+    uint16_t pty_rows, pty_columns;
+    bool unbuffered;
+    char *output, *error; /* -o and -e as patterns, or NULL */
+    bool merge;           /* standard error goes where standard output does */
+    bool append;          /* keep what -o and -e already hold */
+
+    struct cox_strv in_files, out_globs; /* may hold {column} */
+    bool scratch, archive;
+};
+
+/* Without the environment and the script, which are stored apart so that jobs can share them. */
+json_t *cox_spec_to_json(const struct cox_spec *spec);
+struct cox_spec *cox_spec_from_json(const json_t *json, struct cox_error *err);
+void cox_spec_destroy(struct cox_spec *spec); /* accepts NULL */
+
+json_t *cox_inherited_to_json(const struct cox_inherited *inherited);
+/* Missing fields, or NULL, give umask 022 and nothing else. */
+int cox_inherited_from_json(const json_t *json, struct cox_inherited *inherited,
+                            struct cox_error *err);
+
+/* Append the command as a shell would read it, with " : " between programs. */
+void cox_spec_command(const struct cox_spec *spec, struct cox_buf *out);
+
+#endif

@@ -1,0 +1,54 @@
+/* task.h - what a spec means for one run of one task: its words, files and variables. */
+#ifndef COX_TASK_H
+#define COX_TASK_H
+
+#include "model/spec.h"
+
+struct cox_task {
+    const struct cox_spec *spec;
+    int64_t job;
+    uint32_t number;
+    uint32_t attempt;              /* from 1 */
+    const struct cox_strv *values; /* one for each of spec->columns; may be NULL without any */
+    const char *host;
+    const char *job_dir; /* $COX_HOME/jobs/ID, which is made only when something goes into it */
+};
+
+enum cox_output { COX_STDOUT, COX_STDERR };
+
+/* Each returns a new string. */
+
+/* Replace {column} by the task's value, which is never looked into again. Other braces stay. */
+char *cox_task_expand(const struct cox_task *task, const char *text);
+/* The same with Slurm's %j, %a and so on as well, for a file name or pattern. */
+char *cox_task_expand_file(const struct cox_task *task, const char *pattern);
+/* The directory that the task runs in, or that its scratch files come back to. */
+char *cox_task_workdir(const struct cox_task *task);
+
+/* Where one of a run's two streams goes. */
+struct cox_output_plan {
+    char *path;    /* absolute; what `cox logs` reads. NULL for a merged standard error */
+    bool lazy;     /* under job_dir: made, with its directory, at the first byte */
+    bool truncate; /* false for a retry or with --open-mode=append: earlier output stays */
+    char *shared;  /* a user's file that every task of a sweep also appends to, or NULL */
+};
+
+struct cox_output_plan cox_task_output(const struct cox_task *task, enum cox_output stream);
+void cox_output_plan_free(struct cox_output_plan *plan);
+
+/* A rank's environment comes in three parts that share no name, so that a keeper can build the
+ * first once for a whole sweep and join them without searching. */
+
+/* The submitter's variables, less those of any enclosing job or MPI launch and those that the
+ * other parts set, plus all that is equal for every task. `bin_dir` goes first on PATH. Of `task`,
+ * the number, attempt and values are not used. */
+void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox_strv *env);
+/* COX_TASK, COX_ATTEMPT, PWD, the array index, the sweep's values and the GPUs. `run_dir` is where
+ * the task starts; `gpus` is its devices joined by commas, or NULL on a host that has none. */
+void cox_env_of_task(const struct cox_task *task, const char *run_dir, const char *gpus,
+                     struct cox_strv *env);
+/* COX_RANK, COX_RANKS and their Slurm equivalents, for one process among `ranks`. */
+void cox_env_of_rank(const struct cox_spec *spec, uint32_t rank, uint32_t ranks,
+                     struct cox_strv *env);
+
+#endif

@@ -1,0 +1,162 @@
+"""Runs the real `cox` in a private home. COX_BUILD names the build directory to test."""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("COX_BUILD", ROOT / "build")).resolve()
+TIMEOUT = 60
+
+
+def until(condition, what="the condition", timeout=TIMEOUT):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path):
+        super().__init__("localhost", timeout=TIMEOUT)
+        self.path = path
+
+    def connect(self):
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(self.path)
+
+
+class Cox:
+    def __init__(self, home_name="home"):
+        self.root = Path(tempfile.mkdtemp(prefix="coxt-", dir="/tmp"))
+        self.home = self.root / home_name
+        self.dir = self.root / "work"
+        self.dir.mkdir()
+        self.path = str(BUILD / "cox")
+        self.env = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(self.root),
+            "LANG": "C.UTF-8",
+            "COX_HOME": str(self.home),
+            "COX_RUNTIME_DIR": str(self.root),
+            "ASAN_OPTIONS": f"log_path={self.root}/sanitizer",
+            "UBSAN_OPTIONS": f"log_path={self.root}/sanitizer:print_stacktrace=1",
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        try:
+            self("server", "stop", "--all")
+            until(lambda: not self.processes(), "every process to end", timeout=30)
+            reports = [path.read_text() for path in self.root.glob("sanitizer.*")]
+            assert not reports, "\n".join(reports)
+        finally:
+            for pid in self.processes():
+                os.kill(pid, 9)
+            shutil.rmtree(self.root, ignore_errors=True)
+
+    def processes(self):
+        """The live processes that this instance started, known by its private directory."""
+        mark = f"COX_RUNTIME_DIR={self.root}".encode()
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                if mark in (entry / "environ").read_bytes().split(b"\0"):
+                    found.append(int(entry.name))
+            except OSError:
+                continue
+        return found
+
+    def _options(self, env, options):
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        defaults = {"cwd": self.dir, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if options.get("text", True):
+            defaults |= {"text": True, "errors": "surrogateescape"}
+        return defaults | options | {"env": self.env | (env or {})}
+
+    def _argv(self, args):
+        return [self.path, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
+
+    def __call__(self, *args, code=0, env=None, **options):
+        """Run a command to its end. `code` is the exit code it must have, or None for any."""
+        options.setdefault("timeout", TIMEOUT)
+        done = subprocess.run(self._argv(args), check=False, **self._options(env, options))
+        assert code in (None, done.returncode), f"{args}: exit {done.returncode}\n{done.stderr}"
+        return done
+
+    def start(self, *args, env=None, **options):
+        return subprocess.Popen(self._argv(args), **self._options(env, options))
+
+    def json(self, *args):
+        return json.loads(self(*args, "--json").stdout)
+
+    def submit(self, *args, **options):
+        return int(self("submit", *args, **options).stdout)
+
+    def show(self, job):
+        return self.json("show", job)
+
+    def await_state(self, job, state):
+        return until(
+            lambda: (shown := self.show(job))["state"] == state and shown,
+            f"job {job} to be {state}",
+        )
+
+    def await_file(self, name):
+        """The text of a file in the working directory, once it has any."""
+        path = self.dir / name
+        return until(lambda: path.exists() and path.read_text(), f"the file {name}")
+
+    def write(self, name, content, mode=0o644):
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        path.chmod(mode)
+        return path
+
+    def server_pid(self):
+        self("server", "start")
+        return self.json("server", "status")["pid"]
+
+    def agent_pid(self):
+        return until(lambda: self.json("hosts")[0]["agent_pid"], "the agent")
+
+    def token(self):
+        return (self.home / "token").read_text().strip()
+
+    def connect(self):
+        self("server", "start")
+        return UnixConnection(self.json("server", "status")["socket"])
+
+    def api(self, method, path, body=None):
+        """One API request with the owner's token. Returns the status and the decoded reply."""
+        connection = self.connect()
+        try:
+            payload = None if body is None else json.dumps(body)
+            headers = {"Authorization": f"Bearer {self.token()}"}
+            connection.request(method, f"/api/v1{path}", payload, headers)
+            reply = connection.getresponse()
+            data = reply.read()
+            is_json = reply.getheader("Content-Type", "").startswith("application/json")
+            return reply.status, json.loads(data) if is_json else data
+        finally:
+            connection.close()
