@@ -48,7 +48,11 @@ target_link_libraries(cox_core PUBLIC cox_settings llhttp event_core jansson sql
 add_executable(cox src/main.c)
 target_link_libraries(cox PRIVATE cox_core)
 if(NOT COX_SANITIZE)
-  target_link_options(cox PRIVATE -static -Wl,--gc-sections)
+  # A linker warning here means a call that would load the host's libraries: see static_link.c.
+  set(refused dlopen getaddrinfo getprotobynumber getservbyname)
+  list(TRANSFORM refused PREPEND "LINKER:--wrap=")
+  target_sources(cox PRIVATE src/static_link.c)
+  target_link_options(cox PRIVATE -static LINKER:--gc-sections LINKER:--fatal-warnings ${refused})
 endif()
 
 enable_testing()
