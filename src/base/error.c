@@ -11,7 +11,7 @@ static void compose(struct cox_error *err, const char *tail, const char *fmt, va
     char text[sizeof(err->message)];
     vsnprintf(text, sizeof(text), fmt, args);
     size_t used = strlen(text);
-    if (tail && snprintf(text + used, sizeof(text) - used, ": %s", tail) < 0)
+    if (*tail && snprintf(text + used, sizeof(text) - used, ": %s", tail) < 0)
         text[used] = '\0';
     memcpy(err->message, text, strlen(text) + 1);
 }
@@ -20,7 +20,7 @@ int cox_fail(struct cox_error *err, int code, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
-    compose(err, NULL, fmt, args);
+    compose(err, "", fmt, args);
     va_end(args);
     err->code = code;
     err->hint[0] = '\0';
