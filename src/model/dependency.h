@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { COX_MAX_DEPENDENCIES = 10000 };
+
 enum cox_after { COX_AFTER_START, COX_AFTER_ANY, COX_AFTER_OK, COX_AFTER_NOT_OK };
 
 struct cox_dependency {
@@ -22,6 +24,7 @@ struct cox_dependencies {
     bool singleton; /* also wait for every earlier job of the same name */
 };
 
+/* Empty text gives an empty list, and so does a failure. */
 int cox_dependencies_parse(const char *text, struct cox_dependencies *list, struct cox_error *err);
 /* The same spelling, with ids where they are known; nothing for an empty list. */
 void cox_dependencies_format(const struct cox_dependencies *list, struct cox_buf *out);

@@ -18,6 +18,9 @@ struct cox_option {
 
 extern const struct cox_option cox_job_options[]; /* ends with a NULL name */
 
+/* The job option with this key, such as "cpus_per_task". NULL, with a suggestion, if none has. */
+const struct cox_option *cox_option_by_key(const char *key, struct cox_error *err);
+
 /* Read `[OPTIONS] PROGRAM [ARG...] [: [-n N] PROGRAM [ARG...]]...` into a submission as
  * docs/api.md describes it: "options", and "argv" or "programs". With no program both are left
  * out. `extra`, which may be NULL, is the caller's own options; they land in "options" too. */

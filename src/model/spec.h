@@ -80,6 +80,8 @@ struct cox_spec {
     char *output, *error; /* -o and -e as patterns, or NULL */
     bool merge;           /* standard error goes where standard output does */
     bool append;          /* keep what -o and -e already hold */
+    /* The file is a device or a pipe, or several tasks would get the same name for it. */
+    bool output_shared, error_shared;
 
     struct cox_strv in_files, out_globs; /* may hold {column} */
     bool scratch, archive;

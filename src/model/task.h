@@ -4,6 +4,8 @@
 
 #include "model/spec.h"
 
+#define COX_PLAIN_PATH "/usr/local/bin:/usr/bin:/bin" /* for a job that brings no PATH */
+
 struct cox_task {
     const struct cox_spec *spec;
     int64_t job;
@@ -22,8 +24,12 @@ enum cox_output { COX_STDOUT, COX_STDERR };
 char *cox_task_expand(const struct cox_task *task, const char *text);
 /* The same with Slurm's %j, %a and so on as well, for a file name or pattern. */
 char *cox_task_expand_file(const struct cox_task *task, const char *pattern);
+/* The value of SLURM_JOB_ID, a number that no other task has. */
+char *cox_task_slurm_id(const struct cox_task *task);
 /* The directory that the task runs in, or that its scratch files come back to. */
 char *cox_task_workdir(const struct cox_task *task);
+/* The absolute path that a pattern such as -o's or -i's names for this task. */
+char *cox_task_path(const struct cox_task *task, const char *pattern);
 
 /* Where one of a run's two streams goes. */
 struct cox_output_plan {
@@ -50,5 +56,9 @@ void cox_env_of_task(const struct cox_task *task, const char *run_dir, const cha
 /* COX_RANK, COX_RANKS and their Slurm equivalents, for one process among `ranks`. */
 void cox_env_of_rank(const struct cox_spec *spec, uint32_t rank, uint32_t ranks,
                      struct cox_strv *env);
+
+/* The variable that holds a column's value, as a new string: COX_VALUE_time_step for "time step".
+ */
+char *cox_value_variable(const char *column);
 
 #endif
