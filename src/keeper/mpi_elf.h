@@ -1,0 +1,17 @@
+/* mpi_elf.h - what an executable's headers tell of its MPI, without running it. */
+#ifndef COX_MPI_ELF_H
+#define COX_MPI_ELF_H
+
+#include "base/strv.h"
+
+enum cox_mpi_need {
+    COX_MPI_MAY_NEED_PMIX, /* a script, Python, a static executable, or no MPI at all */
+    COX_MPI_NEEDS_PMI1,    /* an MPICH that has no use for PMIx */
+    COX_MPI_NEEDS_PMIX     /* Open MPI */
+};
+
+/* `path` may be NULL. If `*libpmix` is NULL and the program, run with `env`, would find a libpmix
+ * other than the system's, it becomes that one's path, which the caller frees. */
+enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, char **libpmix);
+
+#endif

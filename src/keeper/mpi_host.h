@@ -1,0 +1,43 @@
+/* mpi_host.h - the keeper's end of the PMIx helper, which serves all of the keeper's groups. */
+#ifndef COX_MPI_HOST_H
+#define COX_MPI_HOST_H
+
+#include "keeper/mpi.h"
+#include "keeper/pmi.h"
+
+/* Called from the event loop and from inside calls to the host. None may close a group. */
+struct cox_pmix_ops {
+    void (*opened)(void *arg, const struct cox_strv *env); /* for every rank, with its PMIX_RANK */
+    void (*event)(void *arg, uint32_t rank, enum cox_mpi_event event, int abort_code);
+    void (*lost)(void *arg, const char *why); /* before or after `opened`; the last call */
+};
+
+struct cox_pmix_request {
+    const char *name; /* unique, and secret, since whoever knows it can join as a rank */
+    const uint32_t *program_ranks;
+    size_t program_count;
+    const char *libpmix;      /* the one to try first, or NULL for the system's */
+    const char *library_path; /* the LD_LIBRARY_PATH that it may need, or NULL */
+    bool only_that;           /* the user chose it, so that no other will do */
+};
+
+struct cox_pmix_group;
+
+/* Returns NULL, having called `lost`, if no helper can be started. */
+struct cox_pmix_group *cox_pmix_group_open(struct cox_mpi_host *host,
+                                           const struct cox_pmix_request *request,
+                                           const struct cox_pmix_ops *ops, void *arg);
+/* Removes its directories. Accepts NULL. */
+void cox_pmix_group_close(struct cox_pmix_group *group);
+
+/* Private directories for the ranks, once the group has opened. The second is in memory if the
+ * host allows. */
+const char *cox_pmix_group_session_dir(const struct cox_pmix_group *group);
+const char *cox_pmix_group_memory_dir(const struct cox_pmix_group *group);
+
+/* Deliver now whatever the helper has already sent. */
+void cox_mpi_host_catch_up(struct cox_mpi_host *host);
+
+struct event_base *cox_mpi_host_base(const struct cox_mpi_host *host);
+
+#endif

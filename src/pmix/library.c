@@ -1,0 +1,52 @@
+#include "pmix/library.h"
+
+#include "base/mem.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+
+static int open_one(struct cox_libpmix *library, const char *path, struct cox_error *err)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } symbols[] = {
+        {"PMIx_Error_string", offsetof(struct cox_libpmix, error_string)},
+        {"PMIx_server_init", offsetof(struct cox_libpmix, server_init)},
+        {"PMIx_generate_regex", offsetof(struct cox_libpmix, generate_regex)},
+        {"PMIx_generate_ppn", offsetof(struct cox_libpmix, generate_ppn)},
+        {"PMIx_server_register_nspace", offsetof(struct cox_libpmix, register_nspace)},
+        {"PMIx_server_deregister_nspace", offsetof(struct cox_libpmix, deregister_nspace)},
+        {"PMIx_server_register_client", offsetof(struct cox_libpmix, register_client)},
+        {"PMIx_server_setup_fork", offsetof(struct cox_libpmix, setup_fork)},
+    };
+    /* Global, because its plug-ins look for its symbols there. */
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
+    if (!handle)
+        return cox_fail(err, ENOENT, "%s", dlerror());
+    for (size_t i = 0; i < COX_COUNT(symbols); i++) {
+        void *address = dlsym(handle, symbols[i].name);
+        if (!address) {
+            dlclose(handle);
+            return cox_fail(err, ENOSYS, "'%s' has no %s", path, symbols[i].name);
+        }
+        memcpy((char *)library + symbols[i].offset, &address, sizeof(address));
+    }
+    return 0;
+}
+
+int cox_libpmix_open(struct cox_libpmix *library, char *const *candidates, struct cox_error *err)
+{
+    struct cox_error first;
+    struct cox_error later;
+    for (size_t i = 0; candidates[i]; i++) {
+        if (open_one(library, candidates[i], i ? &later : &first) == 0)
+            return 0;
+    }
+    return cox_fail(err, ENOENT,
+                    "libpmix cannot be loaded (%s); install it (libpmix2 on Debian), or set "
+                    "COX_LIBPMIX to its path",
+                    candidates[0] ? first.message : "none was named");
+}
