@@ -13,6 +13,9 @@ void cox_route_param_int(struct cox_buf *path, const char *name, int64_t value);
 /* cox_client_call on /jobs/JOB/ACTION. */
 json_t *cox_job_call(struct cox_client *client, const char *method, const char *job,
                      const char *action, const json_t *body, struct cox_error *err);
+/* POST to /jobs/JOB/ACTION with cox_client_insist. */
+json_t *cox_job_insist(struct cox_client *client, const char *job, const char *action,
+                       const json_t *body, struct cox_error *err);
 
 /* The reference "7" or "7.3" that `job` means now, as a new string. Commands that make several
  * requests use it, since `last` or a name may come to mean another job between them. A reference

@@ -3,6 +3,7 @@
 #define COX_TERMINAL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct cox_terminal_size {
@@ -13,6 +14,11 @@ struct cox_terminal_size {
 bool cox_terminal_size(int fd, struct cox_terminal_size *size);
 /* Whether `fd` can be read without our being stopped: all but our terminal, from the background. */
 bool cox_terminal_foreground(int fd);
+
+/* How many columns escaped text takes. */
+size_t cox_terminal_width(const char *text);
+/* Shorten escaped text, ending in "..", if it takes more than `width`. Returns what it takes. */
+size_t cox_terminal_cut(char *text, size_t width);
 
 /* Put the terminal on standard input into raw mode. False, with nothing changed, if there is none
  * or we are in its background. It is restored at exit, and by any fatal signal that has no handler
