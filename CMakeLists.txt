@@ -7,15 +7,19 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-g -Wall -Wextra -Wshadow -Wconversion -Werror -fstack-protector-strong
+add_compile_options(-g -Wall -Wextra -Wshadow -Wconversion -fstack-protector-strong
                     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+# Warnings are errors with the compiler that CI uses. Another's new warning must not stop a user.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION MATCHES "^12\\.")
+  add_compile_options(-Werror)
+  add_link_options(LINKER:--fatal-warnings)
+endif()
 include_directories(src)
 include(cmake/Embed.cmake)
 
 # Everything that goes into `cox`, and the unit tests of it, is built with these.
 add_library(cox_settings INTERFACE)
 target_compile_definitions(cox_settings INTERFACE COX_VERSION="${PROJECT_VERSION}")
-target_include_directories(cox_settings SYSTEM INTERFACE /usr/share/include/llhttp)
 if(COX_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(cox_settings INTERFACE -O1 -fno-omit-frame-pointer ${sanitizers})
@@ -24,10 +28,7 @@ else()
   target_compile_options(cox_settings INTERFACE -O2 -ffunction-sections -fdata-sections)
 endif()
 
-add_library(llhttp STATIC /usr/share/llhttp/llhttp.c /usr/share/llhttp/api.c /usr/share/llhttp/http.c)
-target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
-target_compile_options(llhttp PRIVATE -w)
-target_link_libraries(llhttp PRIVATE cox_settings)
+include(cmake/Llhttp.cmake)
 
 # Each of these adds its own targets and embeds what they make.
 file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
@@ -52,7 +53,7 @@ if(NOT COX_SANITIZE)
   set(refused dlopen getaddrinfo getprotobynumber getservbyname)
   list(TRANSFORM refused PREPEND "LINKER:--wrap=")
   target_sources(cox PRIVATE src/static_link.c)
-  target_link_options(cox PRIVATE -static LINKER:--gc-sections LINKER:--fatal-warnings ${refused})
+  target_link_options(cox PRIVATE -static LINKER:--gc-sections ${refused})
 endif()
 
 enable_testing()
@@ -64,5 +65,5 @@ foreach(source IN LISTS unit_sources)
   target_link_libraries(${name} PRIVATE cox_core cmocka)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
   add_dependencies(unit_tests ${name})
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ./unit/${name}) # relative, so that a copy of the build runs
 endforeach()

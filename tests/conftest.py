@@ -1,6 +1,7 @@
 """Fixtures for tests that drive the real `cox`."""
 
 import pytest
+
 from harness import Cox
 
 

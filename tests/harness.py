@@ -1,21 +1,29 @@
 """Runs the real `cox` in a private home. COX_BUILD names the build directory to test."""
 
+import contextlib
 import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("COX_BUILD", ROOT / "build")).resolve()
 TIMEOUT = 60
 
+Env = dict[str, str]
 
-def until(condition, what="the condition", timeout=TIMEOUT):
+
+def until(
+    condition: Callable[[], Any], what: str = "the condition", timeout: float = TIMEOUT
+) -> Any:
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -24,7 +32,7 @@ def until(condition, what="the condition", timeout=TIMEOUT):
     return value
 
 
-def alive(pid):
+def alive(pid: int) -> bool:
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
@@ -32,18 +40,18 @@ def alive(pid):
 
 
 class UnixConnection(http.client.HTTPConnection):
-    def __init__(self, path):
+    def __init__(self, path: str) -> None:
         super().__init__("localhost", timeout=TIMEOUT)
         self.path = path
 
-    def connect(self):
+    def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(self.timeout)
         self.sock.connect(self.path)
 
 
 class Cox:
-    def __init__(self, home_name="home"):
+    def __init__(self, home_name: str = "home") -> None:
         self.root = Path(tempfile.mkdtemp(prefix="coxt-", dir="/tmp"))
         self.home = self.root / home_name
         self.dir = self.root / "work"
@@ -59,10 +67,10 @@ class Cox:
             "UBSAN_OPTIONS": f"log_path={self.root}/sanitizer:print_stacktrace=1",
         }
 
-    def __enter__(self):
+    def __enter__(self) -> "Cox":
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, *exception: object) -> None:
         try:
             self("server", "stop", "--all")
             until(lambda: not self.processes(), "every process to end", timeout=30)
@@ -70,10 +78,11 @@ class Cox:
             assert not reports, "\n".join(reports)
         finally:
             for pid in self.processes():
-                os.kill(pid, 9)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             shutil.rmtree(self.root, ignore_errors=True)
 
-    def processes(self):
+    def processes(self) -> list[int]:
         """The live processes that this instance started, known by its private directory."""
         mark = f"COX_RUNTIME_DIR={self.root}".encode()
         found = []
@@ -85,7 +94,7 @@ class Cox:
                 continue
         return found
 
-    def _options(self, env, options):
+    def _options(self, env: Env | None, options: dict[str, Any]) -> dict[str, Any]:
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         defaults = {"cwd": self.dir, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -93,61 +102,63 @@ class Cox:
             defaults |= {"text": True, "errors": "surrogateescape"}
         return defaults | options | {"env": self.env | (env or {})}
 
-    def _argv(self, args):
-        return [self.path, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
+    def _argv(self, args: tuple[object, ...]) -> list[str | bytes]:
+        return [arg if isinstance(arg, bytes) else str(arg) for arg in (self.path, *args)]
 
-    def __call__(self, *args, code=0, env=None, **options):
+    def __call__(
+        self, *args: object, code: int | None = 0, env: Env | None = None, **options: Any
+    ) -> subprocess.CompletedProcess[Any]:
         """Run a command to its end. `code` is the exit code it must have, or None for any."""
         options.setdefault("timeout", TIMEOUT)
         done = subprocess.run(self._argv(args), check=False, **self._options(env, options))
         assert code in (None, done.returncode), f"{args}: exit {done.returncode}\n{done.stderr}"
         return done
 
-    def start(self, *args, env=None, **options):
+    def start(self, *args: object, env: Env | None = None, **options: Any) -> subprocess.Popen[Any]:
         return subprocess.Popen(self._argv(args), **self._options(env, options))
 
-    def json(self, *args):
+    def json(self, *args: object) -> Any:
         return json.loads(self(*args, "--json").stdout)
 
-    def submit(self, *args, **options):
+    def submit(self, *args: object, **options: Any) -> int:
         return int(self("submit", *args, **options).stdout)
 
-    def show(self, job):
+    def show(self, job: int | str) -> Any:
         return self.json("show", job)
 
-    def await_state(self, job, state):
+    def await_state(self, job: int | str, state: str) -> Any:
         return until(
             lambda: (shown := self.show(job))["state"] == state and shown,
             f"job {job} to be {state}",
         )
 
-    def await_file(self, name):
+    def await_file(self, name: str) -> str:
         """The text of a file in the working directory, once it has any."""
         path = self.dir / name
-        return until(lambda: path.exists() and path.read_text(), f"the file {name}")
+        return str(until(lambda: path.exists() and path.read_text(), f"the file {name}"))
 
-    def write(self, name, content, mode=0o644):
+    def write(self, name: str, content: str | bytes, mode: int = 0o644) -> Path:
         path = self.dir / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         path.chmod(mode)
         return path
 
-    def server_pid(self):
+    def server_pid(self) -> int:
         self("server", "start")
-        return self.json("server", "status")["pid"]
+        return int(self.json("server", "status")["pid"])
 
-    def agent_pid(self):
-        return until(lambda: self.json("hosts")[0]["agent_pid"], "the agent")
+    def agent_pid(self) -> int:
+        return int(until(lambda: self.json("hosts")[0]["agent_pid"], "the agent"))
 
-    def token(self):
+    def token(self) -> str:
         return (self.home / "token").read_text().strip()
 
-    def connect(self):
+    def connect(self) -> UnixConnection:
         self("server", "start")
         return UnixConnection(self.json("server", "status")["socket"])
 
-    def api(self, method, path, body=None):
+    def api(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
         """One API request with the owner's token. Returns the status and the decoded reply."""
         connection = self.connect()
         try:

@@ -1,0 +1,139 @@
+# shellcheck shell=bash disable=SC2034 # the lists are for the other scripts
+# What each command needs from the system, and how it is installed.
+# PACKAGE:PROGRAM is a package that is not needed if PROGRAM is on the PATH.
+
+BUILD_PACKAGES=(
+    gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
+    libevent-dev libssl-dev libjansson-dev libsqlite3-dev libinih-dev libzstd-dev libhwloc-dev
+    libpmix-dev esbuild:esbuild npm:npm ca-certificates
+)
+DEMO_PACKAGES=(openmpi-bin libopenmpi-dev)
+MPI_PACKAGES=("${DEMO_PACKAGES[@]}" mpich libmpich-dev)
+TEST_PACKAGES=(
+    "${MPI_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
+    python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
+    util-linux:setpriv
+)
+FORMAT_PACKAGES=(clang-format:clang-format npm:npm ca-certificates git:git)
+LINT_PACKAGES=(
+    "${FORMAT_PACKAGES[@]}" "${MPI_PACKAGES[@]}" libcmocka-dev clang-tidy:clang-tidy python3 mypy
+    shellcheck:shellcheck
+)
+BENCH_PACKAGES=("${MPI_PACKAGES[@]}" python3 task-spooler:tsp strace:strace)
+
+RUFF_VERSION=0.16
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
+    fi
+}
+
+# apt_get ARGUMENT...: waits for as long as another installation holds the lock.
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=-1 "$@" >&2
+}
+
+# refresh_apt PACKAGE...: get ready to install these.
+refresh_apt() {
+    ((EUID == 0)) || have sudo ||
+        die "packages are missing, and there is no sudo to install them with" \
+            "as root, run: apt-get install $*"
+    [[ -z ${apt_refreshed:-} ]] || return 0
+    apt_refreshed=yes
+    # One unreachable source fails the update, but need not fail the installation.
+    apt_get update || say "some package lists could not be updated; going on with the others"
+}
+
+apt_offers() {
+    LC_ALL=C apt-cache policy "$1" | grep 'Candidate: [^(]' >/dev/null
+}
+
+is_installed() {
+    if [[ $1 == *:* ]] && have "${1#*:}"; then
+        return 0
+    fi
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${1%:*}" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# need PACKAGE...
+need() {
+    if ! have dpkg-query; then
+        say "this is not Debian or Ubuntu, so install the like of these yourself: ${*%:*}"
+        return
+    fi
+    local package missing=()
+    for package; do
+        is_installed "$package" || missing+=("${package%:*}")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    refresh_apt "${missing[@]}"
+    apt_get install -y --no-install-recommends "${missing[@]}" ||
+        die "cannot install ${missing[*]}" "apt's reason is above"
+}
+
+have_llhttp() {
+    [[ -n ${LLHTTP_DIR:-} || -e /usr/share/llhttp/llhttp.c ]] ||
+        [[ $(cc -print-file-name=libllhttp.a) == /* ]]
+}
+
+# Debian 13 has llhttp as a library. Debian 12 has its C sources, in a package meant for Node.js.
+need_llhttp() {
+    local package
+    for package in libllhttp-dev node-llhttp; do
+        if ! have_llhttp && have apt-cache; then
+            refresh_apt "$package"
+            ! apt_offers "$package" || need "$package"
+        fi
+    done
+    have_llhttp || die "this system has no package of llhttp that can be linked statically" \
+        "unpack a release of llhttp 8 or 9, and set LLHTTP_DIR to its directory"
+}
+
+# need_for_build [PACKAGE...]
+need_for_build() {
+    need "${BUILD_PACKAGES[@]}" "$@"
+    need_llhttp
+}
+
+# The console's own checks and tests need its development packages.
+need_node_modules() {
+    local stamp=web/node_modules/.installed-by-dev
+    ! cmp -s web/package-lock.json "$stamp" || return 0
+    say "installing the console's npm packages"
+    (cd web && npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2)
+    cp web/package-lock.json "$stamp"
+}
+
+# Fails where Chromium comes only as a snap, as on Ubuntu. A snap has a /tmp of its own, where the
+# tests' files are not, and does not start for an account without a home.
+need_browser() {
+    if ! have chromedriver && have apt-cache; then
+        refresh_apt chromium chromium-driver
+        ! apt_offers chromium-driver || need chromium:chromium chromium-driver
+    fi
+    have chromedriver && [[ $(command -v chromedriver) != /snap/* ]] &&
+        ! grep -qIs /snap/ "$(command -v chromedriver)"
+}
+
+# Debian has no ruff. Its layout changes between versions, so ours comes ahead of any other.
+need_ruff() {
+    local prefix=$PWD/build/tools/ruff-$RUFF_VERSION
+    PATH=$prefix/bin:$PATH
+    [[ $(ruff --version 2>/dev/null) != "ruff $RUFF_VERSION."* ]] || return 0
+    local installer
+    for installer in micromamba mamba conda; do
+        have "$installer" || continue
+        say "installing ruff $RUFF_VERSION from conda-forge"
+        "$installer" create -q -y -p "$prefix" --override-channels -c conda-forge --no-deps \
+            "ruff=$RUFF_VERSION" >&2 || continue
+        hash -r
+        return
+    done
+    have ruff || die "ruff is missing, and neither micromamba nor conda could install it" \
+        "install one of those, or ruff itself: pipx install 'ruff==$RUFF_VERSION.*'"
+    say "using $(ruff --version), though the code is laid out by $RUFF_VERSION"
+}
