@@ -1,0 +1,1 @@
+"""Measures cox against its peers. Run it as `./dev bench`."""
