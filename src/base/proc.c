@@ -106,6 +106,19 @@ char *cox_proc_self_path(void)
     return cox_strdup(path);
 }
 
+void cox_raise_limits(void)
+{
+    static const int raised[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU,
+                                 RLIMIT_AS,     RLIMIT_DATA,  RLIMIT_NPROC};
+    for (size_t i = 0; i < COX_COUNT(raised); i++) {
+        struct rlimit limit;
+        if (getrlimit((unsigned)raised[i], &limit) == 0) {
+            limit.rlim_cur = limit.rlim_max;
+            setrlimit((unsigned)raised[i], &limit);
+        }
+    }
+}
+
 void cox_close_from(int first)
 {
     if (syscall(SYS_close_range, (unsigned)first, ~0U, 0U) == 0)

@@ -31,6 +31,9 @@ struct cox_proc_list cox_proc_descendants(pid_t root);
 /* The path of this executable, even after an upgrade has replaced it. The caller frees it. */
 char *cox_proc_self_path(void);
 
+/* Raise the soft limits that a long-lived process must not inherit from whoever started it. */
+void cox_raise_limits(void);
+
 /* Close every descriptor from `first` up. Safe between fork and exec. */
 void cox_close_from(int first);
 

@@ -192,6 +192,12 @@ void cox_conn_send_json(struct cox_conn *conn, uint32_t type, int64_t id, json_t
     cox_buf_free(&text);
 }
 
+void cox_conn_send_i64(struct cox_conn *conn, uint32_t type, int64_t id, int64_t value)
+{
+    uint64_t bits = htole64((uint64_t)value);
+    cox_conn_send(conn, type, id, &bits, sizeof(bits));
+}
+
 void cox_conn_flush(struct cox_conn *conn)
 {
     cox_channel_flush(conn->channel);

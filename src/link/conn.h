@@ -53,6 +53,7 @@ void cox_conn_pause(struct cox_conn *conn, bool paused);
 /* Frames leave together at the end of the loop's turn, or at cox_conn_flush. */
 void cox_conn_send(struct cox_conn *conn, uint32_t type, int64_t id, const void *data, size_t size);
 void cox_conn_send_json(struct cox_conn *conn, uint32_t type, int64_t id, json_t *json); /* takes */
+void cox_conn_send_i64(struct cox_conn *conn, uint32_t type, int64_t id, int64_t value);
 void cox_conn_flush(struct cox_conn *conn);
 size_t cox_conn_unsent(const struct cox_conn *conn);
 

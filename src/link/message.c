@@ -76,7 +76,6 @@ void cox_run_order_encode(const struct cox_run_order *order, struct cox_buf *out
     cox_put_u32(out, order->task);
     cox_put_u32(out, order->attempt);
     cox_put_u32(out, order->cpus);
-    cox_put_u32(out, order->width);
     cox_put_strv(out, &order->values);
 }
 
@@ -88,7 +87,6 @@ bool cox_run_order_decode(const struct cox_frame *frame, struct cox_run_order *o
     order->task = cox_get_u32(&reader);
     order->attempt = cox_get_u32(&reader);
     order->cpus = cox_get_u32(&reader);
-    order->width = cox_get_u32(&reader);
     cox_get_strv(&reader, &order->values);
     if (reader.failed)
         cox_strv_free(&order->values);

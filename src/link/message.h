@@ -25,6 +25,7 @@ enum cox_message {
     COX_MSG_CANCEL = 14,
     COX_MSG_STORED = 15,
     COX_MSG_LAUNCH = 16,
+    COX_MSG_WIDTH = 17,
 
     COX_MSG_STARTED = 20,
     COX_MSG_OUTPUT = 21,
@@ -65,8 +66,7 @@ void cox_job_order_free(struct cox_job_order *order);
 struct cox_run_order {
     int64_t run, job;
     uint32_t task, attempt;
-    uint32_t cpus;  /* slots that it takes */
-    uint32_t width; /* the most runs of this job that the host may have going at once */
+    uint32_t cpus; /* slots that it takes */
     struct cox_strv values;
 };
 void cox_run_order_encode(const struct cox_run_order *order, struct cox_buf *out);

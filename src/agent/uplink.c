@@ -1,0 +1,187 @@
+/* The agent dials the server, says what it has, and takes orders until the link breaks. */
+#include "agent/core.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/proc.h"
+#include "base/sock.h"
+#include "link/home.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+enum {
+    HEARTBEAT_MS = 5000,
+    REDIAL_MS = 1000,
+    RESTART_SERVER_AFTER_MS = 5000,
+    RESTART_SERVER_EVERY_MS = 30000,
+    LEAVE_AFTER_MS = 10 * 60 * 1000
+};
+
+void cox_uplink_send(struct cox_agent *agent, uint32_t type, int64_t id, const void *data,
+                     size_t size)
+{
+    if (agent->welcomed)
+        cox_conn_send(agent->uplink, type, id, data, size);
+}
+
+void cox_uplink_send_error(struct cox_agent *agent, uint32_t type, int64_t id,
+                           const struct cox_error *err)
+{
+    if (agent->welcomed)
+        cox_conn_send_json(agent->uplink, type, id, cox_json_from_error(err));
+}
+
+void cox_uplink_heartbeat(struct cox_agent *agent)
+{
+    if (!agent->welcomed || cox_conn_unsent(agent->uplink) > COX_MAX_FRAME_BYTES)
+        return;
+    struct sysinfo info;
+    json_t *beat = json_object();
+    if (sysinfo(&info) == 0)
+        cox_json_set_real(beat, "load", (double)info.loads[0] / (1 << SI_LOAD_SHIFT));
+    cox_json_set_int(beat, "mem_available_bytes", cox_available_memory());
+    cox_json_set_str(beat, "trouble", agent->trouble);
+    cox_conn_send_json(agent->uplink, COX_MSG_HEARTBEAT, 0, beat);
+}
+
+static void on_heartbeat(void *arg)
+{
+    struct cox_agent *agent = arg;
+    cox_uplink_heartbeat(agent);
+    cox_keepers_retire_idle(agent);
+    malloc_trim(0);
+    cox_timer_set(agent->heartbeat, HEARTBEAT_MS);
+}
+
+static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
+{
+    json_t *welcome = cox_frame_json(frame);
+    agent->slots.total = (struct cox_resources){cox_json_int(welcome, "cpus", 0),
+                                                cox_json_int(welcome, "mem_bytes", 0),
+                                                cox_json_int(welcome, "gpus", 0)};
+    json_decref(welcome);
+    if (!agent->welcomed) {
+        agent->welcomed = true;
+        agent->quitting = false;
+        cox_uplink_heartbeat(agent);
+        cox_runs_repeat_reports(agent);
+    }
+    cox_runs_launch(agent);
+}
+
+static void on_frame(void *arg, const struct cox_frame *frame)
+{
+    struct cox_agent *agent = arg;
+    if (frame->type == COX_MSG_WELCOME) {
+        on_welcome(agent, frame);
+    } else if (frame->type == COX_MSG_QUIT) {
+        agent->quitting = true;
+        cox_agent_leave_if_done(agent);
+    } else if (frame->type >= COX_MSG_OPEN && frame->type <= COX_MSG_RESET) {
+        cox_streams_on_frame(agent, frame);
+    } else {
+        cox_runs_on_order(agent, frame);
+    }
+}
+
+static void hang_up(struct cox_agent *agent)
+{
+    cox_streams_close_all(agent);
+    cox_conn_destroy(agent->uplink);
+    agent->uplink = NULL;
+    agent->welcomed = false;
+}
+
+static void on_closed(void *arg)
+{
+    struct cox_agent *agent = arg;
+    if (agent->welcomed)
+        agent->alone_since_ms = cox_monotonic_ms();
+    hang_up(agent);
+    cox_timer_set(agent->redial, REDIAL_MS);
+}
+
+static void say_hello(struct cox_agent *agent)
+{
+    json_t *hello = json_object();
+    cox_json_set_int(hello, "version", COX_PROTOCOL_VERSION);
+    json_object_set(hello, "key", json_object_get(agent->settings, "key"));
+    json_object_set(hello, "name", json_object_get(agent->settings, "host"));
+    cox_json_set_str(hello, "instance", cox_ledger_instance(agent->ledger));
+    cox_json_set_int(hello, "pid", getpid());
+    cox_json_set_int(hello, "cpus", agent->hardware.cpus);
+    cox_json_set_int(hello, "mem_bytes", agent->hardware.mem_bytes);
+    cox_json_set_int(hello, "gpus", (int64_t)agent->hardware.gpus.count);
+    json_object_set_new(hello, "runs", cox_runs_list(agent));
+    cox_conn_send_json(agent->uplink, COX_MSG_HELLO, 0, hello);
+}
+
+/* A server on this host that died in the night would leave the rest of a sweep waiting. */
+static void restart_server(const struct cox_agent *agent)
+{
+    if (!json_object_get(agent->settings, "home") || fork() != 0)
+        return;
+    cox_close_from(3);
+    struct cox_home home = {.dir = cox_json_dup(agent->settings, "home"),
+                            .config_path = cox_json_dup(agent->settings, "config"),
+                            .log_path = cox_json_dup(agent->settings, "server_log")};
+    struct cox_error err;
+    if (access(home.dir, F_OK) == 0 && cox_home_start_server(&home, &err) < 0)
+        cox_log("cannot restart the server: %s", err.message);
+    _exit(0);
+}
+
+static void carry_on_alone(struct cox_agent *agent)
+{
+    int64_t now = cox_monotonic_ms();
+    int64_t alone_ms = now - agent->alone_since_ms;
+    if (alone_ms > LEAVE_AFTER_MS || access(agent->dir, F_OK) < 0) {
+        agent->quitting = true;
+        cox_agent_leave_if_done(agent);
+    } else if (agent->runs.count && !agent->quitting && alone_ms > RESTART_SERVER_AFTER_MS &&
+               now - agent->server_started_ms > RESTART_SERVER_EVERY_MS) {
+        agent->server_started_ms = now;
+        restart_server(agent);
+    }
+    cox_timer_set(agent->redial, REDIAL_MS);
+}
+
+static void dial(void *arg)
+{
+    static const struct cox_conn_ops ops = {.frame = on_frame, .closed = on_closed};
+    struct cox_agent *agent = arg;
+    if (agent->uplink)
+        return;
+    struct cox_error err;
+    char *address = cox_json_dup(agent->settings, "server");
+    int fd = address ? cox_unix_connect(address, &err) : -1;
+    free(address);
+    if (fd < 0) {
+        carry_on_alone(agent);
+        return;
+    }
+    agent->uplink = cox_conn_create(agent->base, fd, &ops, agent);
+    cox_conn_trust(agent->uplink);
+    say_hello(agent);
+}
+
+void cox_uplink_start(struct cox_agent *agent)
+{
+    agent->alone_since_ms = cox_monotonic_ms();
+    agent->server_started_ms = agent->alone_since_ms - RESTART_SERVER_EVERY_MS;
+    agent->redial = cox_timer_create(agent->base, dial, agent);
+    agent->heartbeat = cox_timer_create(agent->base, on_heartbeat, agent);
+    cox_timer_set(agent->redial, 0);
+    cox_timer_set(agent->heartbeat, HEARTBEAT_MS);
+}
+
+void cox_uplink_stop(struct cox_agent *agent)
+{
+    hang_up(agent);
+    cox_timer_destroy(agent->redial);
+    cox_timer_destroy(agent->heartbeat);
+}

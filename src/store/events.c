@@ -1,0 +1,59 @@
+#include "store/events.h"
+
+#include "base/clock.h"
+#include "store/sql.h"
+
+#define SELECT_EVENTS "SELECT seq, time, kind, job, task, state, host, text FROM events"
+#define OF_JOB "job = ?3 AND (?4 < 0 OR task = ?4)"
+
+void cox_store_add_event(struct cox_store *store, const struct cox_event *event)
+{
+    cox_sql_write(store, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "iitinnts",
+                  cox_store_next_id(store, COX_NEXT_EVENT),
+                  event->time_us ? event->time_us : cox_wall_us(), event->kind, event->job,
+                  event->task, event->state, event->host, event->text);
+}
+
+static const char *text_or_null(struct cox_row *row)
+{
+    const char *text = cox_row_text(row);
+    return *text ? text : NULL;
+}
+
+size_t cox_store_scan_events(struct cox_store *store, struct cox_event_filter filter, int64_t after,
+                             size_t limit, void (*visit)(void *arg, const struct cox_event *event),
+                             void *arg)
+{
+    struct cox_row row =
+        filter.job
+            ? cox_sql_query(store,
+                            SELECT_EVENTS " WHERE seq > ?1 AND " OF_JOB " ORDER BY seq LIMIT ?2",
+                            "iiii", after, (int64_t)limit, filter.job, filter.task)
+            : cox_sql_query(store, SELECT_EVENTS " WHERE seq > ? ORDER BY seq LIMIT ?", "ii", after,
+                            (int64_t)limit);
+    size_t count = 0;
+    for (; cox_row_next(&row); count++) {
+        struct cox_event event;
+        event.seq = cox_row_int(&row);
+        event.time_us = cox_row_int(&row);
+        event.kind = cox_row_text(&row);
+        event.job = cox_row_int(&row);
+        event.task = cox_row_optional(&row);
+        event.state = cox_row_optional(&row);
+        event.host = text_or_null(&row);
+        event.text = text_or_null(&row);
+        visit(arg, &event);
+    }
+    return count;
+}
+
+int64_t cox_store_seq_before_last(struct cox_store *store, struct cox_event_filter filter,
+                                  int64_t count)
+{
+    if (!filter.job)
+        return cox_sql_number(cox_sql_query(
+            store, "SELECT seq FROM events ORDER BY seq DESC LIMIT 1 OFFSET ?", "i", count));
+    return cox_sql_number(cox_sql_query(
+        store, "SELECT seq FROM events WHERE " OF_JOB " ORDER BY seq DESC LIMIT ?1 OFFSET ?2",
+        "iiii", (int64_t)1, count, filter.job, filter.task));
+}
