@@ -12,6 +12,7 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "keeper/pmix_message.h"
+#include "model/launch_env.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -250,9 +251,8 @@ static void name_dirs(struct cox_pmix_group *group)
     char key[COX_KEY_SIZE];
     cox_key_generate(key);
     group->session_dir = cox_strdupf("%s/%.12s", group->host->dir, key);
-    group->memory_dir = access("/dev/shm", W_OK | X_OK) == 0
-                            ? cox_strdupf("/dev/shm/cox-%u-%.16s", getuid(), key + 12)
-                            : cox_strdupf("%s.memory", group->session_dir);
+    const char *parent = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : group->host->dir;
+    group->memory_dir = cox_strdupf("%s/" COX_MPI_MEMORY_PREFIX "%s", parent, key + 12);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)

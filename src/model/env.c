@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/launch_env.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -16,7 +17,7 @@ enum { MIB = 1 << 20 };
 
 static const char gpu_variable[] = "CUDA_VISIBLE_DEVICES";
 
-/* Beginnings of NAME=VALUE that belong to an enclosing job or launch, or that we set ourselves. */
+/* Beginnings of NAME=VALUE that belong to an enclosing job, or that we set ourselves. */
 static const char *const dropped[] = {"COX_JOB=",
                                       "COX_JOB_NAME=",
                                       "COX_TASK=",
@@ -38,24 +39,10 @@ static const char *const dropped[] = {"COX_JOB=",
                                       "CUDA_VISIBLE_DEVICES=",
                                       "SLURM_",
                                       "SLURMD_",
-                                      "PBS_",
-                                      "PMI_",
-                                      "PMIX_",
-                                      "OMPI_COMM_WORLD_",
-                                      "OMPI_UNIVERSE_SIZE=",
-                                      "OMPI_APP_CTX_",
-                                      "OMPI_NUM_APP_CTX=",
-                                      "OMPI_FIRST_RANKS=",
-                                      "OMPI_MCA_ess",
-                                      "OMPI_MCA_orte_",
-                                      "OMPI_MCA_pmix=",
-                                      "MPI_LOCALNRANKS=",
-                                      "MPI_LOCALRANKID=",
-                                      "HYDI_"};
+                                      "PBS_"};
 /* Among those, a site's configuration. */
 static const char *const kept[] = {
-    "SLURM_CONF", "PBS_CONF_FILE=", "PBS_DEFAULT=", "PBS_EXEC=",
-    "PBS_HOME=",  "PBS_SERVER=",    "PMIX_MCA_",    "PMIX_INSTALL_PREFIX="};
+    "SLURM_CONF", "PBS_CONF_FILE=", "PBS_DEFAULT=", "PBS_EXEC=", "PBS_HOME=", "PBS_SERVER="};
 
 static bool starts_with_any(const char *entry, const char *const prefixes[], size_t count)
 {
@@ -181,6 +168,8 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
     const struct cox_spec *spec = task->spec;
     for (size_t i = 0; i < spec->env.count; i++) {
         const char *entry = spec->env.items[i];
+        if (cox_env_is_from_mpi_launch(entry))
+            continue;
         if (!starts_with_any(entry, dropped, COX_COUNT(dropped)) ||
             starts_with_any(entry, kept, COX_COUNT(kept)))
             cox_strv_add(env, entry);

@@ -1,0 +1,14 @@
+/* launch_env.h - the variables through which an MPI launcher speaks to its ranks. */
+#ifndef COX_LAUNCH_ENV_H
+#define COX_LAUNCH_ENV_H
+
+#include <stdbool.h>
+
+/* The name of every directory that a keeper makes for the ranks' shared memory begins so. */
+#define COX_MPI_MEMORY_PREFIX "cox-mpi-"
+
+/* Whether `entry`, a NAME=VALUE, was set by a launcher, ours or another, and would mislead what a
+ * rank launches in its turn. The user's own settings, such as OMPI_MCA_btl, are not. */
+bool cox_env_is_from_mpi_launch(const char *entry);
+
+#endif
