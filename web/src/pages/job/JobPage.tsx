@@ -1,0 +1,128 @@
+import type { ComponentType } from "preact";
+import { jobUrl } from "../../api/client";
+import { useResource, valueOf } from "../../api/resource";
+import * as types from "../../api/types";
+import { printable } from "../../lib/bytes";
+import { count } from "../../lib/format";
+import { href, type Route } from "../../lib/route";
+import { isFailure } from "../../lib/states";
+import { StateBadge } from "../../ui/display";
+import { Loaded, Notice } from "../../ui/feedback";
+import { useTitle } from "../../ui/hooks";
+import { Icon } from "../../ui/Icon";
+import { isMany, type JobView } from "./context";
+import { Controls } from "./Controls";
+import { Events } from "./Events";
+import { Files } from "./Files";
+import { useUsageRecorder } from "./History";
+import { Log } from "./Log";
+import { Overview } from "./Overview";
+import { Plot } from "./Plot";
+import { Ranks } from "./Ranks";
+import { Tasks } from "./Tasks";
+
+interface Tab {
+  path: string;
+  label: string;
+  Content: ComponentType<JobView>;
+  shownFor?: (view: JobView) => boolean;
+}
+
+const OVERVIEW: Tab = { path: "", label: "Overview", Content: Overview };
+const TABS: Tab[] = [
+  OVERVIEW,
+  { path: "tasks", label: "Tasks", Content: Tasks, shownFor: isMany },
+  { path: "log", label: "Log", Content: Log },
+  { path: "files", label: "Files", Content: Files },
+  { path: "plot", label: "Plot", Content: Plot },
+  { path: "ranks", label: "Ranks", Content: Ranks, shownFor: (view) => !isMany(view) },
+  { path: "events", label: "Events", Content: Events },
+];
+
+interface JobPageProps {
+  jobRef: string;
+  tab: string;
+  params: Route["params"];
+}
+
+export function JobPage({ jobRef, tab, params }: JobPageProps) {
+  const resource = useResource(jobUrl(jobRef), types.job, {
+    staleOn: (event, job) => event.job === job.id,
+  });
+  const known = valueOf(resource);
+  useTitle(known ? `${known.name} (${known.state})` : `Job ${jobRef}`);
+  const task = /^\d+(\.\d+)$/.exec(jobRef)?.[1] ?? "";
+
+  return (
+    <Loaded resource={resource}>
+      {(job, at) => (
+        <Page key={job.id} view={{ job, at, params, id: `${job.id}${task}` }} tab={tab} />
+      )}
+    </Loaded>
+  );
+}
+
+function Page({ view, tab }: { view: JobView; tab: string }) {
+  useUsageRecorder(view);
+  const tabs = TABS.filter(({ shownFor }) => shownFor?.(view) ?? true);
+  const current = tabs.find(({ path }) => path === tab) ?? OVERVIEW;
+  return (
+    <>
+      <Heading {...view} />
+      <nav class="tabs" aria-label="Views of this job">
+        {tabs.map(({ path, label }, index) => (
+          <a
+            key={path}
+            href={href(["jobs", view.id, path].filter(Boolean))}
+            aria-current={path === current.path ? "page" : undefined}
+            aria-keyshortcuts={String(index + 1)}
+          >
+            {label}
+            {path === "tasks" && <span class="tally">{count(view.job.tasks.total)}</span>}
+          </a>
+        ))}
+      </nav>
+      <current.Content {...view} />
+    </>
+  );
+}
+
+function Heading(view: JobView) {
+  const { job, id } = view;
+  const tone = isFailure(job.state) ? "error" : "info";
+  return (
+    <div class="job-head">
+      <nav class="crumbs small" aria-label="Breadcrumbs">
+        <a href="#/jobs">Jobs</a>
+        <Icon name="next" />
+        {id.includes(".") ? (
+          <>
+            <a href={href(["jobs", job.id, "tasks"])}>Job {job.id}</a>
+            <Icon name="next" />
+            <span>Task {id}</span>
+          </>
+        ) : (
+          <span>Job {id}</span>
+        )}
+      </nav>
+      <div class="page-head">
+        <div class="job-title">
+          <div class="row">
+            <h1 class="clip">{printable(job.name)}</h1>
+            <StateBadge state={job.state} />
+          </div>
+          {job.status && <p class="job-status">{printable(job.status)}</p>}
+        </div>
+        <Controls {...view} />
+      </div>
+      {job.unreachable && (
+        <Notice
+          tone="warning"
+          title="its host is silent"
+          hint="the job may well be running; what you see is the last that was heard"
+        />
+      )}
+      {job.reason && <Notice tone={tone} title={job.reason} hint={job.hint} />}
+    </div>
+  );
+}

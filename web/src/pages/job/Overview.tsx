@@ -1,0 +1,204 @@
+import type { ComponentChildren } from "preact";
+import { jobUrl } from "../../api/client";
+import { useResource, valueOf } from "../../api/resource";
+import * as types from "../../api/types";
+import { printable } from "../../lib/bytes";
+import { UNKNOWN, count, duration, plural, size, timestamp } from "../../lib/format";
+import { href } from "../../lib/route";
+import { describeResources, hasEnded, presentStates, tally } from "../../lib/states";
+import { Ago, Card, Elapsed, Facts, StateBadge, TaskBar, Ticking } from "../../ui/display";
+import { worded } from "../../ui/feedback";
+import { isMany, newsOf, type JobView } from "./context";
+import { History } from "./History";
+import { LogPreview } from "./Log";
+
+const DISK_GAP_MS = 10_000;
+
+export function Overview(view: JobView) {
+  const { job, id } = view;
+  const why = valueOf(
+    useResource(jobUrl(id, "why"), types.why, { staleOn: newsOf(job), gapMs: 1000 }),
+  );
+  const started = job.started_at !== null;
+  return (
+    <div class="stack">
+      {isMany(view) && <SweepProgress {...view} groups={why?.groups ?? []} />}
+      {started && <Readings {...view} />}
+      <History {...view} />
+      <div class={started && !isMany(view) ? "halves" : "stack"}>
+        <Details {...view} />
+        {started && !isMany(view) && <LogPreview {...view} />}
+      </div>
+      {why && why.attempts.length > 1 && <Attempts attempts={why.attempts} />}
+    </div>
+  );
+}
+
+type Groups = ReturnType<typeof types.why>["groups"];
+
+function SweepProgress({ job, groups }: JobView & { groups: Groups }) {
+  const tasksIn = (state: string) => href(["jobs", job.id, "tasks"], { state });
+  return (
+    <Card
+      title="Progress"
+      aside={
+        <span class="muted">
+          {count(tally(job.tasks, hasEnded))} of {plural(job.tasks.total, "task")} ended
+        </span>
+      }
+    >
+      <TaskBar counts={job.tasks} />
+      <div class="legend">
+        {presentStates(job.tasks).map((state) => (
+          <a key={state} href={tasksIn(state)} data-state={state}>
+            <b>{count(job.tasks[state])}</b> {state}
+          </a>
+        ))}
+      </div>
+      {groups.map(({ state, reason, count: size, tasks }) => (
+        <div key={state + reason} class="death">
+          <StateBadge state={state} />
+          <div>
+            {worded(reason)}
+            <div class="small muted">
+              <a href={tasksIn(state)}>{plural(size, "task")}</a>: {tasks}
+            </div>
+          </div>
+        </div>
+      ))}
+    </Card>
+  );
+}
+
+function Tile(props: { label: string; note?: ComponentChildren; children: ComponentChildren }) {
+  return (
+    <div class="tile" role="group" aria-label={props.label}>
+      <div class="tile-label">{props.label}</div>
+      <div class="tile-value">{props.children}</div>
+      <div class="small muted">{props.note}</div>
+    </div>
+  );
+}
+
+function timeNote(view: JobView): ComponentChildren {
+  const { job, at } = view;
+  if (hasEnded(job.state)) return job.exit_code !== null && `exit code ${job.exit_code}`;
+  if (job.time_left === null) return !isMany(view) && !job.time_limit && "no time limit";
+  if (isMany(view)) return `about ${duration(Math.ceil(job.time_left))} left`;
+  return (
+    <>
+      <Ticking seconds={job.time_left} at={at} direction={-1} /> left
+    </>
+  );
+}
+
+function Readings(view: JobView) {
+  const { job, id, at } = view;
+  // Counting a directory is real work for the host, so it is asked for seldom.
+  const disk = valueOf(
+    useResource(jobUrl(id, "disk"), types.disk, {
+      staleOn: (event) => event.job === job.id,
+      gapMs: hasEnded(job.state) ? DISK_GAP_MS / 10 : DISK_GAP_MS,
+    }),
+  );
+  const limit = job.resources.mem_bytes;
+  return (
+    <div class="card tiles">
+      <Tile label="Run time" note={timeNote(view)}>
+        <Elapsed run={job} at={at} />
+      </Tile>
+      <Tile
+        label="CPU time"
+        note={job.host_load !== null && `host load ${job.host_load.toFixed(2)}`}
+      >
+        {duration(job.cpu_time)}
+      </Tile>
+      <Tile label="Peak memory" note={limit ? `of ${size(limit)} allowed` : "no limit"}>
+        {size(job.peak_mem_bytes)}
+      </Tile>
+      <Tile
+        label="Output"
+        note={
+          job.output_at !== null && (
+            <>
+              last grew <Ago time={job.output_at} />
+            </>
+          )
+        }
+      >
+        {size(job.output_bytes)}
+      </Tile>
+      <Tile label="Directory size" note={disk && `${size(disk.free_bytes)} free`}>
+        {disk ? `${disk.partial ? "≥ " : ""}${size(disk.used_bytes)}` : UNKNOWN}
+      </Tile>
+    </div>
+  );
+}
+
+const code = (text: string) => text && <code>{printable(text)}</code>;
+
+function Details(view: JobView) {
+  const { job } = view;
+  const values = job.values.map((value, index): [string, ComponentChildren] => [
+    `{${printable(job.columns[index] ?? "")}}`,
+    code(value),
+  ]);
+  return (
+    <Card title="Details">
+      <Facts
+        rows={[
+          ["Command", code(job.command)],
+          ...values,
+          ["Directory", code(job.workdir)],
+          [isMany(view) ? "Each task" : "Resources", describeResources(job.resources)],
+          ["Time limit", job.time_limit && duration(job.time_limit)],
+          ["Hosts", printable(job.host || job.hosts.join(", "))],
+          ["Queue", printable(job.queue)],
+          ["Depends on", code(job.dependency)],
+          ["Retries", job.retries],
+          ["Niceness", job.nice],
+          ["Submitted", timestamp(job.submitted_at)],
+          ["Started", job.started_at && timestamp(job.started_at)],
+          ["Ended", job.ended_at && timestamp(job.ended_at)],
+          ["Output file", code(job.stdout)],
+          ["Error file", job.stderr !== job.stdout && code(job.stderr)],
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Attempts({ attempts }: { attempts: types.Task[] }) {
+  return (
+    <Card title="Attempts" flush>
+      <div class="scroller">
+        <table class="table">
+          <thead>
+            <tr>
+              <th class="number">Attempt</th>
+              <th>State</th>
+              <th class="grow">Reason</th>
+              <th>Host</th>
+              <th class="number">Run time</th>
+              <th class="number">Peak memory</th>
+            </tr>
+          </thead>
+          <tbody>
+            {attempts.map((run) => (
+              <tr key={run.attempt}>
+                <td class="number muted">{run.attempt}</td>
+                <td>
+                  <StateBadge state={run.state} />
+                </td>
+                <td class="grow">{worded(run.reason)}</td>
+                <td>{printable(run.host)}</td>
+                <td class="number">{duration(run.elapsed)}</td>
+                <td class="number">{size(run.peak_mem_bytes)}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+    </Card>
+  );
+}

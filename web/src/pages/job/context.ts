@@ -1,0 +1,19 @@
+import { isNews } from "../../api/live";
+import type { Job, JobEvent } from "../../api/types";
+import type { Route } from "../../lib/route";
+
+/** What every part of a job's page is given. */
+export interface JobView {
+  job: Job;
+  /** "7", or "7.3" on a task's page, however the link named it. */
+  id: string;
+  /** When `job` arrived. */
+  at: number;
+  params: Route["params"];
+}
+
+/** True for the page of a whole sweep or array, as against one task or a plain job. */
+export const isMany = ({ job, id }: JobView) => job.kind !== "plain" && !id.includes(".");
+
+export const about = (job: Job) => (event: JobEvent) => event.job === job.id;
+export const newsOf = (job: Job) => (event: JobEvent) => event.job === job.id && isNews(event);

@@ -1,0 +1,150 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import uPlot from "uplot";
+import { clock, measure } from "../lib/format";
+import { useStore } from "./hooks";
+import { theme } from "./theme";
+
+const PALETTE_SIZE = 8;
+const FONT_PX = 12;
+const BINARY_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
+
+export interface Series {
+  label: string;
+  /** Which of the palette's colours, from 0. */
+  colour: number;
+}
+
+interface Look {
+  series: Series[];
+  /** A gauge is a small chart of one quantity over the time of day, filled down to zero. */
+  gauge?: { top: number; binary?: boolean };
+  xLabel?: string;
+  log?: boolean;
+  dots?: boolean;
+}
+
+interface ChartProps extends Look {
+  label: string;
+  data: uPlot.AlignedData;
+  /** Must be the same function each time, or the chart is made anew. */
+  format?: (value: number) => string;
+}
+
+export const seriesColour = (index: number) => `var(--series-${index % PALETTE_SIZE})`;
+
+/** A canvas cannot read the style sheet's variables, so an element resolves them. */
+function resolve(element: HTMLElement, colour: string): string {
+  element.style.color = colour;
+  const resolved = getComputedStyle(element).color;
+  element.style.color = "";
+  return resolved;
+}
+
+function axes(element: HTMLElement, look: Look, format: (value: number) => string): uPlot.Axis[] {
+  const font = `${FONT_PX}px ${getComputedStyle(element).fontFamily}`;
+  const grid = { stroke: resolve(element, "var(--line-soft)"), width: 1 };
+  const shared = { font, stroke: resolve(element, "var(--muted)"), ticks: { show: false } };
+  const labels = (write: (value: number) => string) => (_: uPlot, splits: (number | null)[]) =>
+    splits.map((value) => (value === null ? "" : write(value)));
+  return [
+    {
+      ...shared,
+      grid: { ...grid, show: !look.gauge },
+      size: 28,
+      space: 90,
+      label: look.xLabel,
+      labelFont: font,
+      labelSize: 20,
+      values: labels(look.gauge ? clock : (value) => measure(value, 10)),
+    },
+    {
+      ...shared,
+      grid: { ...grid, filter: look.log ? decadesOnly : undefined },
+      space: look.gauge ? 28 : 44,
+      incrs: look.gauge?.binary ? BINARY_STEPS : undefined,
+      values: labels(format),
+      size: (_, values: string[] | null) =>
+        16 + 0.62 * FONT_PX * Math.max(4, ...(values ?? []).map((value) => value.length)),
+    },
+  ];
+}
+
+function decadesOnly(_: uPlot, splits: number[]): (number | null)[] {
+  return splits.map((value) => (measure(value, 1).match(/[1-9]/)?.[0] === "1" ? value : null));
+}
+
+function options(element: HTMLElement, look: Look, format: (value: number) => string) {
+  const { gauge } = look;
+  const fromZero: uPlot.Range.Function = (_, __, max) => [0, 1.1 * Math.max(max, gauge?.top ?? 0)];
+  const series = look.series.map(({ label, colour }): uPlot.Series => {
+    const stroke = resolve(element, seriesColour(colour));
+    return {
+      label,
+      stroke,
+      width: 1.75,
+      fill: gauge && stroke.replace(")", ", 0.12)"),
+      value: (_, value: number | null) => measure(value, 7),
+      ...(look.dots && { paths: () => null, points: { show: true, size: 4, fill: stroke } }),
+      ...(gauge && { points: { show: false } }),
+    };
+  });
+  return {
+    padding: [10, 28, 0, 0],
+    scales: { x: { time: !!gauge }, y: gauge ? { range: fromZero } : { distr: look.log ? 3 : 1 } },
+    axes: axes(element, look, format),
+    series: [{ label: look.xLabel, value: (_, x: number | null) => measure(x, 10) }, ...series],
+    legend: { show: !gauge },
+    cursor: { show: !gauge, y: false },
+  } satisfies Partial<uPlot.Options>;
+}
+
+const sizeOf = (element: HTMLElement) => ({
+  width: element.clientWidth,
+  height: element.clientHeight,
+});
+
+const tickLabel = (value: number) => measure(value, 8);
+
+/** Whether the user has dragged across a part, which new points must not undo. */
+function isZoomed({ scales, data: [xs] }: uPlot): boolean {
+  const { min, max } = scales.x ?? {};
+  return (min ?? -Infinity) > (xs[0] ?? Infinity) || (max ?? Infinity) < (xs.at(-1) ?? -Infinity);
+}
+
+export function Chart({ label, data, format = tickLabel, ...look }: ChartProps) {
+  const box = useRef<HTMLDivElement>(null);
+  const chart = useRef<uPlot>();
+  const latest = useRef({ data, look });
+  latest.current = { data, look };
+  const appearance = useStore(theme) + JSON.stringify(look);
+
+  useLayoutEffect(() => {
+    const element = box.current;
+    if (!element) return undefined;
+    const { data, look } = latest.current;
+    const plot = new uPlot(
+      { ...options(element, look, format), ...sizeOf(element) },
+      data,
+      element,
+    );
+    const observer = new ResizeObserver(() => plot.setSize(sizeOf(element)));
+    observer.observe(element);
+    chart.current = plot;
+    return () => {
+      observer.disconnect();
+      plot.destroy();
+    };
+  }, [appearance, format]);
+
+  useLayoutEffect(() => {
+    const plot = chart.current;
+    if (!plot || plot.data === data) return;
+    const zoomed = isZoomed(plot);
+    plot.setData(data, !zoomed);
+    if (zoomed) plot.redraw();
+  }, [data]);
+
+  return (
+    <div ref={box} class={look.gauge ? "chart gauge" : "chart"} role="img" aria-label={label} />
+  );
+}

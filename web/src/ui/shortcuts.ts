@@ -1,0 +1,36 @@
+// An element names its own key in aria-keyshortcuts; j and k walk the links marked data-row.
+
+export const SHORTCUTS = [
+  ["l", "List of jobs"],
+  ["h", "Hosts"],
+  ["n", "New job"],
+  ["/", "Search or filter"],
+  ["j k", "Next and previous row"],
+  ["1 2 3", "A job’s tabs, by position"],
+  ["t", "Light or dark"],
+  ["?", "This list"],
+] as const;
+
+const TYPING = "input:not([type=checkbox], [type=radio], [type=file]), textarea, select";
+
+function moveRow(step: number): void {
+  const rows = [...document.querySelectorAll<HTMLElement>("[data-row]")];
+  const at = rows.findIndex((row) => row === document.activeElement);
+  rows[at < 0 ? 0 : at + step]?.focus();
+}
+
+export function handleShortcut(event: KeyboardEvent): void {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.key.length !== 1) return;
+  if (document.activeElement?.matches(TYPING) || document.querySelector("dialog[open]")) return;
+  if (event.key === "j" || event.key === "k") {
+    moveRow(event.key === "j" ? 1 : -1);
+    return;
+  }
+  const target = document.querySelector<HTMLElement>(
+    `[aria-keyshortcuts="${CSS.escape(event.key)}"]`,
+  );
+  if (!target) return;
+  event.preventDefault();
+  target.focus();
+  target.click();
+}
