@@ -11,9 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct cox_option cox_json_option = {.name = "json", .help = "print the result as JSON"};
-const struct cox_option cox_help_option = {.name = "help", .letter = 'h', .help = "show this help"};
-
 struct parser {
     char *const *words;
     size_t count, next;
@@ -31,13 +28,12 @@ static bool is_named(const struct cox_option *option, const char *name, size_t l
 static const struct cox_option *find(const struct cox_command *command, const char *name,
                                      size_t length)
 {
-    for (const struct cox_option *option = command->options; option && option->name; option++) {
+    const struct cox_option *option = NULL;
+    for (size_t i = 0; (option = cox_command_option(command, i)); i++) {
         if (is_named(option, name, length))
-            return option;
+            break;
     }
-    if (command->json && is_named(&cox_json_option, name, length))
-        return &cox_json_option;
-    return is_named(&cox_help_option, name, length) ? &cox_help_option : NULL;
+    return option;
 }
 
 /* `attached` is a value in the same word, or NULL. */
@@ -132,6 +128,30 @@ int cox_args_int(const struct cox_args *args, const char *name, int64_t min, int
                            name, min, max, text);
 }
 
+json_t *cox_args_to_json(const struct cox_args *args)
+{
+    json_t *options = json_object();
+    for (size_t i = 0; i < args->option_count; i++) {
+        const struct cox_given_option *given = &args->options[i];
+        char *key = cox_strdup(given->option->name);
+        for (char *dash = key; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        json_object_set_new(options, key,
+                            given->option->value ? cox_json_str(given->value) : json_true());
+        free(key);
+    }
+    json_object_del(options, "json");
+    return options;
+}
+
+int cox_usage_failure(const struct cox_args *args, struct cox_error *err)
+{
+    if (!err->hint[0])
+        cox_error_hint(err, "see `cox %s --help`", args->command->name);
+    cox_print_error(err);
+    return args->command->failure_code ? args->command->failure_code : COX_EXIT_USAGE;
+}
+
 int cox_usage_error(const struct cox_args *args, const char *fmt, ...)
 {
     struct cox_error err = {.code = EINVAL};
@@ -139,7 +159,5 @@ int cox_usage_error(const struct cox_args *args, const char *fmt, ...)
     va_start(values, fmt);
     vsnprintf(err.message, sizeof(err.message), fmt, values);
     va_end(values);
-    cox_error_hint(&err, "see `cox %s --help`", args->command->name);
-    cox_print_error(&err);
-    return COX_EXIT_USAGE;
+    return cox_usage_failure(args, &err);
 }

@@ -34,7 +34,7 @@ struct cox_command {
     bool json;                        /* it takes --json */
     bool job_options; /* it takes cox_job_options too, and parses `words` itself: all of them */
     bool offline;     /* it needs no home, and `client` is NULL */
-    int failure_code; /* the exit code of a failure, if not 1 */
+    int failure_code; /* the exit code of a failure and of wrong usage, if not 1 and 2 */
 
     /* Returns the exit code, or -1 to have `err` printed. Standard output is flushed and checked
      * afterwards. SIGPIPE is as we inherited it, and the client never raises it. */
@@ -42,7 +42,21 @@ struct cox_command {
 };
 
 /* Each table ends with a NULL name. */
-extern const struct cox_command cox_probe_commands[];
+extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_list_commands[],
+    cox_show_commands[], cox_watch_commands[], cox_control_commands[], cox_probe_commands[],
+    cox_host_commands[], cox_server_commands[], cox_web_commands[], cox_doctor_commands[],
+    cox_demo_commands[], cox_help_commands[];
+
+/* Every command, in the order of `cox help`; NULL past the last. */
+const struct cox_command *cox_command_at(size_t index);
+/* The command that `words` begin with, or NULL. `*used` is how many of them name it. */
+const struct cox_command *cox_command_find(char *const words[], size_t count, size_t *used);
+/* For a name of two words whose first is `word`, the second; otherwise NULL. */
+const char *cox_command_under(const struct cox_command *command, const char *word);
+/* Every option of a command, the implied ones last; NULL past the end. */
+const struct cox_option *cox_command_option(const struct cox_command *command, size_t index);
+/* Print why `words` name no command, and what may have been meant. Returns COX_EXIT_USAGE. */
+int cox_command_unknown(char *const words[], size_t count);
 
 /* Fill `args`, which is to be freed even after a failure. The count of operands is not checked. */
 int cox_args_parse(const struct cox_command *command, char *const words[], size_t count,
@@ -53,13 +67,16 @@ void cox_args_free(struct cox_args *args);
 const char *cox_args_value(const struct cox_args *args, const char *name);
 bool cox_args_flag(const struct cox_args *args, const char *name);
 /* Read a whole number into `*value`, which stays as it is if the option was not given. Returns 0,
- * or COX_EXIT_USAGE having said what is wrong. */
+ * or the exit code for wrong usage having said what is wrong. */
 int cox_args_int(const struct cox_args *args, const char *name, int64_t min, int64_t max,
                  int64_t *value);
 
-/* Print the message and where to find help. Returns COX_EXIT_USAGE. */
-int cox_usage_error(const struct cox_args *args, const char *fmt, ...) COX_PRINTF(2, 3);
+/* The given options but --json, as a new object of the form that model/options.h describes. */
+json_t *cox_args_to_json(const struct cox_args *args);
 
-extern const struct cox_option cox_json_option, cox_help_option;
+/* Print the message and where to find help. Returns the exit code for wrong usage. */
+int cox_usage_error(const struct cox_args *args, const char *fmt, ...) COX_PRINTF(2, 3);
+/* The same for an error that has been worded already. */
+int cox_usage_failure(const struct cox_args *args, struct cox_error *err);
 
 #endif

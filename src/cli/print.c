@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <time.h>
@@ -60,6 +61,13 @@ void cox_print_text(FILE *stream, enum cox_colour colour, const char *text)
     cox_buf_free(&out);
 }
 
+int cox_print_flush(struct cox_error *err)
+{
+    if (fflush(stdout) != 0)
+        return cox_fail_errno(err, "cannot write to standard output");
+    return ferror(stdout) ? cox_fail(err, EIO, "cannot write to standard output") : 0;
+}
+
 /* In one write, so that it is not torn by the output of others. */
 static void print_message(const char *label, enum cox_colour colour, const char *text)
 {
@@ -109,6 +117,19 @@ void cox_print_json(const json_t *value)
     cox_json_format(value, true, &text);
     puts(cox_buf_str(&text));
     cox_buf_free(&text);
+}
+
+void cox_print_json_item(const json_t *value, size_t *count)
+{
+    struct cox_buf text = {0};
+    cox_json_format(value, false, &text);
+    printf("%s\n  %s", (*count)++ ? "," : "[", cox_buf_str(&text));
+    cox_buf_free(&text);
+}
+
+void cox_print_json_end(size_t count)
+{
+    puts(count ? "\n]" : "[]");
 }
 
 struct cox_label cox_time_label(double seconds)

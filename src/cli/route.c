@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/describe.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -49,19 +50,37 @@ json_t *cox_job_insist(struct cox_client *client, const char *job, const char *a
     return reply;
 }
 
+json_t *cox_route_get(struct cox_client *client, struct cox_buf *path, struct cox_error *err)
+{
+    json_t *reply = cox_client_call(client, "GET", path->data, NULL, err);
+    cox_buf_free(path);
+    return reply;
+}
+
+static char *look_up(struct cox_client *client, const char *job, struct cox_error *err)
+{
+    json_t *found = cox_job_call(client, "GET", job, NULL, NULL, err);
+    char *reference = found ? cox_strdup(cox_job_label(found).text) : NULL;
+    json_decref(found);
+    return reference;
+}
+
 char *cox_job_pin(struct cox_client *client, const char *job, struct cox_error *err)
 {
     const char *rest = job + strspn(job, "0123456789");
     if (*rest == '.' && isdigit((unsigned char)rest[1]))
         rest += 1 + strspn(rest + 1, "0123456789");
-    if (isdigit((unsigned char)*job) && !*rest)
-        return cox_strdup(job);
+    return isdigit((unsigned char)*job) && !*rest ? cox_strdup(job) : look_up(client, job, err);
+}
 
-    json_t *found = cox_job_call(client, "GET", job, NULL, NULL, err);
-    if (!found)
-        return NULL;
-    int64_t id = cox_json_int(found, "id", 0);
-    int64_t task = cox_json_int(found, "task", -1);
-    json_decref(found);
-    return task < 0 ? cox_strdupf("%" PRId64, id) : cox_strdupf("%" PRId64 ".%" PRId64, id, task);
+int cox_jobs_pin(struct cox_client *client, char *const jobs[], struct cox_strv *pinned,
+                 struct cox_error *err)
+{
+    for (size_t i = 0; jobs[i]; i++) {
+        char *job = jobs[1] ? look_up(client, jobs[i], err) : cox_job_pin(client, jobs[i], err);
+        if (!job)
+            return -1;
+        cox_strv_take(pinned, job);
+    }
+    return 0;
 }

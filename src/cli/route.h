@@ -16,10 +16,16 @@ json_t *cox_job_call(struct cox_client *client, const char *method, const char *
 /* POST to /jobs/JOB/ACTION with cox_client_insist. */
 json_t *cox_job_insist(struct cox_client *client, const char *job, const char *action,
                        const json_t *body, struct cox_error *err);
+/* GET a path that was built in `path`, which is freed. */
+json_t *cox_route_get(struct cox_client *client, struct cox_buf *path, struct cox_error *err);
 
 /* The reference "7" or "7.3" that `job` means now, as a new string. Commands that make several
  * requests use it, since `last` or a name may come to mean another job between them. A reference
  * that already has this form costs no request. */
 char *cox_job_pin(struct cox_client *client, const char *job, struct cox_error *err);
+
+/* The same for each of `jobs`, which ends with NULL. If there are several, all must exist. */
+int cox_jobs_pin(struct cox_client *client, char *const jobs[], struct cox_strv *pinned,
+                 struct cox_error *err);
 
 #endif

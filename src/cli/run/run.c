@@ -1,0 +1,263 @@
+/* `cox run`: a job that stands in for the same command typed at the shell. This thread copies its
+ * output; relay.c passes on signals and stdin.c standard input. */
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "cli/describe.h"
+#include "cli/feed.h"
+#include "cli/print.h"
+#include "cli/route.h"
+#include "cli/run/relay.h"
+#include "cli/run/stdin.h"
+#include "cli/step.h"
+#include "cli/submit.h"
+#include "cli/terminal.h"
+#include "model/state.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { NOTICE_MS = 700, BROKEN_PIPE_MS = 1000 };
+
+struct outlet {
+    int fd;            /* -1 if this stream is not shown */
+    int failure;       /* an errno, once a write has failed */
+    int64_t broken_ms; /* when its reader went away */
+};
+
+struct attachment {
+    struct cox_client *orders; /* made if one is needed, since the feed occupies its own client */
+    struct cox_label job;
+    struct cox_feed feed;
+    struct outlet out, err;
+    bool pty, cancelled;
+    json_t *waiting; /* the job, while it waits and we have not yet said why */
+    int64_t notice_ms;
+};
+
+static bool same_file(int a, int b)
+{
+    struct stat first;
+    struct stat second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool has_option(const json_t *submission, const char *name)
+{
+    return json_object_get(json_object_get(submission, "options"), name) != NULL;
+}
+
+static void describe_streams(json_t *submission)
+{
+    cox_json_set_str(submission, "mode", "run");
+    bool sweep = has_option(submission, "array") || json_object_get(submission, "sweep_text");
+    cox_json_set_bool(submission, "stdin",
+                      !sweep && !has_option(submission, "input") && cox_stdin_exists());
+    /* As in Slurm, -o alone takes both streams. */
+    cox_json_set_bool(submission, "separate_stderr",
+                      !has_option(submission, "output") && !has_option(submission, "pty") &&
+                          !same_file(STDOUT_FILENO, STDERR_FILENO));
+    if (has_option(submission, "pty")) {
+        struct cox_terminal_size size;
+        if (!cox_terminal_size(STDIN_FILENO, &size))
+            cox_terminal_size(STDOUT_FILENO, &size);
+        cox_json_set_int(submission, "pty_rows", size.rows);
+        cox_json_set_int(submission, "pty_columns", size.columns);
+    }
+}
+
+/* Takes `body`. A job that has ended meanwhile refuses, which is as good. */
+static void order(struct attachment *run, const char *action, json_t *body)
+{
+    struct cox_error err;
+    if (run->orders || (run->orders = cox_client_create(&err)))
+        json_decref(cox_job_insist(run->orders, run->job.text, action, body, &err));
+    json_decref(body);
+}
+
+/* A program that ignores SIGPIPE, as Python does, would have met EPIPE in the shell. Here it would
+ * write for ever, so it is cancelled if it keeps on. */
+static void show_output(struct attachment *run, struct outlet *outlet,
+                        const struct cox_log_frame *frame)
+{
+    if (outlet->broken_ms && !run->cancelled &&
+        cox_monotonic_ms() - outlet->broken_ms > BROKEN_PIPE_MS) {
+        run->cancelled = true;
+        order(run, "cancel", NULL);
+    }
+    if (outlet->fd < 0 || outlet->failure ||
+        cox_write_all(outlet->fd, frame->data, frame->size) == 0)
+        return;
+    outlet->failure = errno;
+    if (outlet->failure == EPIPE) {
+        order(run, "signal", json_pack("{s:s,s:b}", "signal", "PIPE", "interrupt", true));
+        outlet->broken_ms = cox_monotonic_ms();
+    } else {
+        cox_print_note("cannot write the job's output: %s; `cox logs %s` will have it",
+                       strerror(outlet->failure), run->job.text);
+    }
+}
+
+/* While the job waits the terminal is not raw, so that Ctrl-C cancels it. */
+static void note_state(struct attachment *run, const struct cox_log_frame *frame)
+{
+    struct cox_error ignored;
+    json_t *job = cox_json_parse(frame->data, frame->size, &ignored);
+    const char *state = cox_json_word(job, "state");
+    bool waits = cox_streq(state, "queued") || cox_streq(state, "held");
+    if (run->pty)
+        cox_relay_set_raw(!waits);
+    if (!run->waiting)
+        run->notice_ms = cox_monotonic_ms() + NOTICE_MS;
+    json_decref(run->waiting);
+    run->waiting = waits ? json_incref(job) : NULL;
+    json_decref(job);
+}
+
+/* Returns the job once it has ended and all its output is shown. */
+static json_t *follow(struct attachment *run, struct cox_error *err)
+{
+    for (;;) {
+        struct cox_log_frame frame;
+        int count = cox_feed_frame(&run->feed, run->waiting ? run->notice_ms : 0, &frame, err);
+        if (count < 0)
+            return NULL;
+        if (count == 0) {
+            cox_job_report(run->waiting);
+            json_decref(run->waiting);
+            run->waiting = NULL;
+        } else if (frame.kind == COX_FRAME_END) {
+            return cox_json_parse(frame.data, frame.size, err);
+        } else if (frame.kind == COX_FRAME_JOB) {
+            note_state(run, &frame);
+        } else if (frame.kind == COX_FRAME_WARN) {
+            cox_print_note("%.*s", (int)frame.size, frame.data);
+        } else {
+            show_output(run, frame.kind == COX_FRAME_OUT ? &run->out : &run->err, &frame);
+        }
+    }
+}
+
+/* The shell says nothing about a lone process's own exit code. */
+static bool exited_plainly(const json_t *job)
+{
+    const char *reason = cox_json_word(job, "reason");
+    const char *code = reason ? strrchr(reason, ' ') : NULL;
+    int64_t number = 0;
+    return !cox_job_is_sweep(job) && code && cox_starts_with(reason, "exited with ") &&
+           cox_parse_int(code + 1, 1, 255, &number);
+}
+
+static int conclude(const struct attachment *run, const json_t *job)
+{
+    int code = (int)cox_json_int(job, "exit_code", COX_EXIT_REFUSED);
+    bool cancelled = cox_streq(cox_json_word(job, "state"), "cancelled");
+    if (cox_relay_interrupted() && (cancelled || code == COX_EXIT_SIGNAL_BASE + SIGINT))
+        cox_relay_die(SIGINT);
+    if (run->out.broken_ms || run->err.broken_ms)
+        return cancelled ? COX_EXIT_SIGNAL_BASE + SIGPIPE : code;
+    if (code && !exited_plainly(job))
+        cox_job_report(job);
+    return !code && (run->out.failure || run->err.failure) ? COX_EXIT_REFUSED : code;
+}
+
+static int attach(struct cox_client *client, const json_t *submission, const json_t *reply,
+                  struct cox_error *err)
+{
+    struct attachment run = {
+        .job = cox_job_label(reply),
+        .feed = {.client = client},
+        .out = {.fd = has_option(submission, "output") ? -1 : STDOUT_FILENO},
+        .err = {.fd = has_option(submission, "error") ? -1 : STDERR_FILENO},
+        .pty = has_option(submission, "pty"),
+    };
+    cox_route_job(&run.feed.path, run.job.text, "logs?follow=1&format=frames");
+    if (run.out.fd < 0 || run.err.fd < 0)
+        cox_route_param(&run.feed.path, "stream", run.out.fd < 0 ? "err" : "out");
+
+    const json_t *stored = json_object_get(reply, "job");
+    cox_relay_attach(cox_json_int(reply, "id", 0));
+    cox_relay_set_raw(run.pty);
+    bool feeds = cox_json_bool(submission, "stdin") && !cox_job_is_sweep(stored);
+    json_t *job = feeds && cox_stdin_start(stored, err) < 0 ? NULL : follow(&run, err);
+    cox_relay_set_raw(false);
+    cox_stdin_settle(cox_json_int(job, "stdin_bytes", 0));
+    int code = job ? conclude(&run, job)
+                   : cox_error_prefix(err, "no longer attached to job %s", run.job.text);
+    json_decref(job);
+    json_decref(run.waiting);
+    cox_feed_free(&run.feed);
+    cox_client_destroy(run.orders);
+    return code;
+}
+
+static int refusal_code(const struct cox_error *err)
+{
+    cox_print_error(err);
+    if (err->code == ENOENT)
+        return COX_EXIT_NOT_FOUND;
+    return err->code == ENOEXEC ? COX_EXIT_CANNOT_EXECUTE : COX_EXIT_REFUSED;
+}
+
+static int run_job(json_t *submission, struct cox_error *err)
+{
+    if (cox_submit_complete(submission, err) < 0)
+        return -1;
+    describe_streams(submission);
+    struct cox_client *client = cox_client_create(err);
+    int code = -1;
+    if (client && cox_relay_start(has_option(submission, "pty"), err) == 0) {
+        json_t *reply = cox_submit_send(client, submission, err);
+        if (!reply) {
+            code = refusal_code(err);
+        } else if (cox_json_int(reply, "id", 0)) {
+            code = attach(client, submission, reply, err);
+        } else {
+            cox_job_print(json_object_get(reply, "job"));
+            code = 0;
+        }
+        json_decref(reply);
+    }
+    cox_client_destroy(client);
+    return code;
+}
+
+static int run_command(struct cox_client *client, const struct cox_args *args,
+                       struct cox_error *err)
+{
+    (void)client;
+    int code = 0;
+    json_t *submission = cox_submit_parse(args, &code);
+    if (submission)
+        code = cox_inside_job() ? cox_step_run(submission) : run_job(submission, err);
+    json_decref(submission);
+    return code;
+}
+
+const struct cox_command cox_run_commands[] = {
+    {
+        .name = "run",
+        .group = "Running jobs",
+        .summary = "run a job and stay attached to it",
+        .usage = "PROGRAM [ARG...] [: [-n N] PROGRAM [ARG...]]...",
+        .description =
+            "The program starts once for each rank, as under srun, with your environment, "
+            "directory and standard input. Its output and exit code become ours: 128+N for a "
+            "signal, 124 for a time limit and 125 for a refusal.\n"
+            "Ctrl-C interrupts the job and a second one cancels it. If the terminal goes away, the "
+            "job carries on. Inside a job, this starts a step on that job's own slots.",
+        .example = "cox run -n 4 ./solver wing.cfg\n"
+                   "cox run -n 1 ./master : -n 3 ./worker\n"
+                   "cox run --pty -c 2 --mem 4G python3",
+        .job_options = true,
+        .offline = true,
+        .failure_code = COX_EXIT_REFUSED,
+        .run = run_command,
+    },
+    {0},
+};

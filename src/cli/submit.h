@@ -1,0 +1,15 @@
+/* submit.h - from a command line to a stored job: what `cox submit` and `cox run` share. */
+#ifndef COX_SUBMIT_H
+#define COX_SUBMIT_H
+
+#include "cli/command.h"
+
+/* The submission that the words of `args` spell. After printing help or a usage error it returns
+ * NULL, and `*exit_code` is what the command returns. */
+json_t *cox_submit_parse(const struct cox_args *args, int *exit_code);
+/* Add what a job inherits from this process, and the files that only this process can read. */
+int cox_submit_complete(json_t *submission, struct cox_error *err);
+/* Have it stored exactly once, and print the warnings. Returns the reply. */
+json_t *cox_submit_send(struct cox_client *client, const json_t *submission, struct cox_error *err);
+
+#endif
