@@ -1,0 +1,55 @@
+#include "keeper/outcome.h"
+
+#include "base/units.h"
+#include "model/state.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+void cox_outcome_fail(struct cox_outcome *outcome, int exit_code, const char *fmt, ...)
+{
+    if (outcome->exit_code)
+        return;
+    outcome->exit_code = exit_code;
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(outcome->reason, sizeof(outcome->reason), fmt, args);
+    va_end(args);
+}
+
+void cox_outcome_fail_error(struct cox_outcome *outcome, int exit_code, const struct cox_error *err)
+{
+    cox_outcome_fail(outcome, exit_code, "%s%s%s", err->message, *err->hint ? "; " : "", err->hint);
+}
+
+void cox_outcome_fail_status(struct cox_outcome *outcome, const char *subject, int wait_status)
+{
+    if (outcome->exit_code || !wait_status)
+        return;
+    if (WIFEXITED(wait_status)) {
+        int code = WEXITSTATUS(wait_status);
+        cox_outcome_fail(outcome, code, "%sexited with code %d", subject, code);
+        return;
+    }
+    int number = WTERMSIG(wait_status);
+    char meaning[80] = "";
+    if (number != SIGKILL && number != SIGTERM && number < SIGRTMIN) {
+        snprintf(meaning, sizeof(meaning), " (%s)", strsignal(number));
+        if (islower((unsigned char)meaning[3])) /* but not "CPU time limit exceeded" */
+            meaning[2] = (char)tolower((unsigned char)meaning[2]);
+    }
+    cox_outcome_fail(outcome, COX_EXIT_SIGNAL_BASE + number, "%s%skilled by %s%s%s", subject,
+                     *subject ? "was " : "", cox_signal_label(number).text, meaning,
+                     WCOREDUMP(wait_status) ? ", core dumped" : "");
+    outcome->signal = number;
+}
+
+void cox_outcome_add(struct cox_outcome *outcome, const char *text)
+{
+    size_t used = strlen(outcome->reason);
+    snprintf(outcome->reason + used, sizeof(outcome->reason) - used, "%s%s", used ? "; " : "",
+             text);
+}

@@ -1,0 +1,583 @@
+/* A run goes through its phases in order, and the functions below stand in the reverse of that
+ * order. Whatever ends it early records the cause and then takes the same way out, so that output
+ * is written and files come back whatever the outcome. */
+#include "keeper/run.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "keeper/calls.h"
+#include "keeper/stage.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    BRIEF_RUN_MS = 10,
+    USAGE_REPORT_MS = 900,
+    LAST_OUTPUT_MS = 1000 /* how long a cancelled run waits for a full disk or a slow reader */
+};
+
+static void set_timer(struct cox_keeper_run *run, struct event **timer, event_callback_fn callback,
+                      int64_t delay_ms)
+{
+    struct timeval delay = cox_timeval_ms(delay_ms);
+    if (!*timer)
+        *timer = evtimer_new(run->site->base, callback, run);
+    event_add(*timer, &delay);
+}
+
+static void clear_event(struct event **event)
+{
+    if (*event)
+        event_free(*event);
+    *event = NULL;
+}
+
+static void close_input_fd(struct cox_keeper_run *run)
+{
+    if (run->input_fd >= 0)
+        close(run->input_fd);
+    run->input_fd = -1;
+}
+
+/* Returns false if the run's end has a cause already. */
+static bool decide(struct cox_keeper_run *run, enum cox_state state)
+{
+    if (run->decided || (run->group && cox_group_failed(run->group)))
+        return false;
+    run->decided = true;
+    run->result.state = state;
+    return true;
+}
+
+/* A failure of ours is the cause if it is the first, and is mentioned otherwise. */
+static void note_failure(struct cox_keeper_run *run, int exit_code, const struct cox_error *err)
+{
+    if (decide(run, COX_FAILED)) {
+        cox_outcome_fail_error(&run->outcome, exit_code, err);
+        return;
+    }
+    struct cox_outcome other = {0};
+    cox_outcome_fail_error(&other, exit_code, err);
+    cox_outcome_add(&run->outcome, other.reason);
+}
+
+static void on_concluded(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    struct cox_keeper_run *run = arg;
+    struct cox_result *result = &run->result;
+    result->ended_us = cox_wall_us();
+    result->exit_code = run->outcome.exit_code;
+    if (result->state == COX_CANCELLED && !result->exit_code)
+        result->exit_code = COX_EXIT_CANCELLED;
+    result->signal = run->outcome.signal;
+    result->cpu_us = run->usage.cpu_us;
+    result->peak_bytes = run->usage.peak_bytes;
+    result->stdin_bytes = cox_input_consumed(run->input);
+    snprintf(result->reason, sizeof(result->reason), "%s", run->outcome.reason);
+    cox_call_answer_input(run);
+    cox_report_ended(run->site->report, result);
+    run->ended(run->arg);
+}
+
+static void conclude(struct cox_keeper_run *run)
+{
+    clear_event(&run->wait_event);
+    run->wait_event = event_new(run->site->base, -1, 0, on_concluded, run);
+    event_active(run->wait_event, 0, 0);
+}
+
+static int stage_out_work(void *arg, struct cox_error *err)
+{
+    const struct cox_keeper_run *run = arg;
+    const struct cox_spec *spec = run->task.spec;
+    if (spec->scratch && !run->staged) /* half-copied inputs must not come back as results */
+        return cox_tree_remove(run->dir, err);
+    umask(spec->inherited.umask);
+    return cox_stage_out(&run->task, spec->scratch ? run->dir : NULL, err);
+}
+
+static void on_staged_out(void *arg, const struct cox_error *err)
+{
+    struct cox_keeper_run *run = arg;
+    if (err)
+        note_failure(run, COX_EXIT_REFUSED, err);
+    else if (run->staged)
+        cox_report_text(run->site->report, "run_dir", NULL);
+    conclude(run);
+}
+
+static void on_drained(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    const struct cox_spec *spec = run->task.spec;
+    struct cox_error err;
+    run->phase = COX_RUN_STAGING_OUT;
+    clear_event(&run->wait_event);
+    cox_output_extents(run->job->relay, run->result.output);
+    cox_report_output(run->site->report, run->result.output);
+    /* A task that lasts may have passed its pipes to a process that is not ours. */
+    if (cox_output_close(run->job->relay, !run->lasted, &err) < 0)
+        note_failure(run, COX_EXIT_REFUSED, &err);
+    if (!spec->scratch && !spec->archive) {
+        conclude(run);
+        return;
+    }
+    run->errand = (struct cox_errand){.work = stage_out_work, .done = on_staged_out, .arg = run};
+    if (cox_errand_start(&run->errand, &run->site->family, &err) < 0)
+        on_staged_out(run, &err);
+}
+
+static void on_output_abandoned(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    on_drained(arg);
+}
+
+static void limit_draining(struct cox_keeper_run *run)
+{
+    if (run->cancelled && !run->steps && !run->wait_event)
+        set_timer(run, &run->wait_event, on_output_abandoned, LAST_OUTPUT_MS);
+}
+
+/* Steps write into the task's own pipes, so they go first. */
+static void on_steps_closed(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    cox_steps_destroy(run->steps);
+    run->steps = NULL;
+    cox_output_finish(run->job->relay);
+    limit_draining(run);
+}
+
+static void drain(struct cox_keeper_run *run)
+{
+    run->phase = COX_RUN_DRAINING;
+    clear_event(&run->wait_event);
+    clear_event(&run->limit_timer);
+    cox_call_answer_input(run);
+    if (run->steps)
+        cox_steps_close(run->steps, on_steps_closed, run);
+    else
+        on_steps_closed(run);
+}
+
+/* Leave whatever phase it is in, after the cause has been recorded. */
+static void wind_up(struct cox_keeper_run *run, int64_t grace_ms)
+{
+    if (run->group) {
+        if (run->steps)
+            cox_steps_expect_signal(run->steps, SIGTERM);
+        cox_group_end(run->group, grace_ms);
+    } else if (run->phase == COX_RUN_STAGING_IN && run->errand.child.pid) {
+        cox_errand_kill(&run->errand);
+    } else if (run->phase == COX_RUN_STAGING_IN) {
+        on_drained(run); /* no output has been opened */
+    } else if (run->phase == COX_RUN_STARTING) {
+        drain(run);
+    } else if (run->phase == COX_RUN_DRAINING) {
+        limit_draining(run);
+    }
+}
+
+static void fail(struct cox_keeper_run *run, int exit_code, const struct cox_error *err)
+{
+    note_failure(run, exit_code, err);
+    wind_up(run, run->task.spec->grace_ms);
+}
+
+static void blame_memory(struct cox_keeper_run *run)
+{
+    int64_t limit_bytes = run->task.spec->mem_bytes;
+    run->usage.peak_bytes = COX_MAX(run->usage.peak_bytes, limit_bytes);
+    run->outcome = (struct cox_outcome){.signal = SIGKILL};
+    cox_outcome_fail(&run->outcome, COX_EXIT_SIGNAL_BASE + SIGKILL,
+                     "out of memory: the limit is %s and the peak was %s, on %s",
+                     cox_size_label(limit_bytes).text, cox_size_label(run->usage.peak_bytes).text,
+                     run->site->host);
+}
+
+static void adopt_outcome(struct cox_keeper_run *run, const struct cox_outcome *outcome)
+{
+    if (run->decided) {
+        run->outcome.signal = run->outcome.signal ? run->outcome.signal : outcome->signal;
+        if (!run->outcome.exit_code)
+            run->outcome.exit_code = outcome->exit_code;
+        return;
+    }
+    if (run->cgroup && cox_cgroup_ran_out(run->cgroup) && decide(run, COX_FAILED)) {
+        blame_memory(run);
+    } else if (outcome->exit_code && decide(run, COX_FAILED)) {
+        struct cox_outcome later = run->outcome;
+        run->outcome = *outcome;
+        if (*later.reason)
+            cox_outcome_add(&run->outcome, later.reason);
+        if (outcome->signal == SIGKILL && cox_usage_host_ran_out(&run->usage))
+            cox_outcome_add(&run->outcome, "the host ran out of memory at that moment");
+    }
+}
+
+static void on_group_finished(void *arg, const struct cox_outcome *outcome)
+{
+    struct cox_keeper_run *run = arg;
+    cox_group_destroy(run->group);
+    run->group = NULL;
+    cox_usage_settle(&run->usage, &run->site->family);
+    adopt_outcome(run, outcome);
+    drain(run);
+}
+
+static void on_sample(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    struct cox_keeper_run *run = arg;
+    struct cox_usage *usage = &run->usage;
+    bool first = !run->lasted && run->phase >= COX_RUN_RUNNING;
+    if (first) {
+        run->lasted = true;
+        cox_report_started(run->site->report, run->result.started_us);
+    }
+    cox_report_release(run->site->report);
+    if (run->phase != COX_RUN_RUNNING)
+        return;
+    if (first) {
+        set_timer(run, &run->sample_timer, on_sample, usage->limit_bytes ? BRIEF_RUN_MS : 100);
+        return;
+    }
+    set_timer(run, &run->sample_timer, on_sample, cox_usage_sample(usage, &run->site->family));
+    if (cox_monotonic_ms() >= run->usage_due_ms) {
+        run->usage_due_ms = cox_monotonic_ms() + USAGE_REPORT_MS;
+        cox_report_usage(run->site->report, usage->cpu_us, usage->mem_bytes, usage->peak_bytes);
+    }
+    if (usage->exceeded) {
+        if (decide(run, COX_FAILED))
+            blame_memory(run);
+        wind_up(run, 0);
+    }
+}
+
+static void on_limit(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    struct cox_keeper_run *run = arg;
+    const struct cox_spec *spec = run->task.spec;
+    if (!cox_group_running(run->group) || run->decided)
+        return;
+    if (spec->warn_signal && !run->warned) {
+        run->warned = true;
+        cox_call_signal(run, spec->warn_signal, COX_EVERY_RANK);
+        set_timer(run, &run->limit_timer, on_limit,
+                  COX_MIN(spec->warn_before_ms, spec->time_limit_ms));
+        return;
+    }
+    decide(run, COX_TIMEOUT);
+    cox_outcome_fail(&run->outcome, COX_EXIT_TIMEOUT, "reached its time limit of %s",
+                     cox_duration_label(spec->time_limit_ms).text);
+    wind_up(run, spec->grace_ms);
+}
+
+static void on_group_started(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    const struct cox_spec *spec = run->task.spec;
+    run->phase = COX_RUN_RUNNING;
+    close_input_fd(run);
+    set_timer(run, &run->sample_timer, on_sample, BRIEF_RUN_MS);
+    if (spec->time_limit_ms)
+        set_timer(run, &run->limit_timer, on_limit,
+                  spec->time_limit_ms - (spec->warn_signal ? spec->warn_before_ms : 0));
+}
+
+static void limit_memory(struct cox_keeper_run *run)
+{
+    int64_t limit_bytes = run->task.spec->mem_bytes;
+    if (run->job->cgroup_parent)
+        run->cgroup = cox_cgroup_create(run->job->cgroup_parent, run->site->cgroup_note);
+    if (!run->cgroup || !cox_cgroup_limit(run->cgroup, limit_bytes))
+        run->usage.limit_bytes = limit_bytes;
+}
+
+static void start_ranks(struct cox_keeper_run *run)
+{
+    static const struct cox_group_ops ops = {on_group_started, on_group_finished};
+    const struct cox_spec *spec = run->task.spec;
+    struct cox_group_plan *plan = &run->plan;
+    limit_memory(run);
+    cox_env_of_task(&run->task, run->dir, run->launch.gpus, &run->env);
+    cox_env_set(&run->env, "COX_KEY", run->launch.key);
+    plan->spec = spec;
+    plan->dir = run->dir;
+    plan->env = &run->job->env;
+    plan->more_env = &run->env;
+    plan->heritage = &run->job->heritage;
+    plan->cgroup = run->cgroup;
+    plan->cpus = (struct cox_cpus){run->launch.cpu_ids, run->launch.cpu_id_count};
+    plan->cpus_per_rank = plan->ranks > 1 ? spec->cpus_per_rank : 0;
+    plan->oversubscribed = !plan->cpus.count;
+    plan->terminal_fd = run->terminal ? run->terminal->slave_fd : -1;
+    plan->input_fd = run->input_fd >= 0 ? run->input_fd : plan->terminal_fd;
+    plan->relay = run->job->relay;
+    run->site->family.cpu_us = run->site->family.largest_bytes = 0;
+    run->result.started_us = cox_wall_us();
+    run->group = cox_group_create(run->site, plan, &ops, run);
+    cox_group_start(run->group);
+}
+
+static void on_input_has_writer(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    struct cox_keeper_run *run = arg;
+    clear_event(&run->wait_event);
+    cox_report_text(run->site->report, "trouble", NULL);
+    start_ranks(run);
+}
+
+/* Until a FIFO has a writer, the program would take it for empty. */
+static void await_writer(struct cox_keeper_run *run, const char *path)
+{
+    char *text = cox_strdupf("waiting for input from '%s'", path);
+    cox_report_text(run->site->report, "trouble", text);
+    free(text);
+    run->wait_event = event_new(run->site->base, run->input_fd, EV_READ, on_input_has_writer, run);
+    event_add(run->wait_event, NULL);
+}
+
+static int open_input_file(struct cox_keeper_run *run, struct cox_error *err)
+{
+    char *path = cox_task_path(&run->task, run->task.spec->input);
+    struct stat status;
+    int result = 0;
+    run->input_fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (run->input_fd < 0 || fcntl(run->input_fd, F_SETFL, 0) < 0 ||
+        fstat(run->input_fd, &status) < 0)
+        result = cox_fail_errno(err, "cannot read input from '%s'", path);
+    else if (S_ISDIR(status.st_mode))
+        result = cox_fail(err, EISDIR, "cannot read input from '%s': it is a directory", path);
+    else if (S_ISFIFO(status.st_mode))
+        await_writer(run, path);
+    free(path);
+    return result;
+}
+
+static void on_output_grew(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    struct cox_extent extents[2];
+    cox_output_extents(run->job->relay, extents);
+    cox_report_output(run->site->report, extents);
+}
+
+static void on_output_trouble(void *arg, const char *text)
+{
+    struct cox_keeper_run *run = arg;
+    cox_report_text(run->site->report, "trouble", text);
+}
+
+static void on_output_failed(void *arg, const struct cox_error *err)
+{
+    fail(arg, COX_EXIT_REFUSED, err);
+}
+
+static int open_streams(struct cox_keeper_run *run, struct cox_error *err)
+{
+    static const struct cox_output_ops ops = {on_output_grew, on_output_trouble, on_output_failed,
+                                              on_drained};
+    struct cox_output_relay *relay = run->job->relay;
+    if (cox_output_open_files(relay, &run->task, run->plan.ranks, &ops, run, err) < 0)
+        return -1;
+    if (run->terminal) {
+        int master_fd = cox_terminal_share(run->terminal, err);
+        if (master_fd < 0)
+            return -1;
+        cox_output_add_terminal(relay, master_fd);
+    }
+    return run->task.spec->input && !run->input ? open_input_file(run, err) : 0;
+}
+
+static void start(struct cox_keeper_run *run)
+{
+    struct cox_error err;
+    run->phase = COX_RUN_STARTING;
+    if (open_streams(run, &err) < 0)
+        fail(run, COX_EXIT_REFUSED, &err);
+    else if (!run->wait_event)
+        start_ranks(run);
+}
+
+static int stage_in_work(void *arg, struct cox_error *err)
+{
+    const struct cox_keeper_run *run = arg;
+    if (cox_dir_make(run->site->scratch_dir, 0700, err) < 0)
+        return -1;
+    umask(run->task.spec->inherited.umask);
+    if (cox_stage_in(&run->task, run->dir, err) < 0)
+        return -1;
+    return cox_dir_make_private(run->dir, err);
+}
+
+static void on_staged_in(void *arg, const struct cox_error *err)
+{
+    struct cox_keeper_run *run = arg;
+    if (err && !run->decided)
+        note_failure(run, COX_EXIT_REFUSED, err);
+    if (run->decided) {
+        wind_up(run, 0);
+        return;
+    }
+    run->staged = true;
+    cox_report_text(run->site->report, "run_dir", run->dir);
+    start(run);
+}
+
+/* These exist from the outset, since calls for them may come at any time. */
+static int open_client_ends(struct cox_keeper_run *run, struct cox_error *err)
+{
+    const struct cox_spec *spec = run->task.spec;
+    struct event_base *base = run->site->base;
+    if (spec->pty && !(run->terminal = cox_terminal_create(spec->pty_rows, spec->pty_columns, err)))
+        return -1;
+    if (!spec->stdin_attached || spec->input)
+        return 0;
+    int master_fd = run->terminal ? cox_terminal_share(run->terminal, err) : -1;
+    if (master_fd >= 0)
+        run->input = cox_input_to_terminal(base, master_fd, cox_call_answer_input, run);
+    else if (!run->terminal)
+        run->input = cox_input_to_pipe(base, &run->input_fd, cox_call_answer_input, run, err);
+    return run->input ? 0 : -1;
+}
+
+/* Opening -o makes missing directories, which must not hide a mistyped -D. */
+static int check_dir(const struct cox_keeper_run *run, struct cox_error *err)
+{
+    const struct cox_spec *spec = run->task.spec;
+    if (spec->scratch || !(spec->output || spec->error || spec->input) ||
+        access(run->dir, X_OK) == 0)
+        return 0;
+    return cox_fail_errno(err, "cannot enter the working directory '%s'", run->dir);
+}
+
+static void begin(struct cox_keeper_run *run)
+{
+    struct cox_error err;
+    run->errand = (struct cox_errand){.work = stage_in_work, .done = on_staged_in, .arg = run};
+    if (check_dir(run, &err) < 0)
+        fail(run, cox_spawn_exit_code(&err), &err);
+    else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
+             cox_keeper_job_programs(run->job, &run->task, &run->plan, &err) < 0 ||
+             open_client_ends(run, &err) < 0 ||
+             (run->task.spec->scratch &&
+              cox_errand_start(&run->errand, &run->site->family, &err) < 0))
+        fail(run, COX_EXIT_REFUSED, &err);
+    else if (!run->task.spec->scratch)
+        start(run);
+}
+
+struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct cox_launch *launch,
+                                            void (*ended)(void *arg), void *arg)
+{
+    struct cox_keeper_run *run = cox_alloc(1, sizeof(*run));
+    run->site = job->site;
+    run->job = job;
+    run->launch = *launch;
+    *launch = (struct cox_launch){0};
+    run->ended = ended;
+    run->arg = arg;
+    run->input_fd = -1;
+    run->result.state = COX_DONE;
+    run->result.started_us = cox_wall_us();
+
+    const struct cox_run_order *order = &run->launch.order;
+    run->task = (struct cox_task){.spec = job->order.spec,
+                                  .job = order->job,
+                                  .number = order->task,
+                                  .attempt = order->attempt,
+                                  .values = &order->values,
+                                  .host = run->site->host,
+                                  .job_dir = job->order.job_dir};
+    run->dir = run->task.spec->scratch
+                   ? cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, run->site->scratch_dir, order->job,
+                                 order->task, order->run)
+                   : cox_task_workdir(&run->task);
+    set_timer(run, &run->sample_timer, on_sample, BRIEF_RUN_MS);
+    begin(run);
+    return run;
+}
+
+void cox_keeper_run_destroy(struct cox_keeper_run *run)
+{
+    clear_event(&run->sample_timer);
+    clear_event(&run->limit_timer);
+    clear_event(&run->wait_event);
+    close_input_fd(run);
+    cox_input_destroy(run->input);
+    cox_terminal_destroy(run->terminal);
+    cox_cgroup_destroy(run->cgroup);
+    cox_group_programs_free(run->plan.programs, run->plan.program_count);
+    cox_strv_free(&run->env);
+    cox_launch_free(&run->launch);
+    free(run->dir);
+    free(run);
+}
+
+void cox_keeper_run_cancel(struct cox_keeper_run *run, const char *reason)
+{
+    if (decide(run, COX_CANCELLED))
+        cox_outcome_add(&run->outcome, *reason ? reason : "cancelled");
+    run->cancelled = true;
+    wind_up(run, run->task.spec->grace_ms);
+}
+
+void cox_keeper_run_interrupt(struct cox_keeper_run *run, int number)
+{
+    if (decide(run, COX_FAILED)) {
+        cox_outcome_fail(&run->outcome, COX_EXIT_SIGNAL_BASE + number,
+                         "ended by %s before it started", cox_signal_label(number).text);
+        run->outcome.signal = number;
+    }
+    wind_up(run, 0);
+}
+
+void cox_keeper_run_check(struct cox_keeper_run *run)
+{
+    if (run->group)
+        cox_group_check(run->group);
+}
+
+void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text)
+{
+    size_t size = strlen(text);
+    size_t kept = 0;
+    for (uint32_t ignored = 0; kept < size;) { /* cut between characters */
+        size_t length = cox_utf8_decode(text + kept, size - kept, &ignored);
+        if (kept + COX_MAX(length, 1) >= sizeof(run->result.status))
+            break;
+        kept += COX_MAX(length, 1);
+    }
+    snprintf(run->result.status, sizeof(run->result.status), "%.*s", (int)kept, text);
+    cox_report_text(run->site->report, "status", run->result.status);
+}
+
+struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run)
+{
+    if (run->phase != COX_RUN_RUNNING)
+        return NULL;
+    if (!run->steps)
+        run->steps = cox_steps_create(run->site, &run->plan, run->launch.order.cpus);
+    return run->steps;
+}

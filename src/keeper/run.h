@@ -1,0 +1,69 @@
+/* run.h - one attempt at one task, from LAUNCH to its result. */
+#ifndef COX_KEEPER_RUN_H
+#define COX_KEEPER_RUN_H
+
+#include "keeper/errand.h"
+#include "keeper/input.h"
+#include "keeper/job.h"
+#include "keeper/steps.h"
+#include "keeper/terminal.h"
+#include "keeper/usage.h"
+
+enum cox_run_phase {
+    COX_RUN_STAGING_IN,
+    COX_RUN_STARTING, /* it may wait for a writer of its input, and for MPI */
+    COX_RUN_RUNNING,
+    COX_RUN_DRAINING, /* no process is left, but there may be output to write */
+    COX_RUN_STAGING_OUT
+};
+
+/* The fields are for run.c and calls.c. */
+struct cox_keeper_run {
+    struct cox_site *site;
+    struct cox_keeper_job *job;
+    struct cox_launch launch;
+    void (*ended)(void *arg);
+    void *arg;
+
+    struct cox_task task;
+    char *dir;
+    struct cox_strv env;
+    struct cox_group_plan plan;
+    enum cox_run_phase phase;
+    struct cox_errand errand;
+    bool staged;
+
+    struct cox_group *group; /* NULL before and after its processes */
+    struct cox_steps *steps; /* NULL until the first step */
+    struct cox_cgroup *cgroup;
+    struct cox_terminal *terminal;
+    int input_fd; /* for rank 0, until that starts */
+    struct cox_input *input;
+    struct cox_ticket input_ticket;
+
+    struct event *sample_timer, *limit_timer, *wait_event;
+    struct cox_usage usage;
+    int64_t usage_due_ms;
+    bool lasted, warned, cancelled;
+
+    /* The first cause of its end. A reason may be there before the exit code is known. */
+    struct cox_outcome outcome;
+    bool decided;
+    struct cox_result result;
+};
+
+/* Takes what `launch` holds; `job` must outlive the run. `ended` is called from the loop after the
+ * result has gone to the site's report, and destroys the run. */
+struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct cox_launch *launch,
+                                            void (*ended)(void *arg), void *arg);
+void cox_keeper_run_destroy(struct cox_keeper_run *run);
+
+void cox_keeper_run_cancel(struct cox_keeper_run *run, const char *reason);
+/* End a run whose ranks have not started, as signal `number` would have ended them. */
+void cox_keeper_run_interrupt(struct cox_keeper_run *run, int number);
+void cox_keeper_run_check(struct cox_keeper_run *run); /* after children have been reaped */
+void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text);
+/* The run's steps, or NULL if it can start none now. */
+struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run);
+
+#endif

@@ -1,0 +1,19 @@
+/* site.h - what a keeper has for as long as it lives, and lends to its jobs, runs and steps. */
+#ifndef COX_SITE_H
+#define COX_SITE_H
+
+#include "keeper/family.h"
+#include "keeper/report.h"
+
+struct cox_site {
+    struct event_base *base;
+    struct cox_family family;
+    struct cox_report *report;
+    char *socket_path;
+    char *temp_dir;    /* made by whoever first needs it */
+    char *cgroup_note; /* the file that names our cgroup */
+    /* From the agent's HELLO. */
+    char *host, *bin_dir, *cache_dir, *scratch_dir;
+};
+
+#endif
