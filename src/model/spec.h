@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 
 enum { COX_SPEC_VERSION = 1, COX_MAX_RANKS = 1000000 };
+enum { COX_MAX_WORD_BYTES = (128 << 10) - 1 }; /* of one argument or variable, as in Linux */
 
 struct cox_program {
     struct cox_strv argv; /* may hold {column} */

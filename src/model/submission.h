@@ -8,7 +8,8 @@ enum { COX_MAX_SCRIPT_BYTES = 4 << 20, COX_MAX_SWEEP_BYTES = 64 << 20 };
 
 struct cox_submission {
     struct cox_spec *spec;
-    /* A sweep's values, row after row and column after column, each followed by a NUL. */
+    /* A sweep's values, row after row and column after column, each followed by a NUL. There is
+     * one row for each task, in their order: rows that --array left out are not here. */
     struct cox_buf rows;
     struct cox_strv warnings; /* such as each directive that was ignored */
 };
@@ -16,6 +17,10 @@ struct cox_submission {
 /* Apply to a stored spec the options that `cox retry` may change: resources, limits, retries. On
  * failure the spec is unchanged. */
 int cox_spec_amend(struct cox_spec *spec, const json_t *options, struct cox_error *err);
+
+/* Point the items of `values`, which has room for each column, at the row that starts at `row`.
+ * Returns the start of the next. */
+char *cox_submission_row(char *row, struct cox_strv *values);
 
 void cox_submission_free(struct cox_submission *submission);
 

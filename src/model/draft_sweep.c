@@ -1,0 +1,321 @@
+/* How a draft's command meets the columns of its sweep file. */
+#include "model/draft.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "model/placeholder.h"
+#include "model/script.h"
+#include "model/suggest.h"
+#include "model/sweep.h"
+#include "model/task.h"
+#include "model/warning.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAMES_EXAMINED = 100, MAX_NAME_BYTES = 100, COLUMNS_LISTED = 12 };
+
+static const char variable_prefix[] = "COX_VALUE_";
+
+/* Copies of all the texts in which {column} is replaced. */
+static struct cox_strv templates_of(const struct cox_spec *spec)
+{
+    struct cox_strv templates = {0};
+    for (size_t i = 0; i < spec->program_count; i++)
+        cox_strv_add_all(&templates, spec->programs[i].argv.items);
+    cox_strv_add_all(&templates, spec->in_files.items);
+    cox_strv_add_all(&templates, spec->out_globs.items);
+    size_t own = cox_starts_with(spec->workdir, spec->submit_dir) ? strlen(spec->submit_dir) : 0;
+    const char *files[] = {spec->input, spec->output, spec->error, spec->workdir + own};
+    for (size_t i = 0; i < COX_COUNT(files); i++) {
+        if (files[i])
+            cox_strv_add(&templates, files[i]);
+    }
+    return templates;
+}
+
+/* Takes `variable`. */
+static void want(struct cox_strv *wanted, char *variable)
+{
+    bool known = wanted->count == MAX_NAMES_EXAMINED;
+    for (size_t i = 0; i < wanted->count; i++)
+        known |= cox_streq(wanted->items[i], variable);
+    if (known)
+        free(variable);
+    else
+        cox_strv_take(wanted, variable);
+}
+
+static void want_variables(struct cox_strv *wanted, const char *text)
+{
+    for (const char *at = text; (at = strstr(at, variable_prefix));) {
+        const char *start = at;
+        while (isalnum((unsigned char)*at) || *at == '_')
+            at++;
+        want(wanted, cox_memdup(start, (size_t)(at - start)));
+    }
+}
+
+/* The next {NAME} of `text` from `*at` on, as a new string without its braces; or NULL. */
+static char *next_name(const char *text, const char **at)
+{
+    for (; (*at = strchr(*at, '{')); ++*at) {
+        size_t length = cox_braces_at(text, *at);
+        if (length >= 2 && length <= MAX_NAME_BYTES) {
+            *at += length;
+            return cox_memdup(*at - length + 1, length - 2);
+        }
+    }
+    return NULL;
+}
+
+static void want_placeholders(struct cox_strv *wanted, const char *text)
+{
+    const char *at = text;
+    for (char *name; (name = next_name(text, &at)); free(name)) {
+        if (*name)
+            want(wanted, cox_value_variable(name));
+    }
+}
+
+/* As opposed to the code of awk, a count in a regular expression, the shell's {a,b}, or JSON. */
+static bool looks_like_a_column(const char *name)
+{
+    if (cox_streq(name, "print") || cox_streq(name, "next") || cox_streq(name, "exit") ||
+        strstr(name, "..") || isdigit((unsigned char)*name))
+        return false;
+    while (isalnum((unsigned char)*name) || (unsigned char)*name >= 0x80 ||
+           (*name && strchr("_-.", *name)))
+        name++;
+    return !*name;
+}
+
+static int unknown_column(const struct cox_draft *draft, const char *name, const char *nearest,
+                          struct cox_error *err)
+{
+    const struct cox_strv *columns = &draft->spec->columns;
+    if (draft->settings.each_line) {
+        cox_fail(err, EINVAL, "--each-line has no {%s}", name);
+        return cox_error_hint(err, "the line is {} or {line}; a file with columns needs --sweep");
+    }
+    cox_fail(err, EINVAL, "'%s' has no column {%s}", draft->settings.sweep_file, name);
+    if (nearest)
+        return cox_error_hint(err, "did you mean {%s}?", nearest);
+    struct cox_buf list = {0};
+    for (size_t i = 0; i < COX_MIN(columns->count, COLUMNS_LISTED); i++)
+        cox_buf_addf(&list, " {%.40s}", columns->items[i]);
+    cox_error_hint(err, "its header names%s%s", cox_buf_str(&list),
+                   columns->count > COLUMNS_LISTED ? " and more" : "");
+    cox_buf_free(&list);
+    return -1;
+}
+
+/* A word of its own is meant for us; inside a line of code, braces may well be the code's. */
+static int check_name(struct cox_draft *draft, const char *text, const char *name, bool any_used,
+                      struct cox_error *err)
+{
+    const struct cox_strv *columns = &draft->spec->columns;
+    struct cox_suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < columns->count; i++) {
+        if (cox_streq(columns->items[i], name))
+            return 0;
+        cox_suggestion_offer(&suggestion, columns->items[i]);
+    }
+    bool whole = strlen(text) == strlen(name) + 2;
+    bool in_code = !whole && strpbrk(text, " \t\n(");
+    bool slip = suggestion.nearest && suggestion.distance == 0;
+    if (!slip && (!looks_like_a_column(name) || (!*name && (any_used || !whole))))
+        return 0;
+    if (!*name && cox_has_placeholder("{}", columns))
+        return 0;
+    unknown_column(draft, name, suggestion.nearest, err);
+    if (!in_code && (whole || suggestion.nearest || !any_used))
+        return -1;
+    if (!in_code || suggestion.nearest || !any_used)
+        cox_warn(&draft->submission->warnings, "%s, so that stays as it is; %s", err->message,
+                 err->hint);
+    return 0;
+}
+
+static bool any_has_placeholder(const struct cox_strv *texts, const struct cox_strv *columns)
+{
+    for (size_t i = 0; i < texts->count; i++) {
+        if (cox_has_placeholder(texts->items[i], columns))
+            return true;
+    }
+    return false;
+}
+
+static int check_names(struct cox_draft *draft, const struct cox_strv *templates,
+                       bool uses_variables, struct cox_error *err)
+{
+    bool any_used = uses_variables || any_has_placeholder(templates, &draft->spec->columns);
+    size_t examined = 0;
+    for (size_t i = 0; i < templates->count; i++) {
+        const char *text = templates->items[i];
+        const char *at = text;
+        for (char *name; examined < MAX_NAMES_EXAMINED && (name = next_name(text, &at));
+             examined++) {
+            int result = check_name(draft, text, name, any_used, err);
+            free(name);
+            if (result < 0)
+                return -1;
+        }
+    }
+    if (!any_used && !draft->settings.each_line) {
+        char *variable = cox_value_variable(draft->spec->columns.items[0]);
+        cox_warn(&draft->submission->warnings,
+                 "the command uses no {column} of '%s', so the values reach it only as variables "
+                 "such as %s",
+                 draft->settings.sweep_file, variable);
+        free(variable);
+    }
+    return 0;
+}
+
+/* With --array, keep only the rows that it numbers. */
+static int select_rows(struct cox_draft *draft, uint32_t row_count, struct cox_error *err)
+{
+    struct cox_array *array = &draft->spec->array;
+    if (!array->count) {
+        char *all = cox_strdupf("1-%u", row_count);
+        int result = cox_array_parse(all, array, err);
+        free(all);
+        return result;
+    }
+    if (cox_array_number(array, 0) == 0 || cox_array_highest(array) > row_count)
+        return cox_fail(err, EINVAL, "--array asks for row %u, but those of '%s' are 1 to %u",
+                        cox_array_number(array, 0) ? cox_array_highest(array) : 0,
+                        draft->settings.sweep_file, row_count);
+    struct cox_buf *rows = &draft->submission->rows;
+    size_t kept = 0;
+    size_t end = 0;
+    for (uint32_t number = 1, position = 0; number <= row_count; number++) {
+        size_t start = end;
+        for (size_t i = 0; i < draft->spec->columns.count; i++)
+            end += strlen(rows->data + end) + 1;
+        if (cox_array_position(array, number, &position)) {
+            memmove(rows->data + kept, rows->data + start, end - start);
+            kept += end - start;
+        }
+    }
+    cox_buf_truncate(rows, kept);
+    return 0;
+}
+
+/* A line that nothing else takes becomes the last argument, as under xargs. */
+static void append_line(struct cox_draft *draft)
+{
+    struct cox_spec *spec = draft->spec;
+    bool used = cox_has_placeholder(spec->input, &spec->columns) ||
+                (!cox_streq(spec->workdir, spec->submit_dir) &&
+                 cox_has_placeholder(spec->workdir, &spec->columns));
+    for (size_t i = 0; i < spec->program_count; i++)
+        used |= any_has_placeholder(&spec->programs[i].argv, &spec->columns);
+    struct cox_strv *argv = &spec->programs[spec->program_count - 1].argv;
+    if (used || (draft->settings.wrap && strstr(draft->settings.wrap, variable_prefix)))
+        return;
+    if (draft->settings.wrap) {
+        cox_strv_remove(argv, argv->count - 1);
+        cox_strv_take(argv, cox_strdupf("%s {}", draft->settings.wrap));
+    } else {
+        cox_strv_add(argv, "{}");
+    }
+}
+
+/* In sh -c '... {column} ...', a value becomes part of the code. */
+static void check_values_in_code(struct cox_draft *draft)
+{
+    const struct cox_strv *argv = &draft->spec->programs->argv;
+    const struct cox_buf *rows = &draft->submission->rows;
+    if (draft->settings.wrap || argv->count < 3 || !cox_is_shell(argv->items[0]) ||
+        *argv->items[1] != '-' || !cox_ends_with(argv->items[1], "c") ||
+        !cox_has_placeholder(argv->items[2], &draft->spec->columns) ||
+        strlen(argv->items[2]) == cox_braces_at(argv->items[2], argv->items[2]))
+        return;
+    for (const char *value = rows->data; value < rows->data + rows->size;
+         value += strlen(value) + 1) {
+        if (strpbrk(value, "$`;&|<>()\\'\"\n")) {
+            cox_warn(&draft->submission->warnings,
+                     "the shell may read a value such as '%.60s' as "
+                     "code; in --wrap, values stay text",
+                     value);
+            return;
+        }
+    }
+}
+
+static int read_sweep(struct cox_draft *draft, const struct cox_strv *templates,
+                      struct cox_buf *text, struct cox_error *err)
+{
+    struct cox_spec *spec = draft->spec;
+    struct cox_strv wanted = {0};
+    want_variables(&wanted, cox_buf_str(&spec->script));
+    for (size_t i = 0; i < templates->count; i++)
+        want_variables(&wanted, templates->items[i]);
+    bool uses_variables = wanted.count;
+    for (size_t i = 0; i < templates->count; i++)
+        want_placeholders(&wanted, templates->items[i]);
+
+    struct cox_sweep sweep = {.file = draft->settings.sweep_file,
+                              .wanted = &wanted,
+                              .warnings = &draft->submission->warnings};
+    int result = draft->settings.each_line ? cox_sweep_read_lines(&sweep, text, err)
+                                           : cox_sweep_read_table(&sweep, text, err);
+    cox_strv_free(&wanted);
+    spec->kind = COX_SWEEP;
+    spec->columns = sweep.columns;
+    draft->submission->rows = sweep.rows;
+    if (result < 0 || check_names(draft, templates, uses_variables, err) < 0)
+        return -1;
+    return select_rows(draft, sweep.row_count, err);
+}
+
+int cox_draft_add_sweep(struct cox_draft *draft, struct cox_buf *text, struct cox_error *err)
+{
+    struct cox_strv templates = templates_of(draft->spec);
+    int result = read_sweep(draft, &templates, text, err);
+    cox_strv_free(&templates);
+    if (result < 0)
+        return -1;
+    check_values_in_code(draft);
+    if (draft->settings.each_line)
+        append_line(draft);
+    return 0;
+}
+
+/* Each {column} becomes a positional parameter, quoted to suit its place, and the column follows
+ * as an argument: sh -c 'echo "${1}"' wrap {name}. */
+void cox_draft_protect_wrap(struct cox_draft *draft)
+{
+    const struct cox_strv *columns = &draft->spec->columns;
+    struct cox_strv *argv = &draft->spec->programs->argv;
+    char *code = argv->items[2];
+    if (!cox_has_placeholder(code, columns))
+        return;
+    cox_strv_add(argv, "wrap");
+    struct cox_buf out = {0};
+    char quote = 0;
+    for (const char *at = code; *at;) {
+        size_t column = 0;
+        size_t length = cox_placeholder_at(code, at, columns, &column);
+        if (length) {
+            const char *around = quote == '"' ? "" : "\"";
+            const char *leave = quote == '\'' ? "'" : "";
+            cox_buf_addf(&out, "%s%s${%zu}%s%s", leave, around, argv->count - 3, around, leave);
+            cox_strv_take(argv, cox_memdup(at, length));
+        } else {
+            length = *at == '\\' && quote != '\'' && at[1] && at[1] != '{' ? 2 : 1;
+            if (*at == quote)
+                quote = 0;
+            else if (!quote && (*at == '"' || *at == '\''))
+                quote = *at;
+            cox_buf_add(&out, at, length);
+        }
+        at += length;
+    }
+    free(code);
+    argv->items[2] = cox_buf_take(&out);
+}
