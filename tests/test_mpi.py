@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, alive, until
+
+from harness import BUILD, ROOT, Cox, alive, until
 
 MPICH = BUILD / "tests/mpi-actor-mpich"
 OPEN_MPI = BUILD / "tests/mpi-actor-openmpi"
@@ -62,7 +63,10 @@ def start_waiting(cox, actor):
 
 def private_dirs(pid):
     env = environment(pid)
-    return [Path(env[f"OMPI_MCA_{name}"]) for name in ("btl_vader_backing_directory", "orte_tmpdir_base")]
+    return [
+        Path(env[f"OMPI_MCA_{name}"])
+        for name in ("btl_vader_backing_directory", "orte_tmpdir_base")
+    ]
 
 
 @both_mpis
@@ -79,13 +83,23 @@ def test_programs_of_one_job_know_their_numbers(cox, actor):
 
 
 @both_mpis
-def test_a_wrapper_script_may_run_two_programs_in_turn(cox, actor):
-    done = run(cox, "-n", 2, wrapper(cox, f"{actor} && {actor}"))
+def test_a_wrapper_script_sees_its_rank_under_every_name(cox, actor):
+    names = (
+        "$PMI_RANK $PMIX_RANK $OMPI_COMM_WORLD_LOCAL_RANK $MPI_LOCALRANKID $OMPI_COMM_WORLD_SIZE"
+    )
+    done = run(cox, "-n", 2, wrapper(cox, f"{actor} && echo {names}"))
+    assert lines(done.stdout) == ["0 0 0 0 2", "1 1 1 1 2", *greetings(0, 0)]
+
+
+def test_a_wrapper_script_may_run_two_open_mpi_programs_in_turn(cox):
+    done = run(cox, "-n", 2, wrapper(cox, f"{OPEN_MPI} && {OPEN_MPI}"))
     assert lines(done.stdout) == sorted(greetings(0, 0) * 2)
 
 
 def test_mpi4py(cox):
-    code = "from mpi4py.MPI import COMM_WORLD as w; import os; os.write(1, b'%r\\n' % w.allgather(w.rank))"
+    code = """import os
+from mpi4py.MPI import COMM_WORLD as w
+os.write(1, b'%r\\n' % w.allgather(w.rank))"""
     done = run(cox, "-n", 3, "/usr/bin/python3", "-c", code)
     assert done.stdout == "[0, 1, 2]\n" * 3
 
@@ -188,7 +202,15 @@ def test_open_mpi_leaves_the_binding_alone(cox):
 before = os.sched_getaffinity(0)
 from mpi4py import MPI
 assert os.sched_getaffinity(0) == before"""
-    run(cox, "-n", 2, "/usr/bin/python3", "-c", code, env={"OMPI_MCA_hwloc_base_binding_policy": "core"})
+    run(
+        cox,
+        "-n",
+        2,
+        "/usr/bin/python3",
+        "-c",
+        code,
+        env={"OMPI_MCA_hwloc_base_binding_policy": "core"},
+    )
 
 
 def test_killed_ranks_leave_no_files(cox):
@@ -210,6 +232,18 @@ def test_the_helper_and_its_files_go_when_the_keeper_dies(cox):
     cox.await_state(job, "lost")
     until(lambda: not alive(helper) and not alive(pid), "the helper and the rank to end")
     assert not any(path.exists() for path in dirs)
+
+
+def test_a_new_helper_removes_only_abandoned_shared_memory(cox):
+    _, pid = start_waiting(cox, OPEN_MPI)
+    in_use = private_dirs(pid)[0]
+    abandoned = Path(f"{in_use}-abandoned")
+    (abandoned / "segments").mkdir(parents=True)
+    for path in (in_use, abandoned):
+        os.utime(path, (0, 0))
+    with Cox() as other:
+        run(other, "-n", 2, "true")
+    assert (in_use.exists(), abandoned.exists()) == (True, False)
 
 
 def test_the_helpers_death_is_named_and_the_next_job_runs(cox):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+
 from harness import alive, until
 from test_mpi import both_mpis, greetings, lines
 
@@ -188,7 +189,9 @@ def test_a_step_waits_for_slots_unless_it_overlaps(job):
 
 def test_steps_are_bound_within_the_jobs_share(cox):
     cpus = min(2, len(os.sched_getaffinity(0)))
-    show = "/usr/bin/python3 -c 'import os; os.write(1, b\"%r\\n\" % sorted(os.sched_getaffinity(0)))'"
+    show = (
+        "/usr/bin/python3 -c 'import os; os.write(1, b\"%r\\n\" % sorted(os.sched_getaffinity(0)))'"
+    )
 
     def sets(count, script):
         output = cox("run", "--once", "-n", count, "sh", "-c", script).stdout

@@ -120,9 +120,10 @@ static int open_stream(const struct cox_step_request *request, int stream, const
         fd = copy_ours(stream, err);
     } else {
         int writing = O_WRONLY | O_CREAT | O_APPEND | (request->append ? 0 : O_TRUNC);
-        fd = open(name.path.data, (stream == STDIN_FILENO ? O_RDONLY : writing) | O_CLOEXEC, 0666);
+        const char *path = cox_buf_str(&name.path);
+        fd = open(path, (stream == STDIN_FILENO ? O_RDONLY : writing) | O_CLOEXEC, 0666);
         if (fd < 0)
-            cox_fail_errno(err, "cannot open '%s'", name.path.data);
+            cox_fail_errno(err, "cannot open '%s'", path);
     }
     cox_buf_free(&name.path);
     cox_buf_free(&name.word);

@@ -16,7 +16,6 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -24,7 +23,6 @@
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -251,7 +249,8 @@ static void name_dirs(struct cox_pmix_group *group)
     char key[COX_KEY_SIZE];
     cox_key_generate(key);
     group->session_dir = cox_strdupf("%s/%.12s", group->host->dir, key);
-    const char *parent = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : group->host->dir;
+    const char *parent = access(COX_PMIX_MEMORY_PARENT, W_OK | X_OK) == 0 ? COX_PMIX_MEMORY_PARENT
+                                                                          : group->host->dir;
     group->memory_dir = cox_strdupf("%s/" COX_MPI_MEMORY_PREFIX "%s", parent, key + 12);
 }
 

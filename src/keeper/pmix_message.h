@@ -8,6 +8,8 @@
 
 enum { COX_PMIX_HELPER_FD = 3 };
 
+#define COX_PMIX_MEMORY_PARENT "/dev/shm"
+
 enum cox_pmix_type {
     /* From the keeper. */
     COX_PMIX_OPEN, /* the words are listed below */

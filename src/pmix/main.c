@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "pmix/dirs.h"
 #include "pmix/server.h"
 
 #include <errno.h>
@@ -14,15 +15,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 4096 };
 
+struct group {
+    struct cox_pmix_message order;
+    int dirs_fd;
+};
+
 struct helper {
     struct cox_pmix_server server;
-    struct cox_pmix_message *orders; /* the OPEN of each group that has not been closed */
-    size_t order_count;
+    struct group *groups;
+    size_t group_count;
 };
 
 /* A failure means that the keeper has gone, which the main thread learns by reading. */
@@ -37,33 +42,17 @@ static void tell_keeper(const struct cox_pmix_message *message)
     cox_buf_free(&encoded);
 }
 
-static int make_dirs(const struct cox_pmix_message *order, struct cox_error *err)
-{
-    for (size_t i = COX_PMIX_SESSION_DIR; i <= COX_PMIX_MEMORY_DIR; i++) {
-        if (mkdir(order->words.items[i], 0700) < 0)
-            return cox_fail_errno(err, "the directory '%s' cannot be made", order->words.items[i]);
-    }
-    return 0;
-}
-
-static void remove_dirs(const struct cox_pmix_message *order)
-{
-    struct cox_error ignored;
-    for (size_t i = COX_PMIX_SESSION_DIR; i <= COX_PMIX_MEMORY_DIR; i++)
-        cox_tree_remove(order->words.items[i], &ignored);
-}
-
 /* Takes the words of `order`. */
 static void open_group(struct helper *helper, const struct cox_pmix_message *order)
 {
-    helper->orders = cox_realloc(helper->orders, helper->order_count + 1, sizeof(*order));
-    helper->orders[helper->order_count++] = *order;
+    struct cox_error err;
+    int dirs_fd = cox_pmix_dirs_make(order, &err);
+    helper->groups = cox_realloc(helper->groups, helper->group_count + 1, sizeof(struct group));
+    helper->groups[helper->group_count++] = (struct group){*order, dirs_fd};
 
     struct cox_pmix_message reply = {.type = COX_PMIX_OPENED};
     memcpy(reply.group, order->group, sizeof(reply.group));
-    struct cox_error err;
-    if (make_dirs(order, &err) < 0 ||
-        cox_pmix_server_add(&helper->server, order, &reply.words, &err) < 0) {
+    if (dirs_fd < 0 || cox_pmix_server_add(&helper->server, order, &reply.words, &err) < 0) {
         reply.type = COX_PMIX_REFUSED;
         cox_strv_free(&reply.words);
         cox_strv_add(&reply.words, err.message);
@@ -72,15 +61,15 @@ static void open_group(struct helper *helper, const struct cox_pmix_message *ord
     cox_strv_free(&reply.words);
 }
 
-static void close_group(struct helper *helper, const char *group)
+static void close_group(struct helper *helper, const char *name)
 {
-    for (size_t i = 0; i < helper->order_count; i++) {
-        struct cox_pmix_message *order = &helper->orders[i];
-        if (cox_streq(order->group, group)) {
-            remove_dirs(order);
-            cox_pmix_server_remove(&helper->server, order);
-            cox_strv_free(&order->words);
-            *order = helper->orders[--helper->order_count];
+    for (size_t i = 0; i < helper->group_count; i++) {
+        struct group *group = &helper->groups[i];
+        if (cox_streq(group->order.group, name)) {
+            cox_pmix_dirs_remove(&group->order, group->dirs_fd);
+            cox_pmix_server_remove(&helper->server, &group->order);
+            cox_strv_free(&group->order.words);
+            *group = helper->groups[--helper->group_count];
             return;
         }
     }
@@ -122,6 +111,7 @@ int main(int argc, char **argv)
     }
     signal(SIGPIPE, SIG_IGN);
     allow_many_files();
+    cox_pmix_dirs_sweep();
 
     struct helper helper = {.server = {.host = argv[1], .dir = argv[2], .report = tell_keeper}};
     struct cox_error err;
@@ -134,8 +124,8 @@ int main(int argc, char **argv)
         cox_strv_add(&farewell.words, err.message);
         tell_keeper(&farewell);
     }
-    for (size_t i = 0; i < helper.order_count; i++)
-        remove_dirs(&helper.orders[i]);
+    for (size_t i = 0; i < helper.group_count; i++)
+        cox_pmix_dirs_remove(&helper.groups[i].order, helper.groups[i].dirs_fd);
     cox_tree_remove(helper.server.dir, &err);
     /* PMIx_server_finalize can hang on ranks that were killed, and has nothing left to do. */
     _exit(usable ? 0 : 1);

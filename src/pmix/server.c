@@ -125,6 +125,10 @@ int cox_pmix_server_start(struct cox_pmix_server *server, struct cox_error *err)
                                               .fence_nb = on_fence}};
     /* The shared-memory stores cost files and time for each group, and save little on one host. */
     setenv("PMIX_MCA_gds", "hash", 1);
+    /* libpmix maps the host for itself, and spends most of its start on devices that it then does
+     * not use. The ranks make their own maps. */
+    setenv("HWLOC_PLUGINS_PATH", server->dir, 1);
+    setenv("HWLOC_COMPONENTS", "-x86,-linuxio", 1);
 
     pmix_info_t items[3] = {0};
     struct fields fields = {.items = items};
