@@ -38,11 +38,13 @@ static bool has_key(pid_t pid, const char *key)
     return found;
 }
 
-/* Servers, agents and keepers start one another, so they can turn up anywhere in the tree. */
+/* Servers, agents and keepers start one another, so they can turn up anywhere in the tree. A
+ * PMIx helper outlives its keeper just long enough to remove the ranks' shared memory. */
 static bool is_one_of_us(const struct cox_proc *proc)
 {
     return cox_streq(proc->name, "cox-server") || cox_streq(proc->name, "cox-agent") ||
-           cox_streq(proc->name, "cox-keeper") || cox_streq(proc->name, "exe");
+           cox_streq(proc->name, "cox-keeper") || cox_streq(proc->name, "exe") ||
+           cox_streq(proc->name, "cox-pmix");
 }
 
 static void mark_descendants(const struct cox_proc_list *all, bool *doomed, pid_t parent)
