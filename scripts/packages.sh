@@ -5,21 +5,20 @@
 BUILD_PACKAGES=(
     gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
     libevent-dev libssl-dev libjansson-dev libsqlite3-dev libinih-dev libzstd-dev libhwloc-dev
-    libpmix-dev esbuild:esbuild npm:npm ca-certificates
+    libpmix-dev libopenmpi-dev openmpi-bin esbuild:esbuild npm:npm ca-certificates
 )
-DEMO_PACKAGES=(openmpi-bin libopenmpi-dev)
-MPI_PACKAGES=("${DEMO_PACKAGES[@]}" mpich libmpich-dev)
+MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=(
-    "${MPI_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
+    "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
-    util-linux:setpriv
+    python3-jsonschema util-linux:setpriv
 )
-FORMAT_PACKAGES=(clang-format:clang-format npm:npm ca-certificates git:git)
+FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
 LINT_PACKAGES=(
-    "${FORMAT_PACKAGES[@]}" "${MPI_PACKAGES[@]}" libcmocka-dev clang-tidy:clang-tidy python3 mypy
+    "${FORMAT_PACKAGES[@]}" "${MPICH_PACKAGES[@]}" libcmocka-dev clang-tidy:clang-tidy python3 mypy
     shellcheck:shellcheck
 )
-BENCH_PACKAGES=("${MPI_PACKAGES[@]}" python3 task-spooler:tsp strace:strace)
+BENCH_PACKAGES=("${MPICH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace)
 
 RUFF_VERSION=0.16
 
@@ -99,24 +98,19 @@ need_for_build() {
     need_llhttp
 }
 
-# The console's own checks and tests need its development packages.
+# The build does the same, but the console's checks need its packages without one.
 need_node_modules() {
-    local stamp=web/node_modules/.installed-by-dev
-    ! cmp -s web/package-lock.json "$stamp" || return 0
-    say "installing the console's npm packages"
-    (cd web && npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2)
-    cp web/package-lock.json "$stamp"
+    (cd web && cmake -Dnpm=npm -P ../cmake/InstallWebPackages.cmake >&2)
 }
 
 # Fails where Chromium comes only as a snap, as on Ubuntu. A snap has a /tmp of its own, where the
 # tests' files are not, and does not start for an account without a home.
 need_browser() {
-    if ! have chromedriver && have apt-cache; then
+    if ! { have chromium && have chromedriver; } && have apt-cache; then
         refresh_apt chromium chromium-driver
-        ! apt_offers chromium-driver || need chromium:chromium chromium-driver
+        ! apt_offers chromium-driver || need chromium:chromium chromium-driver:chromedriver
     fi
-    have chromedriver && [[ $(command -v chromedriver) != /snap/* ]] &&
-        ! grep -qIs /snap/ "$(command -v chromedriver)"
+    have chromium && have chromedriver && [[ $(command -v chromium) != /snap/* ]]
 }
 
 # Debian has no ruff. Its layout changes between versions, so ours comes ahead of any other.

@@ -103,7 +103,7 @@ test_build() {
 }
 
 test_everything() {
-    local markers='' reason="the browser tests need a chromedriver and a Chromium that is not a snap"
+    local markers='' reason="the browser tests need chromedriver, and a chromium that is not a snap"
     if ! need_browser; then
         [[ -z ${CI:-} ]] || die "$reason"
         markers="not browser"
@@ -116,7 +116,6 @@ test_everything() {
 
 run_tests() {
     need_for_build "${TEST_PACKAGES[@]}"
-    need_node_modules
     prepare_tree
     case $* in
     '') test_everything ;;
