@@ -12,6 +12,7 @@ TEST_PACKAGES=(
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
     python3-jsonschema util-linux:setpriv
+    zsh:zsh fish:fish groff-base:groff
 )
 FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
 LINT_PACKAGES=(

@@ -43,14 +43,26 @@ const struct cox_command *cox_command_find(char *const words[], size_t count, si
     return command;
 }
 
+static bool takes_job_option(const struct cox_command *command, const struct cox_option *option)
+{
+    for (const char *const *name = command->borrowed; name && *name; name++) {
+        if (cox_streq(*name, option->name))
+            return true;
+    }
+    return command->job_options;
+}
+
 const struct cox_option *cox_command_option(const struct cox_command *command, size_t index)
 {
     static const struct cox_option json[] = {{.name = "json", .help = "print the result as JSON"},
                                              {0}};
     static const struct cox_option help[] = {
         {.name = "help", .letter = 'h', .help = "show this help"}, {0}};
-    const struct cox_option *const lists[] = {command->job_options ? cox_job_options : NULL,
-                                              command->options, command->json ? json : NULL, help};
+    for (const struct cox_option *option = cox_job_options; option->name; option++) {
+        if (takes_job_option(command, option) && index-- == 0)
+            return option;
+    }
+    const struct cox_option *const lists[] = {command->options, command->json ? json : NULL, help};
     for (size_t i = 0; i < COX_COUNT(lists); i++) {
         for (const struct cox_option *option = lists[i]; option && option->name; option++) {
             if (index-- == 0)

@@ -29,6 +29,7 @@ struct cox_command {
     const char *usage;       /* the operands alone, such as "JOB:PATH [DEST]"; may be NULL */
     const char *description; /* sentences, wrapped when shown; \n parts paragraphs; may be NULL */
     const struct cox_option *options; /* ends with a NULL name; may be NULL. --help is implied */
+    const char *const *borrowed;      /* names of cox_job_options that it takes too, up to NULL */
     const char *example;              /* whole command lines, parted by \n */
     size_t min_words, max_words;      /* how many operands it takes */
     bool json;                        /* it takes --json */

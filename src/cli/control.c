@@ -122,19 +122,10 @@ static int set_status(struct cox_client *client, const struct cox_args *args, st
     return result;
 }
 
-static const struct cox_option retry_options[] = {
-    {.name = "ntasks", .letter = 'n', .value = "N", .help = "ranks to start"},
-    {.name = "cpus-per-task", .letter = 'c', .value = "N", .help = "CPUs for each rank"},
-    {.name = "mem", .value = "SIZE", .help = "memory for all ranks together"},
-    {.name = "mem-per-cpu", .value = "SIZE", .help = "memory for each CPU"},
-    {.name = "gpus", .letter = 'G', .value = "N", .help = "GPUs for all ranks together"},
-    {.name = "exclusive", .help = "share the host with no other job"},
-    {.name = "oversubscribe", .help = "allow more ranks than CPUs"},
-    {.name = "time", .letter = 't', .value = "TIME", .help = "time limit"},
-    {.name = "retries", .value = "N", .help = "run a failed task again, up to N times"},
-    {.name = "max-failures", .value = "N", .help = "stop once N tasks have failed"},
-    {0},
-};
+static const char *const retry_options[] = {
+    "ntasks",          "cpus-per-task", "mem",      "mem-per-cpu", "gpus",          "gres", "nodes",
+    "ntasks-per-node", "partition",     "nodelist", "exclusive",   "oversubscribe", "nice", "time",
+    "signal",          "grace",         "retries",  "max-running", "max-failures",  NULL};
 
 const struct cox_command cox_control_commands[] = {
     {
@@ -209,7 +200,7 @@ const struct cox_command cox_control_commands[] = {
         .description =
             "Tasks that are done are left alone, and earlier output is kept. The options "
             "replace what the job asked for.",
-        .options = retry_options,
+        .borrowed = retry_options,
         .example = "cox retry 7 --mem 8G",
         .min_words = 1,
         .max_words = 1,

@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +22,6 @@
 enum {
     ANSWER_MS = 30000,
     BUSY_MS = 2000, /* how long the test job may wait for a slot */
-    PAUSE_MS = 20,
     LOW_BYTES = 512 << 20,
     LOW_INODES = 10000,
 };

@@ -52,16 +52,20 @@ static bool has_option(const json_t *submission, const char *name)
     return json_object_get(json_object_get(submission, "options"), name) != NULL;
 }
 
+/* `fd`, or -1 if the option sends that stream to a file. */
+static int shown_on(const json_t *submission, const char *option, int fd)
+{
+    const char *file = cox_json_word(json_object_get(submission, "options"), option);
+    return !file || cox_streq(file, "/dev/stdout") || cox_streq(file, "/dev/stderr") ? fd : -1;
+}
+
 static void describe_streams(json_t *submission)
 {
     cox_json_set_str(submission, "mode", "run");
     bool sweep = has_option(submission, "array") || json_object_get(submission, "sweep_text");
     cox_json_set_bool(submission, "stdin",
                       !sweep && !has_option(submission, "input") && cox_stdin_exists());
-    /* As in Slurm, -o alone takes both streams. */
-    cox_json_set_bool(submission, "separate_stderr",
-                      !has_option(submission, "output") && !has_option(submission, "pty") &&
-                          !same_file(STDOUT_FILENO, STDERR_FILENO));
+    cox_json_set_bool(submission, "separate_stderr", !same_file(STDOUT_FILENO, STDERR_FILENO));
     if (has_option(submission, "pty")) {
         struct cox_terminal_size size;
         if (!cox_terminal_size(STDIN_FILENO, &size))
@@ -172,8 +176,8 @@ static int attach(struct cox_client *client, const json_t *submission, const jso
     struct attachment run = {
         .job = cox_job_label(reply),
         .feed = {.client = client},
-        .out = {.fd = has_option(submission, "output") ? -1 : STDOUT_FILENO},
-        .err = {.fd = has_option(submission, "error") ? -1 : STDERR_FILENO},
+        .out = {.fd = shown_on(submission, "output", STDOUT_FILENO)},
+        .err = {.fd = shown_on(submission, "error", STDERR_FILENO)},
         .pty = has_option(submission, "pty"),
     };
     cox_route_job(&run.feed.path, run.job.text, "logs?follow=1&format=frames");
