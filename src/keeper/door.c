@@ -2,9 +2,9 @@
  * then shows by a key what it is: the agent, or a process of the run. */
 #include "keeper/door.h"
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/sock.h"
+#include "base/timer.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -21,8 +21,8 @@ struct visitor {
     LIST_ENTRY(visitor) link;
     struct cox_door *door;
     int fd;
-    struct event *knock;    /* until the first byte */
-    struct event *deadline; /* until it has shown a key */
+    struct event *knock;        /* until the first byte */
+    struct cox_timer *deadline; /* until it has shown a key */
     struct cox_conn *conn;
     int fds[3];
     size_t fd_count;
@@ -35,7 +35,8 @@ struct cox_door {
     void *arg;
     int fd;
     ino_t inode;
-    struct event *listener, *pause;
+    struct event *listener;
+    struct cox_timer *pause;
     LIST_HEAD(, visitor) visitors;
     struct visitor *agent;
 };
@@ -46,7 +47,7 @@ static void dismiss(struct visitor *visitor)
         cox_step_abandon(visitor->step);
     if (visitor->knock)
         event_free(visitor->knock);
-    event_free(visitor->deadline);
+    cox_timer_destroy(visitor->deadline);
     if (visitor->conn)
         cox_conn_destroy(visitor->conn);
     else
@@ -86,7 +87,7 @@ static void on_hello(struct visitor *visitor, const json_t *hello)
     if (door->agent && door->agent != visitor)
         dismiss(door->agent);
     door->agent = visitor;
-    event_del(visitor->deadline);
+    cox_timer_stop(visitor->deadline);
     cox_conn_trust(visitor->conn);
 }
 
@@ -116,7 +117,7 @@ static int submit_step(struct visitor *visitor, struct cox_keeper_run *run, cons
     if (!visitor->step)
         return -1;
     visitor->fd_count = 0;
-    event_del(visitor->deadline);
+    cox_timer_stop(visitor->deadline);
     return 0;
 }
 
@@ -128,7 +129,7 @@ static int set_status(struct visitor *visitor, struct cox_keeper_run *run, int64
         return cox_fail(err, EINVAL, "a status must be text");
     cox_keeper_run_set_status(run, text);
     free(text);
-    event_del(visitor->deadline);
+    cox_timer_stop(visitor->deadline);
     cox_conn_send_json(visitor->conn, COX_MSG_REPLY, id, json_object());
     return 0;
 }
@@ -208,10 +209,8 @@ static void on_knock(evutil_socket_t fd, short what, void *arg)
     admit(visitor);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_deadline(void *arg)
 {
-    (void)fd;
-    (void)what;
     dismiss(arg);
 }
 
@@ -219,7 +218,7 @@ static struct visitor *add_visitor(struct cox_door *door, int fd)
 {
     struct visitor *visitor = cox_alloc(1, sizeof(*visitor));
     *visitor = (struct visitor){.door = door, .fd = fd};
-    visitor->deadline = evtimer_new(door->site->base, on_deadline, visitor);
+    visitor->deadline = cox_timer_create(door->site->base, on_deadline, visitor);
     LIST_INSERT_HEAD(&door->visitors, visitor, link);
     return visitor;
 }
@@ -230,22 +229,18 @@ static void on_connection(evutil_socket_t listener_fd, short what, void *arg)
     struct cox_door *door = arg;
     int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0) {
-        struct timeval delay = cox_timeval_ms(ACCEPT_PAUSE_MS);
         event_del(door->listener); /* out of descriptors, most likely */
-        event_add(door->pause, &delay);
+        cox_timer_set(door->pause, ACCEPT_PAUSE_MS);
         return;
     }
     struct visitor *visitor = add_visitor(door, fd);
-    struct timeval limit = cox_timeval_ms(GREETING_MS);
     visitor->knock = event_new(door->site->base, fd, EV_READ, on_knock, visitor);
     event_add(visitor->knock, NULL);
-    event_add(visitor->deadline, &limit);
+    cox_timer_set(visitor->deadline, GREETING_MS);
 }
 
-static void on_pause_over(evutil_socket_t fd, short what, void *arg)
+static void on_pause_over(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_door *door = arg;
     event_add(door->listener, NULL);
 }
@@ -268,7 +263,7 @@ struct cox_door *cox_door_create(struct cox_site *site, int agent_fd,
     *door = (struct cox_door){
         .site = site, .ops = ops, .arg = arg, .fd = fd, .inode = inode_of(site->socket_path)};
     door->listener = event_new(site->base, fd, EV_READ | EV_PERSIST, on_connection, door);
-    door->pause = evtimer_new(site->base, on_pause_over, door);
+    door->pause = cox_timer_create(site->base, on_pause_over, door);
     event_add(door->listener, NULL);
     door->agent = add_visitor(door, agent_fd);
     admit(door->agent);
@@ -286,7 +281,7 @@ void cox_door_destroy(struct cox_door *door)
         dismiss(visitor);
     }
     event_free(door->listener);
-    event_free(door->pause);
+    cox_timer_destroy(door->pause);
     close(door->fd);
     free(door);
 }

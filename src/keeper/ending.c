@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 
-#include <event2/event.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@ struct cox_ending {
     struct cox_ending_scope scope;
     void (*ended)(void *arg);
     void *arg;
-    struct event *timer;
+    struct cox_timer *timer;
     struct cox_map roots; /* pids and process groups that mark members */
     uint32_t ranks;       /* not yet reaped */
     enum phase phase;
@@ -136,10 +136,8 @@ static void press(struct cox_ending *ending, struct cox_proc_list members)
         kill_members(ending, members);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
+static void on_timer(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_ending *ending = arg;
     bool whole = ending->scope.whole_family;
     bool empty = whole && cox_family_empty(&ending->site->family);
@@ -153,14 +151,13 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         wait_ms = ending->complained ? UNKILLABLE_POLL_MS : POLL_MS;
     }
     if (!empty) {
-        struct timeval delay = cox_timeval_ms(wait_ms);
-        event_add(ending->timer, &delay);
+        cox_timer_set(ending->timer, wait_ms);
         return;
     }
     if (ending->complained)
         cox_report_text(ending->site->report, "trouble", NULL);
     ending->phase = ENDED;
-    event_del(ending->timer);
+    cox_timer_stop(ending->timer);
     ending->ended(ending->arg);
 }
 
@@ -169,13 +166,13 @@ struct cox_ending *cox_ending_create(struct cox_site *site, struct cox_ending_sc
 {
     struct cox_ending *ending = cox_alloc(1, sizeof(*ending));
     *ending = (struct cox_ending){.site = site, .scope = scope, .ended = ended, .arg = arg};
-    ending->timer = evtimer_new(site->base, on_timer, ending);
+    ending->timer = cox_timer_create(site->base, on_timer, ending);
     return ending;
 }
 
 void cox_ending_destroy(struct cox_ending *ending)
 {
-    event_free(ending->timer);
+    cox_timer_destroy(ending->timer);
     cox_map_free(&ending->roots);
     free(ending);
 }
@@ -183,7 +180,7 @@ void cox_ending_destroy(struct cox_ending *ending)
 void cox_ending_check(struct cox_ending *ending)
 {
     if (ending->phase != RUNNING && ending->phase != ENDED)
-        event_active(ending->timer, EV_TIMEOUT, 0);
+        cox_timer_set(ending->timer, 0);
 }
 
 void cox_ending_linger(struct cox_ending *ending, int64_t grace_ms)

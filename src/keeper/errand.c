@@ -14,14 +14,14 @@ static void on_exited(struct cox_child *child, pid_t pid, int wait_status)
 {
     (void)pid;
     struct cox_errand *errand = child->arg;
-    struct cox_error err;
-    if (wait_status && read(errand->answer_fd, &err, sizeof(err)) != sizeof(err)) {
+    struct cox_error err = {0};
+    if (read(errand->answer_fd, &err, sizeof(err)) != sizeof(err) && wait_status) {
         struct cox_outcome outcome = {0};
         cox_outcome_fail_status(&outcome, "the process that copies the task's files ", wait_status);
         cox_fail(&err, ECHILD, "%s", outcome.reason);
     }
     close(errand->answer_fd);
-    errand->done(errand->arg, wait_status ? &err : NULL);
+    errand->done(errand->arg, wait_status ? -1 : 0, &err);
 }
 
 /* It lets go of our sockets, so that the agent sees it at once should we die. */
@@ -30,10 +30,9 @@ static _Noreturn void do_work(const struct cox_errand *errand, int answer_fd)
     dup2(answer_fd, ANSWER_FD);
     cox_close_from(ANSWER_FD + 1);
     struct cox_error err = {0};
-    if (errand->work(errand->arg, &err) == 0)
-        _exit(0);
+    int result = errand->work(errand->arg, &err);
     cox_write_all(ANSWER_FD, &err, sizeof(err));
-    _exit(1);
+    _exit(result < 0);
 }
 
 int cox_errand_start(struct cox_errand *errand, struct cox_family *family, struct cox_error *err)

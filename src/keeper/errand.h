@@ -5,8 +5,8 @@
 #include "keeper/family.h"
 
 struct cox_errand {
-    int (*work)(void *arg, struct cox_error *err);        /* runs in the child */
-    void (*done)(void *arg, const struct cox_error *err); /* `err` is NULL after success */
+    int (*work)(void *arg, struct cox_error *err);                    /* runs in the child */
+    void (*done)(void *arg, int result, const struct cox_error *err); /* gets what that left */
     void *arg;
     struct cox_child child;
     int answer_fd;

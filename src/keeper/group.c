@@ -324,6 +324,22 @@ pid_t cox_group_pid(const struct cox_group *group, uint32_t rank)
     return group->ranks[rank].pid;
 }
 
+/* Such as "0-3,8", or null for a rank that is not bound. */
+static json_t *describe_cpus(struct cox_cpus cpus)
+{
+    struct cox_buf text = {0};
+    for (size_t first = 0, last = 0; first < cpus.count; first = ++last) {
+        while (last + 1 < cpus.count && cpus.ids[last + 1] == cpus.ids[last] + 1)
+            last++;
+        cox_buf_addf(&text, "%s%u", first ? "," : "", cpus.ids[first]);
+        if (last > first)
+            cox_buf_addf(&text, "-%u", cpus.ids[last]);
+    }
+    json_t *json = cox_json_str(text.data);
+    cox_buf_free(&text);
+    return json;
+}
+
 static json_t *describe_rank(const struct cox_group *group, uint32_t rank,
                              struct cox_proc_list family)
 {
@@ -341,10 +357,7 @@ static json_t *describe_rank(const struct cox_group *group, uint32_t rank,
     free(own.items);
     cox_map_free(&root);
 
-    json_t *cpus = json_array();
-    struct cox_cpus bound = cpus_of_rank(group->plan, rank);
-    for (size_t i = 0; i < bound.count; i++)
-        json_array_append_new(cpus, json_integer(bound.ids[i]));
+    json_t *cpus = describe_cpus(cpus_of_rank(group->plan, rank));
     return json_pack("{sI sI sI so sI sI so}", "rank", (json_int_t)rank, "step",
                      (json_int_t)group->plan->step, "pid", (json_int_t)group->ranks[rank].pid,
                      "cpus", cpus, "cpu_us", cpu_us, "mem_bytes", mem_bytes, "pids", pids);

@@ -3,8 +3,8 @@
 #include "keeper/input.h"
 
 #include "base/buf.h"
-#include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -23,7 +23,8 @@ struct cox_input {
     bool terminal;
     cox_input_taken *taken;
     void *arg;
-    struct event *writable, *recheck;
+    struct event *writable;
+    struct cox_timer *recheck;
     struct cox_buf held;
     size_t sent;     /* of `held` */
     int64_t offered; /* the offsets that the client and the pipe have reached */
@@ -84,19 +85,16 @@ static bool feed(struct cox_input *input)
     return true;
 }
 
-static void on_ready(evutil_socket_t fd, short what, void *arg)
+static void on_ready(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_input *input = arg;
     if (input->fd >= 0 && !feed(input)) {
         struct pollfd state = {.fd = input->fd, .events = POLLOUT};
-        struct timeval delay = cox_timeval_ms(RECHECK_MS);
         poll(&state, 1, 0);
         if (!(state.revents & (POLLERR | POLLHUP))) {
             /* Room in a pipe that is not empty means that the program has enlarged it. */
             if (state.revents && input->sent == input->held.size && unread_bytes(input))
-                event_add(input->recheck, &delay);
+                cox_timer_set(input->recheck, RECHECK_MS);
             else
                 event_add(input->writable, NULL);
             return;
@@ -106,12 +104,19 @@ static void on_ready(evutil_socket_t fd, short what, void *arg)
     input->taken(input->arg);
 }
 
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    on_ready(arg);
+}
+
 static struct cox_input *create(struct event_base *base, int fd, cox_input_taken *taken, void *arg)
 {
     struct cox_input *input = cox_alloc(1, sizeof(*input));
     *input = (struct cox_input){.fd = fd, .taken = taken, .arg = arg};
-    input->writable = event_new(base, fd, EV_WRITE, on_ready, input);
-    input->recheck = evtimer_new(base, on_ready, input);
+    input->writable = event_new(base, fd, EV_WRITE, on_writable, input);
+    input->recheck = cox_timer_create(base, on_ready, input);
     return input;
 }
 
@@ -143,7 +148,7 @@ void cox_input_destroy(struct cox_input *input)
         return;
     shut(input);
     event_free(input->writable);
-    event_free(input->recheck);
+    cox_timer_destroy(input->recheck);
     free(input);
 }
 
@@ -167,7 +172,7 @@ int cox_input_offer(struct cox_input *input, int64_t offset, const char *data, s
         input->offered += (int64_t)(size - known);
         input->ending = eof;
     }
-    event_active(input->recheck, EV_TIMEOUT, 0);
+    cox_timer_set(input->recheck, 0);
     return 0;
 }
 

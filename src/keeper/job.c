@@ -3,7 +3,7 @@
 #include "base/embed.h"
 #include "base/fs.h"
 #include "base/mem.h"
-#include "keeper/script.h"
+#include "keeper/saved_script.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -25,7 +25,7 @@ void cox_keeper_job_destroy(struct cox_keeper_job *job)
     if (!job)
         return;
     if (job->prepared && job->order.spec->script.size)
-        cox_script_forget(job->site->temp_dir);
+        cox_saved_script_forget(job->site->temp_dir);
     for (size_t i = 0; i < job->order.spec->program_count; i++)
         cox_lookup_free(&job->lookups[i]);
     free(job->lookups);
@@ -108,7 +108,7 @@ int cox_keeper_job_programs(struct cox_keeper_job *job, const struct cox_task *t
         program->ranks = spec->once ? 1 : spec->programs[i].ranks;
         program->lookup = &job->lookups[i];
         bool saved = i == 0 && spec->script.size;
-        if (saved && cox_script_command(task, job->site->temp_dir, &program->argv, err) < 0)
+        if (saved && cox_saved_script_command(task, job->site->temp_dir, &program->argv, err) < 0)
             return -1;
         for (size_t word = saved ? 1 : 0; word < words->count; word++)
             cox_strv_take(&program->argv, cox_task_expand(task, words->items[word]));

@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "keeper/calls.h"
 #include "keeper/door.h"
 #include "keeper/mpi.h"
@@ -37,7 +38,8 @@ struct keeper {
     struct cox_door *door;
     struct cox_conn *agent; /* borrowed from the door; NULL while there is none */
     char *key;
-    struct event *signals, *revival;
+    struct event *signals;
+    struct cox_timer *revival;
     struct cox_keeper_job *job, *next_job;
     struct cox_keeper_run *run;
 };
@@ -68,13 +70,10 @@ static void start_agent(const char *agent_dir)
     _exit(0);
 }
 
-static void on_revival(evutil_socket_t fd, short what, void *arg)
+static void on_revival(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct keeper *keeper = arg;
-    struct timeval delay = cox_timeval_ms(REVIVE_MS);
-    event_add(keeper->revival, &delay);
+    cox_timer_set(keeper->revival, REVIVE_MS);
     if (cox_door_reachable(keeper->door)) {
         start_agent(keeper->agent_dir);
     } else if (!keeper->run) {
@@ -91,7 +90,7 @@ static void on_agent_lost(void *arg)
     if (holds_nothing(keeper))
         leave(keeper);
     else
-        event_active(keeper->revival, EV_TIMEOUT, 0);
+        cox_timer_set(keeper->revival, 0);
 }
 
 static bool read_settings(struct keeper *keeper, const json_t *hello)
@@ -112,7 +111,7 @@ static bool on_hello(void *arg, const json_t *hello, struct cox_conn *conn, bool
                                    : cox_key_equal(cox_json_word(hello, "key"), keeper->key)))
         return false;
     keeper->agent = conn;
-    event_del(keeper->revival);
+    cox_timer_stop(keeper->revival);
     cox_conn_send_json(conn, COX_MSG_WELCOME, cox_report_run(keeper->site.report),
                        json_pack("{si}", "version", COX_PROTOCOL_VERSION));
     cox_report_attach(keeper->site.report, conn);
@@ -316,7 +315,7 @@ static void clean_up(struct keeper *keeper)
     cox_door_destroy(keeper->door);
     cox_report_destroy(site->report);
     event_free(keeper->signals);
-    event_free(keeper->revival);
+    cox_timer_destroy(keeper->revival);
     event_base_free(site->base);
     cox_map_free(&site->family.watched);
     char *const texts[] = {keeper->key, site->socket_path, site->temp_dir,  site->cgroup_note,
@@ -340,7 +339,7 @@ int cox_keeper_main(const char *agent_dir)
         return COX_EXIT_REFUSED;
     }
     site->report = cox_report_create(site->base);
-    keeper.revival = evtimer_new(site->base, on_revival, &keeper);
+    keeper.revival = cox_timer_create(site->base, on_revival, &keeper);
     keeper.signals = event_new(site->base, signal_fd, EV_READ | EV_PERSIST, on_signal, &keeper);
     event_add(keeper.signals, NULL);
     int result = open_door(&keeper, &err);

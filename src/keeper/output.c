@@ -3,9 +3,9 @@
  * Where several write to one file, a tap holds back an unfinished line for a moment. */
 #include "keeper/output.h"
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "keeper/sink.h"
 
 #include <errno.h>
@@ -34,8 +34,8 @@ struct tap {
     enum cox_output stream;
     uint32_t rank;
     int fd;
-    struct event *readable; /* NULL after the end of input */
-    struct event *overdue;  /* NULL unless it assembles lines */
+    struct event *readable;    /* NULL after the end of input */
+    struct cox_timer *overdue; /* NULL unless it assembles lines */
     struct cox_buf partial;
     bool partial_is_old, in_line, enlarged;
 };
@@ -47,7 +47,7 @@ struct cox_output_relay {
     struct cox_sink *sinks[SINK_COUNT];
     TAILQ_HEAD(, tap) taps;
     int write_fds[2]; /* of the rank being started, or kept for the next run */
-    struct event *review;
+    struct cox_timer *review;
     char *trouble;
     bool merged, whole_lines, label, lone, to_descriptors;
     bool paused, grown, failed, finishing;
@@ -62,7 +62,7 @@ static bool stream_stalled(const struct cox_output_relay *relay, enum cox_output
 static void review_soon(void *arg)
 {
     struct cox_output_relay *relay = arg;
-    event_active(relay->review, 0, 0);
+    cox_timer_set(relay->review, 0);
 }
 
 static void add_labels(struct tap *tap, const char *data, size_t size, struct cox_buf *out)
@@ -104,7 +104,7 @@ static void emit_partial(struct tap *tap)
     emit(tap, tap->partial.data, tap->partial.size);
     cox_buf_free(&tap->partial);
     tap->partial_is_old = false;
-    event_del(tap->overdue);
+    cox_timer_stop(tap->overdue);
 }
 
 static void assemble_lines(struct tap *tap, const char *data, size_t size)
@@ -119,9 +119,8 @@ static void assemble_lines(struct tap *tap, const char *data, size_t size)
     }
     if (whole == size)
         return;
-    struct timeval delay = cox_timeval_ms(PARTIAL_LINE_MS);
     if (!tap->partial.size)
-        event_add(tap->overdue, &delay);
+        cox_timer_set(tap->overdue, PARTIAL_LINE_MS);
     cox_buf_add(&tap->partial, data + whole, size - whole);
     if (tap->partial.size >= LONGEST_LINE_BYTES)
         emit_partial(tap);
@@ -179,14 +178,11 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 }
 
 /* The rest of the line may be in the pipe already, if it is we who are late. */
-static void on_overdue(evutil_socket_t fd, short what, void *arg)
+static void on_overdue(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct tap *tap = arg;
     if (stream_stalled(tap->relay, tap->stream)) {
-        struct timeval delay = cox_timeval_ms(PARTIAL_LINE_MS);
-        event_add(tap->overdue, &delay);
+        cox_timer_set(tap->overdue, PARTIAL_LINE_MS);
         return;
     }
     tap->partial_is_old = true;
@@ -202,7 +198,7 @@ static void add_tap(struct cox_output_relay *relay, int fd, enum cox_output stre
     *tap = (struct tap){.relay = relay, .stream = stream, .rank = rank, .fd = fd};
     tap->readable = event_new(relay->base, fd, EV_READ | EV_PERSIST, on_readable, tap);
     if (whole_lines)
-        tap->overdue = evtimer_new(relay->base, on_overdue, tap);
+        tap->overdue = cox_timer_create(relay->base, on_overdue, tap);
     event_add(tap->readable, NULL);
     TAILQ_INSERT_TAIL(&relay->taps, tap, link);
 }
@@ -221,8 +217,7 @@ static void remove_taps(struct cox_output_relay *relay)
     for (struct tap *tap = TAILQ_FIRST(&relay->taps), *next; tap; tap = next) {
         next = TAILQ_NEXT(tap, link);
         shut(tap);
-        if (tap->overdue)
-            event_free(tap->overdue);
+        cox_timer_destroy(tap->overdue);
         cox_buf_free(&tap->partial);
         free(tap);
     }
@@ -279,10 +274,8 @@ static void drain(struct cox_output_relay *relay)
     }
 }
 
-static void on_review(evutil_socket_t fd, short what, void *arg)
+static void on_review(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_output_relay *relay = arg;
     if (!relay->ops)
         return;
@@ -313,7 +306,7 @@ struct cox_output_relay *cox_output_create(struct event_base *base)
     struct cox_output_relay *relay = cox_alloc(1, sizeof(*relay));
     *relay = (struct cox_output_relay){.base = base, .write_fds = {-1, -1}};
     TAILQ_INIT(&relay->taps);
-    relay->review = event_new(base, -1, 0, on_review, relay);
+    relay->review = cox_timer_create(base, on_review, relay);
     return relay;
 }
 
@@ -323,7 +316,7 @@ void cox_output_destroy(struct cox_output_relay *relay)
         return;
     struct cox_error ignored;
     cox_output_close(relay, false, &ignored);
-    event_free(relay->review);
+    cox_timer_destroy(relay->review);
     free(relay);
 }
 

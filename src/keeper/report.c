@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,7 +27,7 @@ struct cox_report {
     struct cox_extent extents[2];
     int64_t output_us;
     json_t *progress;
-    struct event *later;
+    struct cox_timer *later;
 };
 
 static void send_item(struct cox_report *report, enum kind kind)
@@ -56,15 +56,12 @@ void cox_report_flush(struct cox_report *report)
             item->not_before_ms = now_ms + gaps_ms[kind];
         }
     }
-    struct timeval delay = cox_timeval_ms(wait_ms);
     if (wait_ms != INT64_MAX)
-        event_add(report->later, &delay);
+        cox_timer_set(report->later, wait_ms);
 }
 
-static void on_later(evutil_socket_t fd, short what, void *arg)
+static void on_later(void *arg)
 {
-    (void)fd;
-    (void)what;
     cox_report_flush(arg);
 }
 
@@ -72,7 +69,7 @@ struct cox_report *cox_report_create(struct event_base *base)
 {
     struct cox_report *report = cox_alloc(1, sizeof(*report));
     report->progress = json_object();
-    report->later = evtimer_new(base, on_later, report);
+    report->later = cox_timer_create(base, on_later, report);
     return report;
 }
 
@@ -83,7 +80,7 @@ void cox_report_destroy(struct cox_report *report)
     for (enum kind kind = STARTED; kind < KIND_COUNT; kind++)
         cox_buf_free(&report->items[kind].payload);
     json_decref(report->progress);
-    event_free(report->later);
+    cox_timer_destroy(report->later);
     free(report);
 }
 

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "base/units.h"
 #include "keeper/calls.h"
 #include "keeper/stage.h"
@@ -23,28 +24,16 @@
 
 enum {
     BRIEF_RUN_MS = 10,
+    FIRST_SAMPLE_MS = 100,
     USAGE_REPORT_MS = 900,
     LAST_OUTPUT_MS = 1000 /* how long a cancelled run waits for a full disk or a slow reader */
 };
 
-static void set_timer(struct cox_keeper_run *run, struct event **timer, event_callback_fn callback,
-                      int64_t delay_ms)
-{
-    struct timeval delay = cox_timeval_ms(delay_ms);
-    if (!*timer)
-        *timer = evtimer_new(run->site->base, callback, run);
-    event_add(*timer, &delay);
-}
-
-static void clear_event(struct event **event)
-{
-    if (*event)
-        event_free(*event);
-    *event = NULL;
-}
-
 static void close_input_fd(struct cox_keeper_run *run)
 {
+    if (run->input_has_writer)
+        event_free(run->input_has_writer);
+    run->input_has_writer = NULL;
     if (run->input_fd >= 0)
         close(run->input_fd);
     run->input_fd = -1;
@@ -72,10 +61,8 @@ static void note_failure(struct cox_keeper_run *run, int exit_code, const struct
     cox_outcome_add(&run->outcome, other.reason);
 }
 
-static void on_concluded(evutil_socket_t fd, short what, void *arg)
+static void conclude(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_keeper_run *run = arg;
     struct cox_result *result = &run->result;
     result->ended_us = cox_wall_us();
@@ -92,31 +79,29 @@ static void on_concluded(evutil_socket_t fd, short what, void *arg)
     run->ended(run->arg);
 }
 
-static void conclude(struct cox_keeper_run *run)
-{
-    clear_event(&run->wait_event);
-    run->wait_event = event_new(run->site->base, -1, 0, on_concluded, run);
-    event_active(run->wait_event, 0, 0);
-}
-
 static int stage_out_work(void *arg, struct cox_error *err)
 {
     const struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
-    if (spec->scratch && !run->staged) /* half-copied inputs must not come back as results */
-        return cox_tree_remove(run->dir, err);
-    umask(spec->inherited.umask);
-    return cox_stage_out(&run->task, spec->scratch ? run->dir : NULL, err);
+    if (!spec->scratch || run->staged)
+        return cox_stage_out(&run->task, spec->scratch ? run->dir : NULL, err);
+    /* Half-copied inputs must not come back as results. */
+    char *record = cox_strdupf("%s.staged", run->dir);
+    unlink(record);
+    free(record);
+    return cox_tree_remove(run->dir, err);
 }
 
-static void on_staged_out(void *arg, const struct cox_error *err)
+static void on_staged_out(void *arg, int result, const struct cox_error *err)
 {
     struct cox_keeper_run *run = arg;
-    if (err)
+    if (result < 0)
         note_failure(run, COX_EXIT_REFUSED, err);
-    else if (run->staged)
+    else if (*err->message)
+        cox_outcome_add(&run->outcome, err->message);
+    if (run->staged && access(run->dir, F_OK) < 0)
         cox_report_text(run->site->report, "run_dir", NULL);
-    conclude(run);
+    cox_timer_set(run->end_timer, 0);
 }
 
 static void on_drained(void *arg)
@@ -125,32 +110,25 @@ static void on_drained(void *arg)
     const struct cox_spec *spec = run->task.spec;
     struct cox_error err;
     run->phase = COX_RUN_STAGING_OUT;
-    clear_event(&run->wait_event);
+    cox_timer_stop(run->drain_timer);
     cox_output_extents(run->job->relay, run->result.output);
     cox_report_output(run->site->report, run->result.output);
     /* A task that lasts may have passed its pipes to a process that is not ours. */
     if (cox_output_close(run->job->relay, !run->lasted, &err) < 0)
         note_failure(run, COX_EXIT_REFUSED, &err);
     if (!spec->scratch && !spec->archive) {
-        conclude(run);
+        cox_timer_set(run->end_timer, 0);
         return;
     }
     run->errand = (struct cox_errand){.work = stage_out_work, .done = on_staged_out, .arg = run};
     if (cox_errand_start(&run->errand, &run->site->family, &err) < 0)
-        on_staged_out(run, &err);
-}
-
-static void on_output_abandoned(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd;
-    (void)what;
-    on_drained(arg);
+        on_staged_out(run, -1, &err);
 }
 
 static void limit_draining(struct cox_keeper_run *run)
 {
-    if (run->cancelled && !run->steps && !run->wait_event)
-        set_timer(run, &run->wait_event, on_output_abandoned, LAST_OUTPUT_MS);
+    if (run->cancelled && !run->steps)
+        cox_timer_ensure(run->drain_timer, LAST_OUTPUT_MS);
 }
 
 /* Steps write into the task's own pipes, so they go first. */
@@ -166,8 +144,8 @@ static void on_steps_closed(void *arg)
 static void drain(struct cox_keeper_run *run)
 {
     run->phase = COX_RUN_DRAINING;
-    clear_event(&run->wait_event);
-    clear_event(&run->limit_timer);
+    close_input_fd(run);
+    cox_timer_stop(run->limit_timer);
     cox_call_answer_input(run);
     if (run->steps)
         cox_steps_close(run->steps, on_steps_closed, run);
@@ -240,10 +218,8 @@ static void on_group_finished(void *arg, const struct cox_outcome *outcome)
     drain(run);
 }
 
-static void on_sample(evutil_socket_t fd, short what, void *arg)
+static void on_sample(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_keeper_run *run = arg;
     struct cox_usage *usage = &run->usage;
     bool first = !run->lasted && run->phase >= COX_RUN_RUNNING;
@@ -255,10 +231,10 @@ static void on_sample(evutil_socket_t fd, short what, void *arg)
     if (run->phase != COX_RUN_RUNNING)
         return;
     if (first) {
-        set_timer(run, &run->sample_timer, on_sample, usage->limit_bytes ? BRIEF_RUN_MS : 100);
+        cox_timer_set(run->sample_timer, usage->limit_bytes ? BRIEF_RUN_MS : FIRST_SAMPLE_MS);
         return;
     }
-    set_timer(run, &run->sample_timer, on_sample, cox_usage_sample(usage, &run->site->family));
+    cox_timer_set(run->sample_timer, cox_usage_sample(usage, &run->site->family));
     if (cox_monotonic_ms() >= run->usage_due_ms) {
         run->usage_due_ms = cox_monotonic_ms() + USAGE_REPORT_MS;
         cox_report_usage(run->site->report, usage->cpu_us, usage->mem_bytes, usage->peak_bytes);
@@ -270,10 +246,8 @@ static void on_sample(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-static void on_limit(evutil_socket_t fd, short what, void *arg)
+static void on_limit(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
     if (!cox_group_running(run->group) || run->decided)
@@ -281,8 +255,7 @@ static void on_limit(evutil_socket_t fd, short what, void *arg)
     if (spec->warn_signal && !run->warned) {
         run->warned = true;
         cox_call_signal(run, spec->warn_signal, COX_EVERY_RANK);
-        set_timer(run, &run->limit_timer, on_limit,
-                  COX_MIN(spec->warn_before_ms, spec->time_limit_ms));
+        cox_timer_set(run->limit_timer, COX_MIN(spec->warn_before_ms, spec->time_limit_ms));
         return;
     }
     decide(run, COX_TIMEOUT);
@@ -297,10 +270,10 @@ static void on_group_started(void *arg)
     const struct cox_spec *spec = run->task.spec;
     run->phase = COX_RUN_RUNNING;
     close_input_fd(run);
-    set_timer(run, &run->sample_timer, on_sample, BRIEF_RUN_MS);
+    cox_timer_set(run->sample_timer, BRIEF_RUN_MS);
     if (spec->time_limit_ms)
-        set_timer(run, &run->limit_timer, on_limit,
-                  spec->time_limit_ms - (spec->warn_signal ? spec->warn_before_ms : 0));
+        cox_timer_set(run->limit_timer,
+                      spec->time_limit_ms - (spec->warn_signal ? spec->warn_before_ms : 0));
 }
 
 static void limit_memory(struct cox_keeper_run *run)
@@ -343,7 +316,6 @@ static void on_input_has_writer(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     struct cox_keeper_run *run = arg;
-    clear_event(&run->wait_event);
     cox_report_text(run->site->report, "trouble", NULL);
     start_ranks(run);
 }
@@ -354,8 +326,9 @@ static void await_writer(struct cox_keeper_run *run, const char *path)
     char *text = cox_strdupf("waiting for input from '%s'", path);
     cox_report_text(run->site->report, "trouble", text);
     free(text);
-    run->wait_event = event_new(run->site->base, run->input_fd, EV_READ, on_input_has_writer, run);
-    event_add(run->wait_event, NULL);
+    run->input_has_writer =
+        event_new(run->site->base, run->input_fd, EV_READ, on_input_has_writer, run);
+    event_add(run->input_has_writer, NULL);
 }
 
 static int open_input_file(struct cox_keeper_run *run, struct cox_error *err)
@@ -416,7 +389,7 @@ static void start(struct cox_keeper_run *run)
     run->phase = COX_RUN_STARTING;
     if (open_streams(run, &err) < 0)
         fail(run, COX_EXIT_REFUSED, &err);
-    else if (!run->wait_event)
+    else if (!run->input_has_writer)
         start_ranks(run);
 }
 
@@ -425,16 +398,13 @@ static int stage_in_work(void *arg, struct cox_error *err)
     const struct cox_keeper_run *run = arg;
     if (cox_dir_make(run->site->scratch_dir, 0700, err) < 0)
         return -1;
-    umask(run->task.spec->inherited.umask);
-    if (cox_stage_in(&run->task, run->dir, err) < 0)
-        return -1;
-    return cox_dir_make_private(run->dir, err);
+    return cox_stage_in(&run->task, run->dir, err);
 }
 
-static void on_staged_in(void *arg, const struct cox_error *err)
+static void on_staged_in(void *arg, int result, const struct cox_error *err)
 {
     struct cox_keeper_run *run = arg;
-    if (err && !run->decided)
+    if (result < 0 && !run->decided)
         note_failure(run, COX_EXIT_REFUSED, err);
     if (run->decided) {
         wind_up(run, 0);
@@ -514,16 +484,21 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
                    ? cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, run->site->scratch_dir, order->job,
                                  order->task, order->run)
                    : cox_task_workdir(&run->task);
-    set_timer(run, &run->sample_timer, on_sample, BRIEF_RUN_MS);
+    run->sample_timer = cox_timer_create(run->site->base, on_sample, run);
+    run->limit_timer = cox_timer_create(run->site->base, on_limit, run);
+    run->drain_timer = cox_timer_create(run->site->base, on_drained, run);
+    run->end_timer = cox_timer_create(run->site->base, conclude, run);
+    cox_timer_set(run->sample_timer, BRIEF_RUN_MS);
     begin(run);
     return run;
 }
 
 void cox_keeper_run_destroy(struct cox_keeper_run *run)
 {
-    clear_event(&run->sample_timer);
-    clear_event(&run->limit_timer);
-    clear_event(&run->wait_event);
+    cox_timer_destroy(run->sample_timer);
+    cox_timer_destroy(run->limit_timer);
+    cox_timer_destroy(run->drain_timer);
+    cox_timer_destroy(run->end_timer);
     close_input_fd(run);
     cox_input_destroy(run->input);
     cox_terminal_destroy(run->terminal);

@@ -41,7 +41,8 @@ struct cox_keeper_run {
     struct cox_input *input;
     struct cox_ticket input_ticket;
 
-    struct event *sample_timer, *limit_timer, *wait_event;
+    struct cox_timer *sample_timer, *limit_timer, *drain_timer, *end_timer;
+    struct event *input_has_writer;
     struct cox_usage usage;
     int64_t usage_due_ms;
     bool lasted, warned, cancelled;

@@ -2,7 +2,6 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -37,28 +36,6 @@ static int read_program(const json_t *json, const struct cox_spec *spec,
     return 0;
 }
 
-/* A step that a rank starts must not take itself for that rank. */
-static void leave_enclosing_launch(struct cox_strv *env)
-{
-    static const char *const prefixes[] = {"PMI_",
-                                           "PMIX_",
-                                           "OMPI_COMM_WORLD_",
-                                           "OMPI_UNIVERSE_SIZE=",
-                                           "OMPI_MCA_schizo=",
-                                           "OMPI_MCA_orte_",
-                                           "MPI_LOCALRANKID=",
-                                           "MPI_LOCALNRANKS="};
-    if (!cox_env_get(env, "PMI_FD"))
-        return;
-    for (size_t i = env->count; i-- > 0;) {
-        bool stale = false;
-        for (size_t p = 0; p < COX_COUNT(prefixes); p++)
-            stale |= cox_starts_with(env->items[i], prefixes[p]);
-        if (stale && !cox_starts_with(env->items[i], "PMIX_MCA_"))
-            cox_strv_remove(env, i);
-    }
-}
-
 static int read_surroundings(const json_t *json, struct cox_step_request *request,
                              struct cox_error *err)
 {
@@ -67,7 +44,6 @@ static int read_surroundings(const json_t *json, struct cox_step_request *reques
         return malformed(err, "cwd");
     if (!cox_json_to_strv(json_object_get(json, "env"), &request->env))
         return malformed(err, "env");
-    leave_enclosing_launch(&request->env);
     struct cox_inherited inherited;
     if (cox_inherited_from_json(json_object_get(json, "inherited"), &inherited, err) < 0)
         return -1;

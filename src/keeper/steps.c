@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "base/units.h"
 #include "keeper/job.h"
 #include "keeper/step_request.h"
 
 #include <errno.h>
-#include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -30,7 +30,7 @@ struct cox_step {
     uint32_t *cpu_ids;
     struct cox_group_plan plan;
     struct cox_group *group;
-    struct event *limit_timer, *end_timer;
+    struct cox_timer *limit_timer, *end_timer;
     struct cox_outcome outcome;
     int expected_signal;
     int64_t expected_until_ms;
@@ -43,7 +43,7 @@ struct cox_steps {
     const struct cox_step **holders; /* of each slot */
     uint32_t last_number;
     TAILQ_HEAD(, cox_step) all;
-    struct event *review;
+    struct cox_timer *review;
     void (*closed)(void *arg);
     void *closed_arg;
 };
@@ -82,7 +82,7 @@ static void release_slots(struct cox_step *step)
             steps->holders[slot] = NULL;
     }
     steps->free_slots += step->slots;
-    event_active(steps->review, 0, 0);
+    cox_timer_set(steps->review, 0);
 }
 
 static void conclude(void *arg)
@@ -100,27 +100,18 @@ static void conclude(void *arg)
         step->client.send(step->client.arg, COX_MSG_STEP_ENDED, reply);
     }
     TAILQ_REMOVE(&step->steps->all, step, link);
-    event_active(step->steps->review, 0, 0);
-    event_free(step->limit_timer);
-    event_free(step->end_timer);
+    cox_timer_set(step->steps->review, 0);
+    cox_timer_destroy(step->limit_timer);
+    cox_timer_destroy(step->end_timer);
     cox_step_request_free(&step->request);
     free(step->cpu_ids);
     free(step);
 }
 
-static void on_end_timer(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd;
-    (void)what;
-    conclude(arg);
-}
-
 static void conclude_within(struct cox_step *step, int64_t delay_ms)
 {
-    struct timeval delay = cox_timeval_ms(delay_ms);
     step->phase = DRAINING;
-    if (!evtimer_pending(step->end_timer, NULL))
-        event_add(step->end_timer, &delay);
+    cox_timer_ensure(step->end_timer, delay_ms);
 }
 
 /* End it from any phase, without waiting for ever for a reader of its output. */
@@ -140,7 +131,7 @@ static void on_finished(void *arg, const struct cox_outcome *outcome)
     step->group = NULL;
     if (!step->outcome.exit_code)
         step->outcome = *outcome;
-    event_del(step->limit_timer);
+    cox_timer_stop(step->limit_timer);
     release_slots(step);
     if (!step->plan.relay) {
         conclude(step);
@@ -155,16 +146,13 @@ static void on_finished(void *arg, const struct cox_outcome *outcome)
 static void on_started(void *arg)
 {
     struct cox_step *step = arg;
-    struct timeval limit = cox_timeval_ms(step->request.time_limit_ms);
     close_client_fds(step);
     if (step->request.time_limit_ms > 0)
-        event_add(step->limit_timer, &limit);
+        cox_timer_set(step->limit_timer, step->request.time_limit_ms);
 }
 
-static void on_limit(evutil_socket_t fd, short what, void *arg)
+static void on_limit(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_step *step = arg;
     if (!cox_group_running(step->group))
         return;
@@ -249,10 +237,8 @@ static void note_wait(struct cox_step *step)
     step->noted = true;
 }
 
-static void on_review(evutil_socket_t fd, short what, void *arg)
+static void on_review(void *arg)
 {
-    (void)fd;
-    (void)what;
     struct cox_steps *steps = arg;
     struct cox_step *step = NULL;
     TAILQ_FOREACH (step, &steps->all, link) {
@@ -305,10 +291,10 @@ struct cox_step *cox_step_submit(struct cox_steps *steps, const json_t *request,
     }
     step->client = *client;
     step->number = ++steps->last_number;
-    step->limit_timer = evtimer_new(steps->site->base, on_limit, step);
-    step->end_timer = evtimer_new(steps->site->base, on_end_timer, step);
+    step->limit_timer = cox_timer_create(steps->site->base, on_limit, step);
+    step->end_timer = cox_timer_create(steps->site->base, conclude, step);
     TAILQ_INSERT_TAIL(&steps->all, step, link);
-    event_active(steps->review, 0, 0);
+    cox_timer_set(steps->review, 0);
     return step;
 }
 
@@ -373,7 +359,7 @@ struct cox_steps *cox_steps_create(struct cox_site *site, const struct cox_group
     steps->task = task;
     steps->slot_count = steps->free_slots = (uint32_t)COX_MIN(slots, COX_MAX_RANKS);
     steps->holders = cox_alloc(steps->slot_count, sizeof(struct cox_step *));
-    steps->review = event_new(site->base, -1, 0, on_review, steps);
+    steps->review = cox_timer_create(site->base, on_review, steps);
     TAILQ_INIT(&steps->all);
     return steps;
 }
@@ -388,14 +374,14 @@ void cox_steps_close(struct cox_steps *steps, void (*closed)(void *arg), void *a
             cox_outcome_fail(&step->outcome, COX_EXIT_CANCELLED, "the job has ended");
         hurry(step);
     }
-    event_active(steps->review, 0, 0);
+    cox_timer_set(steps->review, 0);
 }
 
 void cox_steps_destroy(struct cox_steps *steps)
 {
     if (!steps)
         return;
-    event_free(steps->review);
+    cox_timer_destroy(steps->review);
     free(steps->holders);
     free(steps);
 }

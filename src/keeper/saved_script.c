@@ -1,9 +1,10 @@
 /* We start the interpreter ourselves, so neither an execute bit nor a noexec mount matters. */
-#include "keeper/script.h"
+#include "keeper/saved_script.h"
 
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "keeper/spawn.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -66,18 +67,26 @@ static bool file_holds(const char *path, const struct cox_buf *script)
     return same;
 }
 
-static char *find_original(const struct cox_task *task, const char *name)
+static char *if_unchanged(const struct cox_spec *spec, const char *dir, const char *name)
 {
     while (cox_starts_with(name, "./"))
         name += 1 + strspn(name + 1, "/");
+    char *path = cox_path_join(dir, name);
+    if (!file_holds(path, &spec->script))
+        cox_str_replace(&path, NULL);
+    return path;
+}
+
+static char *find_original(const struct cox_task *task, const char *name)
+{
+    const struct cox_spec *spec = task->spec;
     char *workdir = cox_task_workdir(task);
-    const char *const dirs[] = {task->spec->submit_dir, workdir};
-    char *path = NULL;
-    for (size_t i = 0; i < COX_COUNT(dirs) && !path; i++) {
-        path = cox_path_join(dirs[i], name);
-        if (!file_holds(path, &task->spec->script))
-            cox_str_replace(&path, NULL);
-    }
+    struct cox_lookup lookup = {0};
+    const char *found = cox_lookup_find(&lookup, name, cox_env_get(&spec->env, "PATH"), workdir);
+    char *path = if_unchanged(spec, workdir, found ? found : name);
+    if (!path)
+        path = if_unchanged(spec, spec->submit_dir, name);
+    cox_lookup_free(&lookup);
     free(workdir);
     return path;
 }
@@ -97,8 +106,8 @@ static char *make_copy(const struct cox_buf *script, const char *name, const cha
     return path;
 }
 
-int cox_script_command(const struct cox_task *task, const char *temp_dir, struct cox_strv *argv,
-                       struct cox_error *err)
+int cox_saved_script_command(const struct cox_task *task, const char *temp_dir,
+                             struct cox_strv *argv, struct cox_error *err)
 {
     const struct cox_spec *spec = task->spec;
     const char *name = spec->programs[0].argv.items[0];
@@ -110,7 +119,7 @@ int cox_script_command(const struct cox_task *task, const char *temp_dir, struct
     return 0;
 }
 
-void cox_script_forget(const char *temp_dir)
+void cox_saved_script_forget(const char *temp_dir)
 {
     struct cox_error ignored;
     char *dir = cox_path_join(temp_dir, "script");
