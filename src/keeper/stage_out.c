@@ -1,0 +1,300 @@
+/* Tasks of a sweep finish in any order and in separate processes. Before one puts a result in
+ * place, it claims the path by making a link in JOB_DIR/.claims, which only one of them can do.
+ * The others put their task's number into the name. */
+#include "base/draft.h"
+#include "base/fs.h"
+#include "base/map.h"
+#include "base/mem.h"
+#include "base/secret.h"
+#include "base/tar.h"
+#include "base/text.h"
+#include "keeper/stage.h"
+#include "keeper/stage_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct harvest {
+    const struct cox_task *task;
+    struct cox_root source;  /* where the task ran */
+    struct cox_root workdir; /* where results go */
+    struct cox_strv globs;
+    bool *matched;            /* for each glob */
+    struct cox_map staged;    /* the fingerprints of the inputs */
+    struct cox_error failure; /* the first; one file that fails does not hold back the rest */
+    struct cox_error remark;
+    bool left_behind;
+};
+
+static void note_failure(struct harvest *harvest, const struct cox_error *err)
+{
+    if (!harvest->failure.code)
+        harvest->failure = *err;
+}
+
+static int write_to_draft(void *arg, const void *data, size_t size, struct cox_error *err)
+{
+    return cox_draft_write(arg, data, size, err);
+}
+
+static int fill_archive(const struct harvest *harvest, struct cox_draft *draft,
+                        struct cox_error *err)
+{
+    struct cox_walk selection = {.globs = &harvest->globs, .matched = harvest->matched};
+    cox_stage_avoid_home(&selection, harvest->task);
+    char *prefix = cox_strdupf("task-%u", harvest->task->number);
+    struct cox_tar_writer *writer = cox_tar_writer_create(true, write_to_draft, draft);
+    int result = cox_tar_add_tree(writer, &selection, harvest->source.fd, ".", prefix, err);
+    if (result == 0)
+        result = cox_tar_finish(writer, err);
+    cox_tar_writer_destroy(writer);
+    free(prefix);
+    return result < 0 ? -1 : cox_draft_commit(draft, 0600, NULL, true, err);
+}
+
+static int write_archive(const struct harvest *harvest, struct cox_error *err)
+{
+    const struct cox_task *task = harvest->task;
+    if (cox_dir_make(task->job_dir, 0700, err) < 0)
+        return -1;
+    struct cox_root job_dir;
+    struct cox_draft draft = {.fd = -1};
+    char *path = cox_strdupf("%s/%u.tar.zst", task->job_dir, task->number);
+    int result = cox_root_open(&job_dir, task->job_dir, err);
+    if (result == 0)
+        result = cox_draft_open(&draft, job_dir.fd, cox_path_base(path), path, err);
+    if (result == 0)
+        result = fill_archive(harvest, &draft, err);
+    cox_draft_close(&draft);
+    cox_root_close(&job_dir);
+    free(path);
+    return result < 0 ? cox_error_prefix(err, "--archive") : 0;
+}
+
+/* The number of the task that has `path`, which is this one if no other came first; or -1. */
+static int64_t claim(const struct harvest *harvest, const char *path, struct cox_error *err)
+{
+    const struct cox_task *task = harvest->task;
+    char hash[COX_HASH_SIZE];
+    char *full = cox_path_join(harvest->workdir.real_path, path);
+    cox_hash(full, strlen(full), hash);
+    char *dir = cox_path_join(task->job_dir, ".claims");
+    char *link = cox_strdupf("%s/%.32s", dir, hash);
+    char *number = cox_strdupf("%u", task->number);
+    int64_t owner = cox_dir_make(dir, 0700, err) < 0 ? -1 : (int64_t)task->number;
+    if (owner >= 0 && symlink(number, link) < 0) {
+        char *earlier = errno == EEXIST ? cox_link_target(AT_FDCWD, link) : NULL;
+        if (!cox_parse_int(earlier, 0, UINT32_MAX, &owner))
+            owner = cox_fail_errno(err, "cannot write in '%s'", dir);
+        free(earlier);
+    }
+    free(number);
+    free(link);
+    free(dir);
+    free(full);
+    return owner;
+}
+
+/* out/field.tar.gz becomes out/field.task3.tar.gz */
+static char *numbered_path(const char *path, uint32_t task)
+{
+    const char *extension = strchrnul(cox_path_base(path) + 1, '.');
+    return cox_strdupf("%.*s.task%u%s", (int)(extension - path), path, task, extension);
+}
+
+static char *choose_path(struct harvest *harvest, const struct cox_walk_entry *entry,
+                         struct cox_error *err)
+{
+    const struct cox_task *task = harvest->task;
+    bool may_clash = task->spec->kind != COX_PLAIN && !S_ISDIR(entry->status.st_mode);
+    int64_t owner = may_clash ? claim(harvest, entry->path, err) : task->number;
+    if (owner < 0 || owner == task->number)
+        return owner < 0 ? NULL : cox_strdup(entry->path);
+    char *path = numbered_path(entry->path, task->number);
+    if (!harvest->remark.message[0])
+        cox_fail(&harvest->remark, 0, "'%s' came back as '%s', since task %lld has that name",
+                 entry->path, path, (long long)owner);
+    return path;
+}
+
+static int return_link(const struct harvest *harvest, const struct cox_walk_entry *entry,
+                       const struct cox_place *place, const char *shown, struct cox_error *err)
+{
+    char *target = cox_link_target(entry->dir, entry->name);
+    if (!target)
+        return cox_fail_errno(err, "cannot read '%s'", entry->path);
+    const char *in_scratch = cox_root_relative(&harvest->source, target);
+    char *moved = in_scratch ? cox_path_join(harvest->workdir.path, in_scratch) : NULL;
+    int result = cox_link_replace(place->dir, place->name, moved ? moved : target, shown, err);
+    free(moved);
+    free(target);
+    return result;
+}
+
+/* On one file system a result is moved, which takes neither time nor space. A directory that
+ * hands down its group needs a new file for that. */
+static bool move_file(const struct cox_walk_entry *entry, const struct cox_place *place)
+{
+    struct stat parent;
+    if (fstat(place->dir, &parent) < 0 || parent.st_dev != entry->status.st_dev ||
+        parent.st_mode & S_ISGID)
+        return false;
+    int fd = openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool moved = fsync(fd) == 0 && renameat(entry->dir, entry->name, place->dir, place->name) == 0;
+    close(fd);
+    if (moved)
+        cox_dir_sync(place->dir);
+    return moved;
+}
+
+static int place_result(const struct harvest *harvest, const struct cox_walk_entry *entry,
+                        const char *path, struct cox_error *err)
+{
+    mode_t mode = entry->status.st_mode;
+    struct cox_place place;
+    int flags = COX_MAKE_PARENTS | (S_ISDIR(mode) ? COX_FOLLOW : 0);
+    if (cox_root_locate(&harvest->workdir, path, flags, &place, err) < 0)
+        return -1;
+    char *shown = cox_path_join(harvest->workdir.path, path);
+    int result = 0;
+    if (S_ISDIR(mode))
+        result = cox_place_make_dir(&place, mode, shown, err);
+    else if (S_ISLNK(mode))
+        result = return_link(harvest, entry, &place, shown, err);
+    else if (!move_file(entry, &place))
+        result = cox_stage_copy(entry, &place, shown, true, err);
+    free(shown);
+    close(place.dir);
+    return result;
+}
+
+/* An unchanged input never comes back: the original may have been edited since. */
+static bool is_result(const struct harvest *harvest, const struct cox_walk_entry *entry)
+{
+    mode_t mode = entry->status.st_mode;
+    return (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) &&
+           !cox_map_get(&harvest->staged, cox_stage_fingerprint(entry));
+}
+
+static int return_entry(void *arg, const struct cox_walk_entry *entry, struct cox_error *err)
+{
+    struct harvest *harvest = arg;
+    if (!is_result(harvest, entry))
+        return 0;
+    char *path = choose_path(harvest, entry, err);
+    if (!path || place_result(harvest, entry, path, err) < 0) {
+        cox_error_prefix(err, "cannot bring back '%s'", entry->path);
+        note_failure(harvest, err);
+    }
+    free(path);
+    return 0;
+}
+
+static int read_record(struct harvest *harvest, struct cox_error *err)
+{
+    char *path = cox_stage_record_path(harvest->source.path);
+    struct cox_buf record = {0};
+    int result = cox_file_read(path, SIZE_MAX, &record, err);
+    for (size_t at = 0; at + sizeof(int64_t) <= record.size; at += sizeof(int64_t)) {
+        int64_t fingerprint = 0;
+        memcpy(&fingerprint, record.data + at, sizeof(fingerprint));
+        cox_map_put(&harvest->staged, fingerprint, harvest);
+    }
+    cox_buf_free(&record);
+    free(path);
+    return result;
+}
+
+static int return_results(struct harvest *harvest, const char *workdir, struct cox_error *err)
+{
+    struct cox_walk walk = {.visit = return_entry,
+                            .arg = harvest,
+                            .globs = &harvest->globs,
+                            .matched = harvest->matched};
+    if (read_record(harvest, err) < 0 || cox_dir_make(workdir, 0777, err) < 0 ||
+        cox_root_open(&harvest->workdir, workdir, err) < 0)
+        return -1;
+    return cox_walk_run(&walk, harvest->source.fd, ".", err);
+}
+
+static void check_globs(struct harvest *harvest)
+{
+    for (size_t i = 0; i < harvest->globs.count && !harvest->failure.code; i++) {
+        if (!harvest->matched[i])
+            cox_fail(&harvest->failure, ENOENT, "--out '%s' matches no file",
+                     harvest->globs.items[i]);
+    }
+}
+
+static int find_result(void *arg, const struct cox_walk_entry *entry, struct cox_error *err)
+{
+    (void)err;
+    struct harvest *harvest = arg;
+    harvest->left_behind |= !S_ISDIR(entry->status.st_mode) && is_result(harvest, entry);
+    return 0;
+}
+
+/* After a failure, even a mistyped --out, scratch may hold the only copy of days of work. */
+static void clear_scratch(struct harvest *harvest)
+{
+    struct cox_error err;
+    struct cox_error *failure = &harvest->failure;
+    struct cox_walk walk = {.visit = find_result, .arg = harvest};
+    if (failure->code &&
+        (cox_walk_run(&walk, harvest->source.fd, ".", &err) < 0 || harvest->left_behind))
+        cox_fail(failure, failure->code, "%.400s; the task's files are kept in '%s'",
+                 failure->message, harvest->source.path);
+    else if (cox_stage_remove(harvest->source.path, &err) < 0)
+        harvest->remark = err;
+}
+
+static void expand_globs(struct harvest *harvest, const char *workdir)
+{
+    const struct cox_strv *patterns = &harvest->task->spec->out_globs;
+    size_t length = strlen(workdir);
+    for (size_t i = 0; i < patterns->count; i++) {
+        char *glob = cox_task_expand_file(harvest->task, patterns->items[i]);
+        bool in_workdir = cox_starts_with(glob, workdir) && glob[length] == '/';
+        cox_strv_add(&harvest->globs, in_workdir ? glob + length + 1 : glob);
+        free(glob);
+    }
+    harvest->matched = cox_alloc(patterns->count + 1, sizeof(*harvest->matched));
+}
+
+static void run_harvest(struct harvest *harvest, const char *workdir, bool from_scratch)
+{
+    struct cox_error err;
+    bool archive = harvest->task->spec->archive;
+    expand_globs(harvest, workdir);
+    if (archive && write_archive(harvest, &err) < 0)
+        note_failure(harvest, &err);
+    if (from_scratch && return_results(harvest, workdir, &err) < 0)
+        note_failure(harvest, &err);
+    if (archive || from_scratch)
+        check_globs(harvest);
+    if (from_scratch)
+        clear_scratch(harvest);
+}
+
+int cox_stage_out(const struct cox_task *task, const char *scratch_dir, struct cox_error *err)
+{
+    umask(task->spec->inherited.umask & 077);
+    char *workdir = cox_task_workdir(task);
+    struct harvest harvest = {.task = task, .workdir = {.fd = -1}};
+    if (cox_root_open(&harvest.source, scratch_dir ? scratch_dir : workdir, &harvest.failure) == 0)
+        run_harvest(&harvest, workdir, scratch_dir != NULL);
+    *err = harvest.failure.code ? harvest.failure : harvest.remark;
+    cox_root_close(&harvest.source);
+    cox_root_close(&harvest.workdir);
+    cox_strv_free(&harvest.globs);
+    cox_map_free(&harvest.staged);
+    free(harvest.matched);
+    free(workdir);
+    return harvest.failure.code ? -1 : 0;
+}
