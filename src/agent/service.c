@@ -1,0 +1,78 @@
+#include "agent/service.h"
+
+#include "agent/service/request.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "link/message.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static const struct service {
+    const char *op;
+    cox_service *run;
+    bool needs_root; /* the others can do without a working directory that has gone */
+} services[] = {
+    {"list", cox_serve_list, true},        {"stat", cox_serve_stat, true},
+    {"get", cox_serve_get, true},          {"put", cox_serve_put, true},
+    {"remove", cox_serve_remove, true},    {"tar", cox_serve_tar, true},
+    {"archive", cox_serve_archive, false}, {"disk", cox_serve_disk, true},
+    {"plot", cox_serve_plot, true},        {"stack", cox_serve_stack, false},
+    {"shell", cox_serve_shell, true},
+};
+
+static int open_root(struct cox_service_request *request, struct cox_error *err)
+{
+    char *path = cox_json_dup(request->json, "root");
+    int result = cox_root_open(&request->root, path ? path : "", err);
+    if (result < 0 && err->code == ENOENT)
+        cox_fail(err, ENOENT, "the job's working directory '%s' is not there", request->root.path);
+    free(path);
+    return result;
+}
+
+static int serve(struct cox_service_request *request, struct cox_error *err)
+{
+    const char *op = cox_json_word(request->json, "op");
+    const struct service *service = services;
+    while (service < services + COX_COUNT(services) && !cox_streq(service->op, op))
+        service++;
+    if (service == services + COX_COUNT(services))
+        return cox_fail(err, ENOTSUP, "this host's agent has no service '%s'", op ? op : "");
+    request->path =
+        cox_query_has(request, "path") ? cox_query_dup(request, "path") : cox_strdup("");
+    if (!request->path)
+        return cox_fail(err, EINVAL, "a path cannot hold a NUL byte");
+    if (open_root(request, err) < 0 && (service->needs_root || err->code != ENOENT))
+        return -1;
+    return service->run(request, err);
+}
+
+int cox_service_main(int fd, const json_t *request)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    struct cox_service_request state = {.fd = fd,
+                                        .json = request,
+                                        .root = {.fd = -1},
+                                        .home_dir = cox_json_dup(request, "home_dir"),
+                                        .umask = cox_json_int(request, "umask", 022) & 0777};
+    umask(state.umask);
+
+    struct cox_error err;
+    int result = serve(&state, &err);
+    json_t *failure = result < 0 ? cox_json_from_error(&err) : NULL;
+    if (failure)
+        cox_frame_write_json(fd, COX_MSG_END, 0, failure);
+    else
+        cox_frame_write(fd, COX_MSG_END, 0, "", 0);
+
+    json_decref(failure);
+    cox_root_close(&state.root);
+    cox_buf_free(&state.received);
+    free(state.home_dir);
+    free(state.path);
+    return result < 0;
+}
