@@ -11,7 +11,7 @@ MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=(
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
-    python3-jsonschema util-linux:setpriv
+    python3-jsonschema util-linux:setpriv netpipe-mpich2 scalapack-mpi-test
     zsh:zsh fish:fish groff-base:groff
 )
 FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
