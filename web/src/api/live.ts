@@ -1,7 +1,7 @@
 // The one event stream that keeps every view fresh. It says what changed; views fetch that again.
 
 import { pause } from "../lib/coalesce";
-import { toProblem, type Problem } from "../lib/problem";
+import { toProblem, Problem } from "../lib/problem";
 import { Emitter, Store } from "../lib/store";
 import { jsonLines, request, url } from "./client";
 import * as types from "./types";
@@ -79,7 +79,13 @@ async function readEvents(signal: AbortSignal): Promise<"again"> {
 /** Returns the function that stops following. */
 export function followEvents(): () => void {
   connection.set("connecting");
-  return keepReading(readEvents, (problem) => connection.set(problem));
+  // Even a refusal is tried again: a proxy may answer anything while the server restarts.
+  const read = (signal: AbortSignal) =>
+    readEvents(signal).catch((error: unknown) => {
+      const { message, hint } = toProblem(error);
+      throw new Problem(message, hint);
+    });
+  return keepReading(read, (problem) => connection.set(problem));
 }
 
 /** True for a change of state or status, as against a new sample of a running job. */

@@ -112,10 +112,12 @@ export const disk = record({ used_bytes: reading, partial: flag, free_bytes: rea
 
 export const plot = record({
   columns: list(text),
-  x: maybe(text),
+  x: text,
   y: list(text),
   reset: flag,
   rows: amount,
+  note: words,
+  unfinished: flag,
   points: list(list(reading)),
 });
 export type Plot = ReturnType<typeof plot>;

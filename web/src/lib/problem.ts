@@ -9,9 +9,9 @@ export class Problem extends Error {
     super(message);
   }
 
-  /** True if asking again would get the same answer. */
+  /** False if the server, or the host behind it, is only away for now. */
   get final(): boolean {
-    return this.status !== null && this.status < 500;
+    return this.status !== null && ![502, 503, 504].includes(this.status);
   }
 }
 

@@ -58,7 +58,7 @@ function overwrite(spans: Span[], column: number, span: Span): Span[] {
 }
 
 export class Scrollback {
-  lines: Line[] = [];
+  readonly lines: Line[] = [];
   /** True once the oldest lines have been let go. */
   overflowed = false;
   private nextId = 0;
@@ -76,7 +76,7 @@ export class Scrollback {
       else if (command) this.command(pen, command, parameters ?? "");
     }
     if (this.lines.length > MAX_LINES) {
-      this.lines = this.lines.slice(-MAX_LINES);
+      this.lines.splice(0, this.lines.length - MAX_LINES);
       this.overflowed = true;
     }
   }

@@ -130,8 +130,7 @@ function Slots({ label, used, total, format = count }: SlotsProps) {
     <div class="tile">
       <div class="tile-label">{label} granted</div>
       <div class="tile-value">
-        {total > 0 ? format(used) : UNKNOWN}
-        <small>{total > 0 ? ` of ${format(total)}` : " none here"}</small>
+        {format(used)} <small>of {format(total)}</small>
       </div>
       {total > MAX_DRAWN_SLOTS ? (
         <Meter label={`${label} granted`} used={used} total={total} />

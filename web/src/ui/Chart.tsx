@@ -59,9 +59,9 @@ function axes(element: HTMLElement, look: Look, format: (value: number) => strin
     },
     {
       ...shared,
-      grid: { ...grid, filter: look.log ? decadesOnly : undefined },
+      grid: look.log ? { ...grid, filter: decadesOnly } : grid,
       space: look.gauge ? 28 : 44,
-      incrs: look.gauge?.binary ? BINARY_STEPS : undefined,
+      ...(look.gauge?.binary && { incrs: BINARY_STEPS }),
       values: labels(format),
       size: (_, values: string[] | null) =>
         16 + 0.62 * FONT_PX * Math.max(4, ...(values ?? []).map((value) => value.length)),
@@ -72,6 +72,12 @@ function axes(element: HTMLElement, look: Look, format: (value: number) => strin
 function decadesOnly(_: uPlot, splits: number[]): (number | null)[] {
   return splits.map((value) => (measure(value, 1).match(/[1-9]/)?.[0] === "1" ? value : null));
 }
+
+const lastMinuteOrMore: uPlot.Range.Function = (plot) => {
+  const times = plot.data[0];
+  const end = times[times.length - 1] ?? 0;
+  return [Math.min(times[0] ?? 0, end - 60), end];
+};
 
 function options(element: HTMLElement, look: Look, format: (value: number) => string) {
   const { gauge } = look;
@@ -90,7 +96,10 @@ function options(element: HTMLElement, look: Look, format: (value: number) => st
   });
   return {
     padding: [10, 28, 0, 0],
-    scales: { x: { time: !!gauge }, y: gauge ? { range: fromZero } : { distr: look.log ? 3 : 1 } },
+    scales: {
+      x: gauge ? { range: lastMinuteOrMore } : { time: false },
+      y: gauge ? { range: fromZero } : { distr: look.log ? 3 : 1 },
+    },
     axes: axes(element, look, format),
     series: [{ label: look.xLabel, value: (_, x: number | null) => measure(x, 10) }, ...series],
     legend: { show: !gauge },

@@ -39,7 +39,7 @@ export function Controls(view: JobView) {
   const direct = (route: string, done: string) => void order(id, route, {}, done).catch(complain);
 
   return (
-    <div class="row wrap" role="group" aria-label="Controls">
+    <div class="controls" role="group" aria-label="Controls">
       {wholeJob && job.tasks.held > 0 && (
         <Button icon="play" tone="primary" onClick={() => direct("release", "Released")}>
           Release

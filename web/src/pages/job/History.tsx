@@ -2,7 +2,7 @@
 
 import { useEffect } from "preact/hooks";
 import { connection } from "../../api/live";
-import { measure, size } from "../../lib/format";
+import { clock, measure, size } from "../../lib/format";
 import { addSample, busyCpus, type Sample } from "../../lib/series";
 import { Store } from "../../lib/store";
 import { Chart } from "../../ui/Chart";
@@ -44,39 +44,35 @@ const cpuLabel = (value: number) => measure(value, 3);
 export function History({ job, id }: JobView) {
   const samples = useStore(historyOf(id));
   const running = job.state === "running";
-  if (!running && samples.length < 3) return null;
+  if (samples.length < (running ? 1 : 5)) return null;
   const times = samples.map((sample) => sample.time);
   const busy = busyCpus(samples);
-  const busyNow = busy.at(-1) ?? null;
-  const gathering = <p class="gathering muted">Gathering samples…</p>;
+  const aside = (now?: string) => (
+    <span class="row">
+      <span class="small muted">watched since {clock(times[0] ?? 0)}</span>
+      {running && now && <b>{now}</b>}
+    </span>
+  );
 
   return (
     <div class="halves">
-      <Card title="CPUs busy" aside={running && <b>{busyNow?.toFixed(2)}</b>}>
-        {busyNow === null && samples.length < 4 ? (
-          gathering
-        ) : (
-          <Chart
-            label="Busy CPUs since this page was opened"
-            series={[{ label: "CPUs", colour: 0 }]}
-            gauge={{ top: job.resources.cpus }}
-            format={cpuLabel}
-            data={[times, busy]}
-          />
-        )}
+      <Card title="CPUs busy" aside={aside(busy.at(-1)?.toFixed(2))}>
+        <Chart
+          label="Busy CPUs since this page was opened"
+          series={[{ label: "CPUs", colour: 0 }]}
+          gauge={{ top: job.resources.cpus }}
+          format={cpuLabel}
+          data={[times, busy]}
+        />
       </Card>
-      <Card title="Memory in use" aside={running && <b>{size(job.mem_bytes)}</b>}>
-        {samples.length < 2 ? (
-          gathering
-        ) : (
-          <Chart
-            label="Memory since this page was opened"
-            series={[{ label: "Memory", colour: 2 }]}
-            gauge={{ top: 0, binary: true }}
-            format={size}
-            data={[times, samples.map((sample) => sample.memBytes)]}
-          />
-        )}
+      <Card title="Memory in use" aside={aside(size(job.mem_bytes))}>
+        <Chart
+          label="Memory since this page was opened"
+          series={[{ label: "Memory", colour: 2 }]}
+          gauge={{ top: 0, binary: true }}
+          format={size}
+          data={[times, samples.map((sample) => sample.memBytes)]}
+        />
       </Card>
     </div>
   );

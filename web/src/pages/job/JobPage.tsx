@@ -50,7 +50,7 @@ export function JobPage({ jobRef, tab, params }: JobPageProps) {
     staleOn: (event, job) => event.job === job.id,
   });
   const known = valueOf(resource);
-  useTitle(known ? `${known.name} (${known.state})` : `Job ${jobRef}`);
+  useTitle(known ? `${known.name} (${jobRef})` : `Job ${jobRef}`);
   const task = /^\d+(\.\d+)$/.exec(jobRef)?.[1] ?? "";
 
   return (

@@ -61,7 +61,7 @@ function SweepProgress({ job, groups }: JobView & { groups: Groups }) {
           <div>
             {worded(reason)}
             <div class="small muted">
-              <a href={tasksIn(state)}>{plural(size, "task")}</a>: {tasks}
+              <a href={tasksIn(state)}>{plural(size, "task")}</a>: {tasks.replace(/, ?/g, ", ")}
             </div>
           </div>
         </div>

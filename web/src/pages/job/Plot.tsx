@@ -12,7 +12,7 @@ import { href } from "../../lib/route";
 import { extend, toColumns, type Point } from "../../lib/series";
 import { Chart, seriesColour } from "../../ui/Chart";
 import { Button, Checkbox, Field, Select } from "../../ui/controls";
-import { Empty, Failed, Loading } from "../../ui/feedback";
+import { Empty, Failed, Loading, worded } from "../../ui/feedback";
 import { Icon } from "../../ui/Icon";
 import { navigate, setParams } from "../../ui/navigation";
 import { about, type JobView } from "./context";
@@ -124,7 +124,7 @@ function FilePlot({ job, id, path, params }: JobView & { path: string }) {
 }
 
 // Links and requests name columns by number, since a name may hold a comma or occur twice.
-const numberOf = (plot: types.Plot, name: string | null) => plot.columns.indexOf(name ?? "") + 1;
+const numberOf = (plot: types.Plot, name: string) => plot.columns.indexOf(name) + 1;
 
 function AxisChoices({ plot, log }: { plot: types.Plot; log: boolean }) {
   const columns = plot.columns.map((name, index) => [String(index + 1), printable(name)] as const);
@@ -156,8 +156,8 @@ function Drawing({ plot, log, path }: { plot: types.Plot; log: boolean; path: st
   }, [plot, log]);
   if (plot.points.length === 0) {
     return (
-      <Empty icon="chart" title="No rows of numbers yet">
-        <p>They will be drawn as they are written.</p>
+      <Empty icon="chart" title={worded(plot.note || "no rows of numbers yet")}>
+        <p>Rows will be drawn as they are written.</p>
       </Empty>
     );
   }
@@ -168,13 +168,14 @@ function Drawing({ plot, log, path }: { plot: types.Plot; log: boolean; path: st
       <Chart
         label={`Plot of ${printable(path)}`}
         series={series}
-        xLabel={printable(plot.x ?? "row")}
+        xLabel={printable(plot.x)}
         log={log}
         dots={!ordered}
         data={data}
       />
       <p class="small muted">
         {plural(plot.rows, "row")}.{" "}
+        {plot.unfinished && "The last line is unfinished, and is left out. "}
         {hidden > 0 && `A log scale leaves out ${plural(hidden, "value")} of zero or less. `}
         Drag across the plot to zoom, and double-click to see all of it.
       </p>
