@@ -6,7 +6,7 @@
 #include "base/timer.h"
 #include "base/units.h"
 #include "keeper/job.h"
-#include "keeper/step_request.h"
+#include "keeper/step_order.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@ struct cox_step {
     TAILQ_ENTRY(cox_step) link;
     struct cox_steps *steps;
     struct cox_step_client client; /* `send` is NULL once it has gone */
-    struct cox_step_request request;
+    struct cox_step_order request;
     uint32_t number;
     uint32_t slots; /* that it needs for itself; 0 if it shares them */
     bool noted, hurried;
@@ -103,7 +103,7 @@ static void conclude(void *arg)
     cox_timer_set(step->steps->review, 0);
     cox_timer_destroy(step->limit_timer);
     cox_timer_destroy(step->end_timer);
-    cox_step_request_free(&step->request);
+    cox_step_order_free(&step->request);
     free(step->cpu_ids);
     free(step);
 }
@@ -194,7 +194,7 @@ static void start(struct cox_step *step)
 {
     static const struct cox_group_ops ops = {on_started, on_finished};
     const struct cox_group_plan *task = step->steps->task;
-    struct cox_step_request *request = &step->request;
+    struct cox_step_order *request = &step->request;
     step->plan = (struct cox_group_plan){.spec = task->spec,
                                          .step = step->number,
                                          .programs = request->programs,
@@ -259,7 +259,7 @@ static int count_slots(struct cox_step *step, struct cox_error *err)
 {
     const struct cox_steps *steps = step->steps;
     const struct cox_spec *spec = steps->task->spec;
-    struct cox_step_request *request = &step->request;
+    struct cox_step_order *request = &step->request;
     if (!request->cpus_per_rank) {
         bool fits = (uint64_t)request->ranks * spec->cpus_per_rank <= steps->slot_count;
         request->cpus_per_rank = fits ? spec->cpus_per_rank : 1;
@@ -282,10 +282,10 @@ struct cox_step *cox_step_submit(struct cox_steps *steps, const json_t *request,
 {
     struct cox_step *step = cox_alloc(1, sizeof(*step));
     step->steps = steps;
-    if (cox_step_request_read(request, steps->task->spec, &step->request, err) < 0 ||
+    if (cox_step_order_read(request, steps->task->spec, &step->request, err) < 0 ||
         count_slots(step, err) < 0 ||
         (step->request.unbuffered && cox_env_unbuffer(steps->site, &step->request.env, err) < 0)) {
-        cox_step_request_free(&step->request);
+        cox_step_order_free(&step->request);
         free(step);
         return NULL;
     }

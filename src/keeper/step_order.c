@@ -1,4 +1,4 @@
-#include "keeper/step_request.h"
+#include "keeper/step_order.h"
 
 #include "base/fs.h"
 #include "base/mem.h"
@@ -12,7 +12,7 @@ static int malformed(struct cox_error *err, const char *field)
 }
 
 static int read_program(const json_t *json, const struct cox_spec *spec,
-                        struct cox_step_request *request, struct cox_group_program *program,
+                        struct cox_step_order *request, struct cox_group_program *program,
                         struct cox_error *err)
 {
     const json_t *env = json_object_get(json, "env");
@@ -36,7 +36,7 @@ static int read_program(const json_t *json, const struct cox_spec *spec,
     return 0;
 }
 
-static int read_surroundings(const json_t *json, struct cox_step_request *request,
+static int read_surroundings(const json_t *json, struct cox_step_order *request,
                              struct cox_error *err)
 {
     request->dir = cox_json_dup(json, "cwd");
@@ -51,15 +51,15 @@ static int read_surroundings(const json_t *json, struct cox_step_request *reques
     return 0;
 }
 
-int cox_step_request_read(const json_t *json, const struct cox_spec *spec,
-                          struct cox_step_request *request, struct cox_error *err)
+int cox_step_order_read(const json_t *json, const struct cox_spec *spec,
+                        struct cox_step_order *request, struct cox_error *err)
 {
-    *request = (struct cox_step_request){.oversubscribe = cox_json_bool(json, "oversubscribe"),
-                                         .overlap = cox_json_bool(json, "overlap"),
-                                         .unbound = cox_json_bool(json, "unbound"),
-                                         .label = cox_json_bool(json, "label"),
-                                         .unbuffered = cox_json_bool(json, "unbuffered"),
-                                         .time_limit_ms = cox_json_int(json, "time_limit_ms", 0)};
+    *request = (struct cox_step_order){.oversubscribe = cox_json_bool(json, "oversubscribe"),
+                                       .overlap = cox_json_bool(json, "overlap"),
+                                       .unbound = cox_json_bool(json, "unbound"),
+                                       .label = cox_json_bool(json, "label"),
+                                       .unbuffered = cox_json_bool(json, "unbuffered"),
+                                       .time_limit_ms = cox_json_int(json, "time_limit_ms", 0)};
     int64_t cpus_per_rank = cox_json_int(json, "cpus_per_rank", 0);
     if (cpus_per_rank < 0 || cpus_per_rank > COX_MAX_RANKS)
         return malformed(err, "cpus_per_rank");
@@ -82,7 +82,7 @@ int cox_step_request_read(const json_t *json, const struct cox_spec *spec,
     return 0;
 }
 
-void cox_step_request_free(struct cox_step_request *request)
+void cox_step_order_free(struct cox_step_order *request)
 {
     for (size_t i = 0; i < request->program_count; i++)
         cox_lookup_free(&request->lookups[i]);
@@ -90,5 +90,5 @@ void cox_step_request_free(struct cox_step_request *request)
     cox_group_programs_free(request->programs, request->program_count);
     cox_strv_free(&request->env);
     free(request->dir);
-    *request = (struct cox_step_request){0};
+    *request = (struct cox_step_order){0};
 }

@@ -1,10 +1,10 @@
-/* step_request.h - the STEP message, checked. docs/protocol.md has its fields. */
-#ifndef COX_STEP_REQUEST_H
-#define COX_STEP_REQUEST_H
+/* step_order.h - the STEP message, checked. docs/protocol.md has its fields. */
+#ifndef COX_STEP_ORDER_H
+#define COX_STEP_ORDER_H
 
 #include "keeper/group.h"
 
-struct cox_step_request {
+struct cox_step_order {
     struct cox_group_program *programs;
     struct cox_lookup *lookups;
     size_t program_count;
@@ -18,8 +18,8 @@ struct cox_step_request {
 };
 
 /* Free `request` even after a failure. */
-int cox_step_request_read(const json_t *json, const struct cox_spec *spec,
-                          struct cox_step_request *request, struct cox_error *err);
-void cox_step_request_free(struct cox_step_request *request);
+int cox_step_order_read(const json_t *json, const struct cox_spec *spec,
+                        struct cox_step_order *request, struct cox_error *err);
+void cox_step_order_free(struct cox_step_order *request);
 
 #endif
