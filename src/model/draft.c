@@ -125,6 +125,13 @@ static int read_programs(struct cox_draft *draft, const json_t *request, struct 
     return 0;
 }
 
+static const char *default_name(const char *program)
+{
+    bool piped = cox_streq(program, "-") || cox_streq(program, "/dev/stdin") ||
+                 cox_starts_with(program, "/dev/fd/") || cox_starts_with(program, "/proc/self/fd/");
+    return piped ? "script" : cox_path_base(program);
+}
+
 int cox_draft_open(struct cox_draft *draft, const json_t *request,
                    const struct cox_defaults *defaults, struct cox_submission *submission,
                    struct cox_error *err)
@@ -146,7 +153,8 @@ int cox_draft_open(struct cox_draft *draft, const json_t *request,
     const char *wrap = draft->settings.wrap;
     const char *program = spec->programs->argv.items[0];
     draft->launches = wrap ? cox_script_launches(wrap) : cox_is_launcher(program);
-    spec->name = spec->name ? spec->name : cox_strdup(wrap ? "wrap" : cox_path_base(program));
+    if (!spec->name)
+        spec->name = cox_strdup(wrap ? "wrap" : default_name(program));
     return 0;
 }
 

@@ -116,6 +116,10 @@ const struct cox_option *cox_option_by_key(const char *key, struct cox_error *er
     free(name);
     if (!option)
         unknown_option(&parser, "", key);
+    if (option && strchr(key, '-')) {
+        cox_fail(err, EINVAL, "in JSON, the option '%s' is written with '_' for '-'", key);
+        return NULL;
+    }
     return option;
 }
 
