@@ -14,6 +14,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_NAMES_EXAMINED = 100, MAX_NAME_BYTES = 100, COLUMNS_LISTED = 12 };
 
@@ -36,13 +37,19 @@ static struct cox_strv templates_of(const struct cox_spec *spec)
     return templates;
 }
 
+static bool contains(const struct cox_strv *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (cox_streq(list->items[i], text))
+            return true;
+    }
+    return false;
+}
+
 /* Takes `variable`. */
 static void want(struct cox_strv *wanted, char *variable)
 {
-    bool known = wanted->count == MAX_NAMES_EXAMINED;
-    for (size_t i = 0; i < wanted->count; i++)
-        known |= cox_streq(wanted->items[i], variable);
-    if (known)
+    if (wanted->count == MAX_NAMES_EXAMINED || contains(wanted, variable))
         free(variable);
     else
         cox_strv_take(wanted, variable);
@@ -92,6 +99,66 @@ static bool looks_like_a_column(const char *name)
     return !*name;
 }
 
+static bool is_code(const char *text, const char *name)
+{
+    return strlen(text) != strlen(name) + 2 && strpbrk(text, " \t\n(");
+}
+
+/* The command writes `name`. If just one column differs from that in its capitals alone, and the
+ * command does not use that spelling too, it is the one meant. */
+static void adopt_spelling(struct cox_draft *draft, const struct cox_strv *wanted, const char *name)
+{
+    struct cox_strv *columns = &draft->spec->columns;
+    char **meant = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < columns->count; i++) {
+        if (strcasecmp(columns->items[i], name) == 0) {
+            meant = &columns->items[i];
+            count++;
+        }
+    }
+    if (count != 1)
+        return;
+    char *variable = cox_value_variable(*meant);
+    if (!contains(wanted, variable)) {
+        cox_warn(&draft->submission->warnings, "the column '%s' of '%s' is taken for '%s'", *meant,
+                 draft->settings.sweep_file, name);
+        cox_str_replace(meant, name);
+    }
+    free(variable);
+}
+
+static void adopt_spellings(struct cox_draft *draft, const struct cox_strv *templates,
+                            const struct cox_strv *wanted, size_t variable_count)
+{
+    for (size_t i = 0; i < variable_count; i++)
+        adopt_spelling(draft, wanted, wanted->items[i] + strlen(variable_prefix));
+    size_t examined = 0;
+    for (size_t i = 0; i < templates->count; i++) {
+        const char *text = templates->items[i];
+        const char *at = text;
+        for (char *name; examined++ < MAX_NAMES_EXAMINED && (name = next_name(text, &at));
+             free(name)) {
+            if (!is_code(text, name))
+                adopt_spelling(draft, wanted, name);
+        }
+    }
+}
+
+/* A variable that no column sets would quietly be empty. */
+static void check_variables(struct cox_draft *draft, char *const variables[], size_t count)
+{
+    struct cox_strv set = {0};
+    for (size_t i = 0; i < draft->spec->columns.count; i++)
+        cox_strv_take(&set, cox_value_variable(draft->spec->columns.items[i]));
+    for (size_t i = 0; i < count; i++) {
+        if (!contains(&set, variables[i]) && !cox_streq(variables[i], variable_prefix))
+            cox_warn(&draft->submission->warnings, "no column of '%s' sets %s",
+                     draft->settings.sweep_file, variables[i]);
+    }
+    cox_strv_free(&set);
+}
+
 static int unknown_column(const struct cox_draft *draft, const char *name, const char *nearest,
                           struct cox_error *err)
 {
@@ -124,7 +191,7 @@ static int check_name(struct cox_draft *draft, const char *text, const char *nam
         cox_suggestion_offer(&suggestion, columns->items[i]);
     }
     bool whole = strlen(text) == strlen(name) + 2;
-    bool in_code = !whole && strpbrk(text, " \t\n(");
+    bool in_code = is_code(text, name);
     bool slip = suggestion.nearest && suggestion.distance == 0;
     if (!slip && (!looks_like_a_column(name) || (!*name && (any_used || !whole))))
         return 0;
@@ -255,7 +322,7 @@ static int read_sweep(struct cox_draft *draft, const struct cox_strv *templates,
     want_variables(&wanted, cox_buf_str(&spec->script));
     for (size_t i = 0; i < templates->count; i++)
         want_variables(&wanted, templates->items[i]);
-    bool uses_variables = wanted.count;
+    size_t variable_count = wanted.count; /* these come first */
     for (size_t i = 0; i < templates->count; i++)
         want_placeholders(&wanted, templates->items[i]);
 
@@ -264,11 +331,14 @@ static int read_sweep(struct cox_draft *draft, const struct cox_strv *templates,
                               .warnings = &draft->submission->warnings};
     int result = draft->settings.each_line ? cox_sweep_read_lines(&sweep, text, err)
                                            : cox_sweep_read_table(&sweep, text, err);
-    cox_strv_free(&wanted);
     spec->kind = COX_SWEEP;
     spec->columns = sweep.columns;
     draft->submission->rows = sweep.rows;
-    if (result < 0 || check_names(draft, templates, uses_variables, err) < 0)
+    if (result == 0 && !draft->settings.each_line)
+        adopt_spellings(draft, templates, &wanted, variable_count);
+    check_variables(draft, wanted.items, variable_count);
+    cox_strv_free(&wanted);
+    if (result < 0 || check_names(draft, templates, variable_count > 0, err) < 0)
         return -1;
     return select_rows(draft, sweep.row_count, err);
 }

@@ -466,7 +466,7 @@ int cox_settings_resolve(struct cox_settings *settings, struct cox_error *err)
                         COX_MAX_GPUS);
     spec->gpus = (uint32_t)gpus;
     int64_t shares = multiplier(settings, settings->mem_per);
-    if (spec->mem_bytes > (INT64_C(1) << 60) / shares)
+    if ((double)spec->mem_bytes * (double)shares > 0x1p60)
         return cox_fail(err, E2BIG, "the memory of one task is over the limit of 1024 PiB");
     spec->mem_bytes *= shares;
     if (settings->max_running)

@@ -36,7 +36,7 @@ struct table {
     struct cox_record header, row;
     bool named[COX_MAX_COLUMNS];
     size_t width; /* up to the last named column */
-    struct oddity repeated_header, unnamed_value, comment, partial, unsplit;
+    struct oddity repeated_header, decoration, unnamed_value, comment, partial, unsplit;
 };
 
 static void warn_if_not_utf8(struct cox_sweep *sweep, const struct cox_buf *text)
@@ -120,7 +120,7 @@ static char *column_name(const char *cell)
     return name;
 }
 
-/* Case is ignored, so that a {column} with the wrong capitals is later reported as just that. */
+/* Case is ignored here; the caller sees to a name that has other capitals than the command's. */
 static size_t count_matches(const struct cox_record *record, const struct cox_strv *wanted)
 {
     size_t matches = 0;
@@ -303,6 +303,22 @@ static bool repeats_header(const struct table *table)
     return true;
 }
 
+/* The |---|---| under a header, or the ``` around a table that was copied from Markdown. */
+static bool is_decoration(const struct table *table)
+{
+    const struct cox_record *row = &table->row;
+    if (row->filled == 1 && cox_streq(row->cells.data, "```"))
+        return true;
+    if (row->line != table->header.line + 1)
+        return false;
+    const char *cell = row->cells.data;
+    for (size_t i = 0; i < row->filled; i++, cell = next_cell(cell)) {
+        if (*cell && (cell[strspn(cell, "-:")] || !strstr(cell, "---")))
+            return false;
+    }
+    return true;
+}
+
 static int ragged(const struct table *table, struct cox_error *err)
 {
     bool more = table->row.filled > table->width;
@@ -318,6 +334,10 @@ static int ragged(const struct table *table, struct cox_error *err)
 static int add_row(struct table *table, struct cox_error *err)
 {
     const struct cox_record *row = &table->row;
+    if (is_decoration(table)) {
+        note(&table->decoration, row->line);
+        return 0;
+    }
     if (row->filled > table->width || row->count < table->width)
         return ragged(table, err);
     if (repeats_header(table)) {
@@ -379,6 +399,7 @@ static int read_table(struct table *table, const char *text, struct cox_error *e
     if (!sweep->row_count)
         return cox_fail(err, EINVAL, "'%s' has a header but no rows", sweep->file);
     report(table, &table->repeated_header, "this line repeats the header, and is skipped");
+    report(table, &table->decoration, "this line is Markdown, not a row, and is skipped");
     report(table, &table->unnamed_value, "a value is left out, since its column has no name");
     report(table, &table->comment, "this row starts with '#', but is run like any other");
     report(table, &table->partial, "this row has an empty value, and is run with it");

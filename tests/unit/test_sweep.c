@@ -30,8 +30,7 @@ static void test_every_way_of_saving_gives_the_same_rows(void **state)
 {
     static const char *const forms[] = {
         "a,b\n007,\"1,5\"\nx y,1e5\n",
-        "\xef\xbb\xbf"
-        "a;b\r\n007;1,5\r\nx y;1e5",
+        "\357\273\277a;b\r\n007;1,5\r\nx y;1e5",
         "a\tb\r007\t1,5\rx y\t1e5\r\x1a",
         "sep=;\na;b\n007;1,5\nx y;1e5\n",
         "\n,,\n\"a\",\"b\",\n\n\"007\",\"1,5\",\n\"\",\"\",\nx y,1e5\n,,\n",
@@ -70,6 +69,8 @@ static void test_doubtful_rows_are_reported(void **state)
     expect_warnings(*state, WORDS("s:2: the header has one column"));
     expect_table(*state, ",a,b\n0,1,2\n,a,b\n1,3,\n", "1|2|3||");
     expect_warnings(*state, WORDS("s:3: this line repeats", "s:2: a value is left out", "s:4: "));
+    expect_table(*state, "```\n| a | b |\n|---|:---|\n| 1 | 2 |\n```\n", "1|2|");
+    expect_warnings(*state, WORDS("s:2: this is the header", "s:3: this line is Markdown"));
     expect_table(*state, "a,b\n#1,\xe9\n", "#1|\xe9|");
     expect_warnings(*state, WORDS("s:2: this is not UTF-8", "s:2: this row starts with '#'"));
 }
@@ -98,7 +99,7 @@ static void test_mistyped_columns_are_told_from_other_braces(void **state)
 {
     save(*state, "s", "alpha,time step\n1,2\n");
     expect_refusal(*state, WORDS("--sweep=s", "echo", "-a={alhpa}"), EINVAL, "mean {alpha}?");
-    expect_refusal(*state, WORDS("--sweep=s", "echo", "{Time step}"), EINVAL, "mean {time step}?");
+    expect_refusal(*state, WORDS("--sweep=s", "echo", "{time_step}"), EINVAL, "mean {time step}?");
     expect_refusal(*state, WORDS("--sweep=s", "echo", "{alpha}", "{x}"), EINVAL, "names {alpha}");
     expect_refusal(*state, WORDS("--sweep=s", "echo", "{}"), EINVAL, "no column {}");
     submit(*state, WORDS("--sweep=s", "echo", "{alpha}", "${HOME}", "{print}", "{print $1}", "x{2}",
@@ -108,6 +109,18 @@ static void test_mistyped_columns_are_told_from_other_braces(void **state)
     expect_warnings(*state, WORDS("no column {alpah}"));
     submit(*state, WORDS("--sweep=s", "true"));
     expect_warnings(*state, WORDS("COX_VALUE_alpha"));
+}
+
+static void test_a_header_may_have_other_capitals_than_the_command(void **state)
+{
+    save(*state, "s", "ALPHA,Beta,n,N\n1,2,3,4\n");
+    const struct cox_spec *spec = submit(
+        *state, WORDS("--sweep=s", "echo", "{alpha}", "{N}", "$COX_VALUE_beta $COX_VALUE_x"));
+    assert_string_equal(spec->columns.items[0], "alpha");
+    assert_string_equal(spec->columns.items[1], "beta");
+    assert_string_equal(spec->columns.items[2], "n");
+    expect_warnings(*state, WORDS("taken for 'beta'", "taken for 'alpha'", "sets COX_VALUE_x"));
+    expect_refusal(*state, WORDS("--sweep=s", "echo", "{Beta}", "{beta}"), EINVAL, "mean {Beta}?");
 }
 
 static void expect_command(struct submitter *user, const char *const words[], const char *expected)
@@ -209,6 +222,7 @@ int main(void)
         submitter_test(test_doubtful_rows_are_reported),
         submitter_test(test_bad_tables_are_refused_by_line),
         submitter_test(test_mistyped_columns_are_told_from_other_braces),
+        submitter_test(test_a_header_may_have_other_capitals_than_the_command),
         submitter_test(test_a_line_is_appended_unless_it_is_placed),
         submitter_test(test_an_array_selects_rows),
         submitter_test(test_any_quoted_values_come_back_as_they_were),
