@@ -1,4 +1,4 @@
-/* Takes turns with a draft (model/draft.h), doing the I/O that the model may not. */
+/* Takes turns with a proposal (model/proposal.h), doing the I/O that the model may not. */
 #include "server/prepare.h"
 
 #include "base/fs.h"
@@ -69,43 +69,43 @@ static void look_in(const char *name, const char *dir, struct place *place)
     free(path);
 }
 
-static void search_paths(const struct cox_draft *draft, const char *name, struct place *place)
+static void search_paths(const struct cox_proposal *proposal, const char *name, struct place *place)
 {
-    const struct cox_spec *spec = draft->spec;
-    if (draft->settings.export) {
+    const struct cox_spec *spec = proposal->spec;
+    if (proposal->settings.export) {
         struct cox_strv exported = {0};
         struct cox_error checked_before;
-        cox_export_apply(draft->settings.export, &spec->env, &exported, &checked_before);
+        cox_export_apply(proposal->settings.export, &spec->env, &exported, &checked_before);
         search(name, path_of(&exported), spec->workdir, place);
         cox_strv_free(&exported);
     }
     search(name, path_of(&spec->env), spec->workdir, place);
 }
 
-static void warn_if_hidden(struct cox_draft *draft, const char *name, const char *found)
+static void warn_if_hidden(struct cox_proposal *proposal, const char *name, const char *found)
 {
-    char *local = cox_path_join(draft->spec->submit_dir, name);
+    char *local = cox_path_join(proposal->spec->submit_dir, name);
     struct stat here;
     struct stat there;
     if (stat(local, &here) == 0 && S_ISREG(here.st_mode) && stat(found, &there) == 0 &&
         (here.st_ino != there.st_ino || here.st_dev != there.st_dev))
-        cox_warn(&draft->submission->warnings,
+        cox_warn(&proposal->submission->warnings,
                  "'%s' is %s; for the file in this directory, write ./%s", name, found, name);
     free(local);
 }
 
 /* As a shell would, and then without the "./". With -D, srun looks in that directory and sbatch in
  * the submitter's, so each of our commands tries both, starting as its model does. */
-static struct place locate(struct cox_draft *draft, const char *name)
+static struct place locate(struct cox_proposal *proposal, const char *name)
 {
-    const struct cox_spec *spec = draft->spec;
+    const struct cox_spec *spec = proposal->spec;
     struct place place = {0};
     if (!strchr(name, '/'))
-        search_paths(draft, name, &place);
-    if (place.path && !draft->attached)
-        warn_if_hidden(draft, name, place.path);
-    look_in(name, draft->attached ? spec->workdir : spec->submit_dir, &place);
-    look_in(name, draft->attached ? spec->submit_dir : spec->workdir, &place);
+        search_paths(proposal, name, &place);
+    if (place.path && !proposal->attached)
+        warn_if_hidden(proposal, name, place.path);
+    look_in(name, proposal->attached ? spec->workdir : spec->submit_dir, &place);
+    look_in(name, proposal->attached ? spec->submit_dir : spec->workdir, &place);
     return place;
 }
 
@@ -138,16 +138,16 @@ static int require_execute_bit(const char *name, const char *path, struct cox_er
     return cox_error_hint(err, "chmod +x %s", name);
 }
 
-static int check_interpreter(struct cox_draft *draft, struct cox_error *err)
+static int check_interpreter(struct cox_proposal *proposal, struct cox_error *err)
 {
-    char *interpreter = cox_script_interpreter(cox_buf_str(&draft->spec->script));
-    char *path = cox_path_join(draft->spec->workdir, interpreter ? interpreter : "");
+    char *interpreter = cox_script_interpreter(cox_buf_str(&proposal->spec->script));
+    char *path = cox_path_join(proposal->spec->workdir, interpreter ? interpreter : "");
     int result = 0;
     if (!is_executable_file(path)) {
         cox_fail(err, ENOENT,
                  "cannot run '%s': its #! line names '%s', which is not a program here",
-                 draft->spec->programs->argv.items[0], interpreter ? interpreter : "");
-        result = cox_prepare_missing(draft, err);
+                 proposal->spec->programs->argv.items[0], interpreter ? interpreter : "");
+        result = cox_prepare_missing(proposal, err);
     }
     free(path);
     free(interpreter);
@@ -155,10 +155,10 @@ static int check_interpreter(struct cox_draft *draft, struct cox_error *err)
 }
 
 /* Too large to save, as a self-extracting one is: its head is read, and it runs in place. */
-static int read_large_script(struct cox_draft *draft, const char *path, struct cox_buf *text,
+static int read_large_script(struct cox_proposal *proposal, const char *path, struct cox_buf *text,
                              struct cox_error *err)
 {
-    const char *name = draft->spec->programs->argv.items[0];
+    const char *name = proposal->spec->programs->argv.items[0];
     struct cox_label limit = cox_size_label(COX_MAX_SCRIPT_BYTES);
     const char *last_line = memrchr(text->data, '\n', text->size);
     size_t head = last_line ? (size_t)(last_line - text->data) : 0;
@@ -170,20 +170,20 @@ static int read_large_script(struct cox_draft *draft, const char *path, struct c
         return cox_error_hint(err,
                               "with a #! line, Unix line ends and chmod +x it can run in place");
     }
-    cox_warn(&draft->submission->warnings,
+    cox_warn(&proposal->submission->warnings,
              "'%s' is over %s, so it is not saved: leave it as it is "
              "until the job has ended",
              name, limit.text);
     cox_buf_truncate(text, head);
     cox_buf_add_char(text, '\0'); /* marks it as a payload, which is never repaired */
-    return cox_draft_add_script(draft, text, err);
+    return cox_proposal_add_script(proposal, text, err);
 }
 
 /* Look into the program at `place`. Only a job's first program can be a saved script. */
-static int inspect(struct cox_draft *draft, size_t index, const struct place *place,
+static int inspect(struct cox_proposal *proposal, size_t index, const struct place *place,
                    struct cox_buf *text, bool *in_place, struct cox_error *err)
 {
-    const char *name = draft->spec->programs[index].argv.items[0];
+    const char *name = proposal->spec->programs[index].argv.items[0];
     int64_t size = 0;
     if (cox_prepare_read(place->path, SAMPLE_BYTES, text, &size) < 0)
         return errno == EACCES && is_executable_file(place->path) ? 0 : cannot_read(name, err);
@@ -195,11 +195,11 @@ static int inspect(struct cox_draft *draft, size_t index, const struct place *pl
     if (cox_prepare_read(place->path, large ? LARGE_SCRIPT_HEAD_BYTES : COX_MAX_SCRIPT_BYTES, text,
                          &size) < 0)
         return cannot_read(name, err);
-    if ((large ? read_large_script(draft, place->path, text, err)
-               : cox_draft_add_script(draft, text, err)) < 0)
+    if ((large ? read_large_script(proposal, place->path, text, err)
+               : cox_proposal_add_script(proposal, text, err)) < 0)
         return -1;
-    *in_place = large || (!draft->repaired && is_executable_file(place->path) &&
-                          (draft->attached || place->search_path));
+    *in_place = large || (!proposal->repaired && is_executable_file(place->path) &&
+                          (proposal->attached || place->search_path));
     return 0;
 }
 
@@ -210,23 +210,23 @@ static bool is_ours(const char *name)
            cox_streq(name, "mpiexec");
 }
 
-static int find_program(struct cox_draft *draft, size_t index, struct place *place, bool *in_place,
-                        struct cox_error *err)
+static int find_program(struct cox_proposal *proposal, size_t index, struct place *place,
+                        bool *in_place, struct cox_error *err)
 {
-    const struct cox_spec *spec = draft->spec;
+    const struct cox_spec *spec = proposal->spec;
     const char *name = spec->programs[index].argv.items[0];
-    bool sweep = draft->settings.sweep_file;
+    bool sweep = proposal->settings.sweep_file;
     if (is_ours(name) || (sweep && strchr(name, '{')))
         return 0;
-    *place = locate(draft, name);
+    *place = locate(proposal, name);
     if (!place->path && sweep && *name != '/' && strchr(spec->workdir, '{'))
         return 0; /* each task may have its own */
     if (!place->path) {
         not_found(spec, name, err);
-        return cox_prepare_missing(draft, err);
+        return cox_prepare_missing(proposal, err);
     }
     struct cox_buf text = {0};
-    int result = inspect(draft, index, place, &text, in_place, err);
+    int result = inspect(proposal, index, place, &text, in_place, err);
     cox_buf_free(&text);
     return result;
 }
@@ -261,21 +261,22 @@ static bool has_field(const json_t *request, const char *key)
     return json_object_get(request, key) && !json_is_null(json_object_get(request, key));
 }
 
-static int add_inline_script(struct cox_draft *draft, const json_t *request, struct cox_error *err)
+static int add_inline_script(struct cox_proposal *proposal, const json_t *request,
+                             struct cox_error *err)
 {
     struct cox_buf text = {0};
     int result = read_inline(request, "script", COX_MAX_SCRIPT_BYTES, &text, err);
     if (result == 0)
-        result = cox_draft_add_script(draft, &text, err);
+        result = cox_proposal_add_script(proposal, &text, err);
     cox_buf_free(&text);
     return result;
 }
 
-static int read_sweep_file(const struct cox_draft *draft, struct cox_buf *text,
+static int read_sweep_file(const struct cox_proposal *proposal, struct cox_buf *text,
                            struct cox_error *err)
 {
-    const char *name = draft->settings.sweep_file;
-    char *path = cox_path_join(draft->spec->submit_dir, name);
+    const char *name = proposal->settings.sweep_file;
+    char *path = cox_path_join(proposal->spec->submit_dir, name);
     int64_t size = 0;
     int result = cox_prepare_read(path, 0, text, &size);
     if (result == 0 && size <= COX_MAX_SWEEP_BYTES)
@@ -290,36 +291,36 @@ static int read_sweep_file(const struct cox_draft *draft, struct cox_buf *text,
     return result;
 }
 
-static int add_sweep(struct cox_draft *draft, const json_t *request, struct cox_error *err)
+static int add_sweep(struct cox_proposal *proposal, const json_t *request, struct cox_error *err)
 {
     bool given = has_field(request, "sweep_text");
-    if (!draft->settings.sweep_file)
+    if (!proposal->settings.sweep_file)
         return given ? cox_fail(err, EINVAL, "'sweep_text' needs the option sweep or each_line")
                      : 0;
     struct cox_buf text = {0};
     int result = given ? read_inline(request, "sweep_text", COX_MAX_SWEEP_BYTES, &text, err)
-                       : read_sweep_file(draft, &text, err);
+                       : read_sweep_file(proposal, &text, err);
     if (result == 0)
-        result = cox_draft_add_sweep(draft, &text, err);
+        result = cox_proposal_add_sweep(proposal, &text, err);
     cox_buf_free(&text);
     return result;
 }
 
-static int complete(struct cox_draft *draft, const json_t *request, struct place places[],
+static int complete(struct cox_proposal *proposal, const json_t *request, struct place places[],
                     struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     bool inline_script = has_field(request, "script");
     bool in_place = false;
-    if (inline_script && add_inline_script(draft, request, err) < 0)
+    if (inline_script && add_inline_script(proposal, request, err) < 0)
         return -1;
     for (size_t i = inline_script; i < spec->program_count; i++) {
-        if (find_program(draft, i, &places[i], &in_place, err) < 0)
+        if (find_program(proposal, i, &places[i], &in_place, err) < 0)
             return -1;
     }
-    if (add_sweep(draft, request, err) < 0 || cox_draft_finish(draft, err) < 0 ||
-        cox_prepare_check_files(draft, err) < 0 ||
-        (draft->is_script && check_interpreter(draft, err) < 0))
+    if (add_sweep(proposal, request, err) < 0 || cox_proposal_finish(proposal, err) < 0 ||
+        cox_prepare_check_files(proposal, err) < 0 ||
+        (proposal->is_script && check_interpreter(proposal, err) < 0))
         return -1;
     if (in_place)
         cox_buf_free(&spec->script);
@@ -351,16 +352,16 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
                                     .env = &env,
                                     .shell =
                                         access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh"};
-    struct cox_draft draft;
-    int result = cox_draft_open(&draft, request, &defaults, submission, err);
+    struct cox_proposal proposal;
+    int result = cox_proposal_open(&proposal, request, &defaults, submission, err);
     if (result == 0) {
-        struct place *places = cox_alloc(draft.spec->program_count, sizeof(*places));
-        result = complete(&draft, request, places, err);
-        for (size_t i = 0; i < draft.spec->program_count; i++)
+        struct place *places = cox_alloc(proposal.spec->program_count, sizeof(*places));
+        result = complete(&proposal, request, places, err);
+        for (size_t i = 0; i < proposal.spec->program_count; i++)
             free_place(&places[i]);
         free(places);
     }
-    cox_draft_close(&draft);
+    cox_proposal_close(&proposal);
     if (result < 0)
         cox_submission_free(submission);
     free(uid);

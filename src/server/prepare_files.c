@@ -49,12 +49,12 @@ int cox_prepare_read(const char *path, size_t most_bytes, struct cox_buf *out, i
     return 0;
 }
 
-int cox_prepare_missing(struct cox_draft *draft, const struct cox_error *err)
+int cox_prepare_missing(struct cox_proposal *proposal, const struct cox_error *err)
 {
-    const struct cox_spec *spec = draft->spec;
+    const struct cox_spec *spec = proposal->spec;
     if (!spec->hold && !spec->dependencies.count && !spec->dependencies.singleton)
         return -1;
-    cox_warn(&draft->submission->warnings, "%s; it must be there when the job starts",
+    cox_warn(&proposal->submission->warnings, "%s; it must be there when the job starts",
              err->message);
     return 0;
 }
@@ -112,9 +112,9 @@ static bool varies(const char *pattern)
     return pattern && strpbrk(pattern, "{%");
 }
 
-static int check_tasks(struct cox_draft *draft, struct cox_error *err)
+static int check_tasks(struct cox_proposal *proposal, struct cox_error *err)
 {
-    const struct cox_spec *spec = draft->spec;
+    const struct cox_spec *spec = proposal->spec;
     bool differ = varies(spec->workdir) || varies(spec->input);
     for (size_t i = 0; i < spec->in_files.count; i++)
         differ |= varies(spec->in_files.items[i]);
@@ -123,7 +123,7 @@ static int check_tasks(struct cox_draft *draft, struct cox_error *err)
     struct cox_strv values = {.items = cox_alloc(spec->columns.count, sizeof(char *)),
                               .count = spec->columns.count};
     struct cox_task task = {.spec = spec, .values = &values};
-    char *row = draft->submission->rows.data;
+    char *row = proposal->submission->rows.data;
     int result = 0;
     for (uint32_t i = 0; result == 0 && i < COX_MIN(spec->array.count, most); i++) {
         row = cox_submission_row(row, &values);
@@ -133,20 +133,20 @@ static int check_tasks(struct cox_draft *draft, struct cox_error *err)
     free(values.items);
     if (result < 0 && differ && spec->kind != COX_PLAIN)
         cox_error_prefix(err, "task %u", task.number);
-    return result < 0 ? cox_prepare_missing(draft, err) : 0;
+    return result < 0 ? cox_prepare_missing(proposal, err) : 0;
 }
 
-static int check_output(struct cox_draft *draft, char **pattern, bool *shared,
+static int check_output(struct cox_proposal *proposal, char **pattern, bool *shared,
                         struct cox_error *err)
 {
     if (!*pattern || cox_streq(*pattern, "/dev/null"))
         return 0;
-    char *path = cox_task_path(&(struct cox_task){.spec = draft->spec}, *pattern);
+    char *path = cox_task_path(&(struct cox_task){.spec = proposal->spec}, *pattern);
     struct stat status;
     bool exists = stat(path, &status) == 0;
     free(path);
     if (cox_ends_with(*pattern, "/") || (exists && S_ISDIR(status.st_mode)))
-        return cox_draft_output_in_directory(draft, pattern, err);
+        return cox_proposal_output_in_directory(proposal, pattern, err);
     *shared |= exists && !S_ISREG(status.st_mode); /* `cox logs` could not read it back */
     return 0;
 }
@@ -165,13 +165,13 @@ static void tidy_workdir(struct cox_spec *spec)
     }
 }
 
-int cox_prepare_check_files(struct cox_draft *draft, struct cox_error *err)
+int cox_prepare_check_files(struct cox_proposal *proposal, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     tidy_workdir(spec);
-    if (check_tasks(draft, err) < 0 ||
-        check_output(draft, &spec->output, &spec->output_shared, err) < 0 ||
-        check_output(draft, &spec->error, &spec->error_shared, err) < 0)
+    if (check_tasks(proposal, err) < 0 ||
+        check_output(proposal, &spec->output, &spec->output_shared, err) < 0 ||
+        check_output(proposal, &spec->error, &spec->error_shared, err) < 0)
         return -1;
     if (cox_streq(spec->output, spec->error)) { /* a file, as we now know */
         cox_str_replace(&spec->error, NULL);

@@ -1,5 +1,5 @@
-/* How a draft's command meets the columns of its sweep file. */
-#include "model/draft.h"
+/* How a proposal's command meets the columns of its sweep file. */
+#include "model/proposal.h"
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -106,9 +106,10 @@ static bool is_code(const char *text, const char *name)
 
 /* The command writes `name`. If just one column differs from that in its capitals alone, and the
  * command does not use that spelling too, it is the one meant. */
-static void adopt_spelling(struct cox_draft *draft, const struct cox_strv *wanted, const char *name)
+static void adopt_spelling(struct cox_proposal *proposal, const struct cox_strv *wanted,
+                           const char *name)
 {
-    struct cox_strv *columns = &draft->spec->columns;
+    struct cox_strv *columns = &proposal->spec->columns;
     char **meant = NULL;
     size_t count = 0;
     for (size_t i = 0; i < columns->count; i++) {
@@ -121,18 +122,18 @@ static void adopt_spelling(struct cox_draft *draft, const struct cox_strv *wante
         return;
     char *variable = cox_value_variable(*meant);
     if (!contains(wanted, variable)) {
-        cox_warn(&draft->submission->warnings, "the column '%s' of '%s' is taken for '%s'", *meant,
-                 draft->settings.sweep_file, name);
+        cox_warn(&proposal->submission->warnings, "the column '%s' of '%s' is taken for '%s'",
+                 *meant, proposal->settings.sweep_file, name);
         cox_str_replace(meant, name);
     }
     free(variable);
 }
 
-static void adopt_spellings(struct cox_draft *draft, const struct cox_strv *templates,
+static void adopt_spellings(struct cox_proposal *proposal, const struct cox_strv *templates,
                             const struct cox_strv *wanted, size_t variable_count)
 {
     for (size_t i = 0; i < variable_count; i++)
-        adopt_spelling(draft, wanted, wanted->items[i] + strlen(variable_prefix));
+        adopt_spelling(proposal, wanted, wanted->items[i] + strlen(variable_prefix));
     size_t examined = 0;
     for (size_t i = 0; i < templates->count; i++) {
         const char *text = templates->items[i];
@@ -140,34 +141,34 @@ static void adopt_spellings(struct cox_draft *draft, const struct cox_strv *temp
         for (char *name; examined++ < MAX_NAMES_EXAMINED && (name = next_name(text, &at));
              free(name)) {
             if (!is_code(text, name))
-                adopt_spelling(draft, wanted, name);
+                adopt_spelling(proposal, wanted, name);
         }
     }
 }
 
 /* A variable that no column sets would quietly be empty. */
-static void check_variables(struct cox_draft *draft, char *const variables[], size_t count)
+static void check_variables(struct cox_proposal *proposal, char *const variables[], size_t count)
 {
     struct cox_strv set = {0};
-    for (size_t i = 0; i < draft->spec->columns.count; i++)
-        cox_strv_take(&set, cox_value_variable(draft->spec->columns.items[i]));
+    for (size_t i = 0; i < proposal->spec->columns.count; i++)
+        cox_strv_take(&set, cox_value_variable(proposal->spec->columns.items[i]));
     for (size_t i = 0; i < count; i++) {
         if (!contains(&set, variables[i]) && !cox_streq(variables[i], variable_prefix))
-            cox_warn(&draft->submission->warnings, "no column of '%s' sets %s",
-                     draft->settings.sweep_file, variables[i]);
+            cox_warn(&proposal->submission->warnings, "no column of '%s' sets %s",
+                     proposal->settings.sweep_file, variables[i]);
     }
     cox_strv_free(&set);
 }
 
-static int unknown_column(const struct cox_draft *draft, const char *name, const char *nearest,
-                          struct cox_error *err)
+static int unknown_column(const struct cox_proposal *proposal, const char *name,
+                          const char *nearest, struct cox_error *err)
 {
-    const struct cox_strv *columns = &draft->spec->columns;
-    if (draft->settings.each_line) {
+    const struct cox_strv *columns = &proposal->spec->columns;
+    if (proposal->settings.each_line) {
         cox_fail(err, EINVAL, "--each-line has no {%s}", name);
         return cox_error_hint(err, "the line is {} or {line}; a file with columns needs --sweep");
     }
-    cox_fail(err, EINVAL, "'%s' has no column {%s}", draft->settings.sweep_file, name);
+    cox_fail(err, EINVAL, "'%s' has no column {%s}", proposal->settings.sweep_file, name);
     if (nearest)
         return cox_error_hint(err, "did you mean {%s}?", nearest);
     struct cox_buf list = {0};
@@ -180,10 +181,10 @@ static int unknown_column(const struct cox_draft *draft, const char *name, const
 }
 
 /* A word of its own is meant for us; inside a line of code, braces may well be the code's. */
-static int check_name(struct cox_draft *draft, const char *text, const char *name, bool any_used,
-                      struct cox_error *err)
+static int check_name(struct cox_proposal *proposal, const char *text, const char *name,
+                      bool any_used, struct cox_error *err)
 {
-    const struct cox_strv *columns = &draft->spec->columns;
+    const struct cox_strv *columns = &proposal->spec->columns;
     struct cox_suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < columns->count; i++) {
         if (cox_streq(columns->items[i], name))
@@ -197,11 +198,11 @@ static int check_name(struct cox_draft *draft, const char *text, const char *nam
         return 0;
     if (!*name && cox_has_placeholder("{}", columns))
         return 0;
-    unknown_column(draft, name, suggestion.nearest, err);
+    unknown_column(proposal, name, suggestion.nearest, err);
     if (!in_code && (whole || suggestion.nearest || !any_used))
         return -1;
     if (!in_code || suggestion.nearest || !any_used)
-        cox_warn(&draft->submission->warnings, "%s, so that stays as it is; %s", err->message,
+        cox_warn(&proposal->submission->warnings, "%s, so that stays as it is; %s", err->message,
                  err->hint);
     return 0;
 }
@@ -215,37 +216,37 @@ static bool any_has_placeholder(const struct cox_strv *texts, const struct cox_s
     return false;
 }
 
-static int check_names(struct cox_draft *draft, const struct cox_strv *templates,
+static int check_names(struct cox_proposal *proposal, const struct cox_strv *templates,
                        bool uses_variables, struct cox_error *err)
 {
-    bool any_used = uses_variables || any_has_placeholder(templates, &draft->spec->columns);
+    bool any_used = uses_variables || any_has_placeholder(templates, &proposal->spec->columns);
     size_t examined = 0;
     for (size_t i = 0; i < templates->count; i++) {
         const char *text = templates->items[i];
         const char *at = text;
         for (char *name; examined < MAX_NAMES_EXAMINED && (name = next_name(text, &at));
              examined++) {
-            int result = check_name(draft, text, name, any_used, err);
+            int result = check_name(proposal, text, name, any_used, err);
             free(name);
             if (result < 0)
                 return -1;
         }
     }
-    if (!any_used && !draft->settings.each_line) {
-        char *variable = cox_value_variable(draft->spec->columns.items[0]);
-        cox_warn(&draft->submission->warnings,
+    if (!any_used && !proposal->settings.each_line) {
+        char *variable = cox_value_variable(proposal->spec->columns.items[0]);
+        cox_warn(&proposal->submission->warnings,
                  "the command uses no {column} of '%s', so the values reach it only as variables "
                  "such as %s",
-                 draft->settings.sweep_file, variable);
+                 proposal->settings.sweep_file, variable);
         free(variable);
     }
     return 0;
 }
 
 /* With --array, keep only the rows that it numbers. */
-static int select_rows(struct cox_draft *draft, uint32_t row_count, struct cox_error *err)
+static int select_rows(struct cox_proposal *proposal, uint32_t row_count, struct cox_error *err)
 {
-    struct cox_array *array = &draft->spec->array;
+    struct cox_array *array = &proposal->spec->array;
     if (!array->count) {
         char *all = cox_strdupf("1-%u", row_count);
         int result = cox_array_parse(all, array, err);
@@ -255,13 +256,13 @@ static int select_rows(struct cox_draft *draft, uint32_t row_count, struct cox_e
     if (cox_array_number(array, 0) == 0 || cox_array_highest(array) > row_count)
         return cox_fail(err, EINVAL, "--array asks for row %u, but those of '%s' are 1 to %u",
                         cox_array_number(array, 0) ? cox_array_highest(array) : 0,
-                        draft->settings.sweep_file, row_count);
-    struct cox_buf *rows = &draft->submission->rows;
+                        proposal->settings.sweep_file, row_count);
+    struct cox_buf *rows = &proposal->submission->rows;
     size_t kept = 0;
     size_t end = 0;
     for (uint32_t number = 1, position = 0; number <= row_count; number++) {
         size_t start = end;
-        for (size_t i = 0; i < draft->spec->columns.count; i++)
+        for (size_t i = 0; i < proposal->spec->columns.count; i++)
             end += strlen(rows->data + end) + 1;
         if (cox_array_position(array, number, &position)) {
             memmove(rows->data + kept, rows->data + start, end - start);
@@ -273,39 +274,39 @@ static int select_rows(struct cox_draft *draft, uint32_t row_count, struct cox_e
 }
 
 /* A line that nothing else takes becomes the last argument, as under xargs. */
-static void append_line(struct cox_draft *draft)
+static void append_line(struct cox_proposal *proposal)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     bool used = cox_has_placeholder(spec->input, &spec->columns) ||
                 (!cox_streq(spec->workdir, spec->submit_dir) &&
                  cox_has_placeholder(spec->workdir, &spec->columns));
     for (size_t i = 0; i < spec->program_count; i++)
         used |= any_has_placeholder(&spec->programs[i].argv, &spec->columns);
     struct cox_strv *argv = &spec->programs[spec->program_count - 1].argv;
-    if (used || (draft->settings.wrap && strstr(draft->settings.wrap, variable_prefix)))
+    if (used || (proposal->settings.wrap && strstr(proposal->settings.wrap, variable_prefix)))
         return;
-    if (draft->settings.wrap) {
+    if (proposal->settings.wrap) {
         cox_strv_remove(argv, argv->count - 1);
-        cox_strv_take(argv, cox_strdupf("%s {}", draft->settings.wrap));
+        cox_strv_take(argv, cox_strdupf("%s {}", proposal->settings.wrap));
     } else {
         cox_strv_add(argv, "{}");
     }
 }
 
 /* In sh -c '... {column} ...', a value becomes part of the code. */
-static void check_values_in_code(struct cox_draft *draft)
+static void check_values_in_code(struct cox_proposal *proposal)
 {
-    const struct cox_strv *argv = &draft->spec->programs->argv;
-    const struct cox_buf *rows = &draft->submission->rows;
-    if (draft->settings.wrap || argv->count < 3 || !cox_is_shell(argv->items[0]) ||
+    const struct cox_strv *argv = &proposal->spec->programs->argv;
+    const struct cox_buf *rows = &proposal->submission->rows;
+    if (proposal->settings.wrap || argv->count < 3 || !cox_is_shell(argv->items[0]) ||
         *argv->items[1] != '-' || !cox_ends_with(argv->items[1], "c") ||
-        !cox_has_placeholder(argv->items[2], &draft->spec->columns) ||
+        !cox_has_placeholder(argv->items[2], &proposal->spec->columns) ||
         strlen(argv->items[2]) == cox_braces_at(argv->items[2], argv->items[2]))
         return;
     for (const char *value = rows->data; value < rows->data + rows->size;
          value += strlen(value) + 1) {
         if (strpbrk(value, "$`;&|<>()\\'\"\n")) {
-            cox_warn(&draft->submission->warnings,
+            cox_warn(&proposal->submission->warnings,
                      "the shell may read a value such as '%.60s' as "
                      "code; in --wrap, values stay text",
                      value);
@@ -314,10 +315,10 @@ static void check_values_in_code(struct cox_draft *draft)
     }
 }
 
-static int read_sweep(struct cox_draft *draft, const struct cox_strv *templates,
+static int read_sweep(struct cox_proposal *proposal, const struct cox_strv *templates,
                       struct cox_buf *text, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     struct cox_strv wanted = {0};
     want_variables(&wanted, cox_buf_str(&spec->script));
     for (size_t i = 0; i < templates->count; i++)
@@ -326,42 +327,43 @@ static int read_sweep(struct cox_draft *draft, const struct cox_strv *templates,
     for (size_t i = 0; i < templates->count; i++)
         want_placeholders(&wanted, templates->items[i]);
 
-    struct cox_sweep sweep = {.file = draft->settings.sweep_file,
+    struct cox_sweep sweep = {.file = proposal->settings.sweep_file,
                               .wanted = &wanted,
-                              .warnings = &draft->submission->warnings};
-    int result = draft->settings.each_line ? cox_sweep_read_lines(&sweep, text, err)
-                                           : cox_sweep_read_table(&sweep, text, err);
+                              .warnings = &proposal->submission->warnings};
+    int result = proposal->settings.each_line ? cox_sweep_read_lines(&sweep, text, err)
+                                              : cox_sweep_read_table(&sweep, text, err);
     spec->kind = COX_SWEEP;
     spec->columns = sweep.columns;
-    draft->submission->rows = sweep.rows;
-    if (result == 0 && !draft->settings.each_line)
-        adopt_spellings(draft, templates, &wanted, variable_count);
-    check_variables(draft, wanted.items, variable_count);
+    proposal->submission->rows = sweep.rows;
+    if (result == 0 && !proposal->settings.each_line)
+        adopt_spellings(proposal, templates, &wanted, variable_count);
+    check_variables(proposal, wanted.items, variable_count);
     cox_strv_free(&wanted);
-    if (result < 0 || check_names(draft, templates, variable_count > 0, err) < 0)
+    if (result < 0 || check_names(proposal, templates, variable_count > 0, err) < 0)
         return -1;
-    return select_rows(draft, sweep.row_count, err);
+    return select_rows(proposal, sweep.row_count, err);
 }
 
-int cox_draft_add_sweep(struct cox_draft *draft, struct cox_buf *text, struct cox_error *err)
+int cox_proposal_add_sweep(struct cox_proposal *proposal, struct cox_buf *text,
+                           struct cox_error *err)
 {
-    struct cox_strv templates = templates_of(draft->spec);
-    int result = read_sweep(draft, &templates, text, err);
+    struct cox_strv templates = templates_of(proposal->spec);
+    int result = read_sweep(proposal, &templates, text, err);
     cox_strv_free(&templates);
     if (result < 0)
         return -1;
-    check_values_in_code(draft);
-    if (draft->settings.each_line)
-        append_line(draft);
+    check_values_in_code(proposal);
+    if (proposal->settings.each_line)
+        append_line(proposal);
     return 0;
 }
 
 /* Each {column} becomes a positional parameter, quoted to suit its place, and the column follows
  * as an argument: sh -c 'echo "${1}"' wrap {name}. */
-void cox_draft_protect_wrap(struct cox_draft *draft)
+void cox_proposal_protect_wrap(struct cox_proposal *proposal)
 {
-    const struct cox_strv *columns = &draft->spec->columns;
-    struct cox_strv *argv = &draft->spec->programs->argv;
+    const struct cox_strv *columns = &proposal->spec->columns;
+    struct cox_strv *argv = &proposal->spec->programs->argv;
     char *code = argv->items[2];
     if (!cox_has_placeholder(code, columns))
         return;

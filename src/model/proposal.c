@@ -1,4 +1,4 @@
-#include "model/draft.h"
+#include "model/proposal.h"
 
 #include "base/fs.h"
 #include "base/mem.h"
@@ -44,13 +44,13 @@ static uint16_t read_dimension(const json_t *request, const char *key)
     return size > 0 && size <= UINT16_MAX ? (uint16_t)size : 0;
 }
 
-static int read_submitter(struct cox_draft *draft, const json_t *request,
+static int read_submitter(struct cox_proposal *proposal, const json_t *request,
                           const struct cox_defaults *defaults, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     const char *mode = cox_json_word(request, "mode");
-    draft->attached = cox_streq(mode, "run");
-    if (field(request, "mode") && !draft->attached && !cox_streq(mode, "submit"))
+    proposal->attached = cox_streq(mode, "run");
+    if (field(request, "mode") && !proposal->attached && !cox_streq(mode, "submit"))
         return cox_fail(err, EINVAL, "'mode' must be \"submit\" or \"run\"");
     if (read_text(request, "cwd", defaults->dir, &spec->submit_dir, err) < 0 ||
         read_text(request, "user", defaults->user, &spec->user, err) < 0 ||
@@ -63,7 +63,7 @@ static int read_submitter(struct cox_draft *draft, const json_t *request,
     spec->stdin_attached = cox_json_bool(request, "stdin");
     spec->pty_rows = read_dimension(request, "pty_rows");
     spec->pty_columns = read_dimension(request, "pty_columns");
-    draft->separate_stderr = cox_json_bool(request, "separate_stderr");
+    proposal->separate_stderr = cox_json_bool(request, "separate_stderr");
     return cox_inherited_from_json(field(request, "inherited"), &spec->inherited, err);
 }
 
@@ -76,9 +76,10 @@ static int read_argv(const json_t *argv, struct cox_strv *words, struct cox_erro
     return 0;
 }
 
-static int read_several(struct cox_draft *draft, const json_t *programs, struct cox_error *err)
+static int read_several(struct cox_proposal *proposal, const json_t *programs,
+                        struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     for (size_t i = 0; i < spec->program_count; i++) {
         const json_t *item = json_array_get(programs, i);
         struct cox_settings own = {.spec = spec, .ntasks = 1};
@@ -89,14 +90,15 @@ static int read_several(struct cox_draft *draft, const json_t *programs, struct 
             return -1;
         spec->programs[i].ranks = own.ntasks;
         if (spec->program_count == 1 && field(item, "ntasks"))
-            draft->settings.ntasks = own.ntasks;
+            proposal->settings.ntasks = own.ntasks;
     }
     return 0;
 }
 
-static int read_programs(struct cox_draft *draft, const json_t *request, struct cox_error *err)
+static int read_programs(struct cox_proposal *proposal, const json_t *request,
+                         struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     const json_t *programs = field(request, "programs");
     const json_t *argv = field(request, "argv");
     bool has_argv = argv && (!json_is_array(argv) || json_array_size(argv));
@@ -105,19 +107,19 @@ static int read_programs(struct cox_draft *draft, const json_t *request, struct 
     spec->program_count = COX_MAX(json_array_size(programs), 1);
     spec->programs = cox_alloc(spec->program_count, sizeof(*spec->programs));
 
-    if (draft->settings.wrap && (programs || has_argv || field(request, "script"))) {
+    if (proposal->settings.wrap && (programs || has_argv || field(request, "script"))) {
         cox_fail(err, EINVAL, "give either --wrap or a program, not both");
         return cox_error_hint(err, "quote the whole command: --wrap 'a | b'");
     }
     if (programs && has_argv)
         return cox_fail(err, EINVAL, "give either 'argv' or 'programs', not both");
     if (programs)
-        return read_several(draft, programs, err);
+        return read_several(proposal, programs, err);
     if (has_argv)
         return read_argv(argv, &spec->programs->argv, err);
-    if (draft->settings.wrap)
+    if (proposal->settings.wrap)
         cox_strv_add_all(&spec->programs->argv,
-                         (char *[]){(char *)draft->shell, "-c", draft->settings.wrap, NULL});
+                         (char *[]){(char *)proposal->shell, "-c", proposal->settings.wrap, NULL});
     else if (field(request, "script"))
         cox_strv_add(&spec->programs->argv, "script");
     else
@@ -132,81 +134,85 @@ static const char *default_name(const char *program)
     return piped ? "script" : cox_path_base(program);
 }
 
-int cox_draft_open(struct cox_draft *draft, const json_t *request,
-                   const struct cox_defaults *defaults, struct cox_submission *submission,
-                   struct cox_error *err)
+int cox_proposal_open(struct cox_proposal *proposal, const json_t *request,
+                      const struct cox_defaults *defaults, struct cox_submission *submission,
+                      struct cox_error *err)
 {
     struct cox_spec *spec = cox_alloc(1, sizeof(*spec));
     *spec = (struct cox_spec){.cpus_per_rank = 1, .grace_ms = DEFAULT_GRACE_MS};
     *submission = (struct cox_submission){.spec = spec};
-    *draft = (struct cox_draft){.submission = submission,
-                                .spec = spec,
-                                .settings = {.spec = spec},
-                                .options = field(request, "options"),
-                                .shell = defaults->shell};
+    *proposal = (struct cox_proposal){.submission = submission,
+                                      .spec = spec,
+                                      .settings = {.spec = spec},
+                                      .options = field(request, "options"),
+                                      .shell = defaults->shell};
     if (!json_is_object(request))
         return cox_fail(err, EINVAL, "a submission must be a JSON object");
-    if (read_submitter(draft, request, defaults, err) < 0 ||
-        cox_settings_apply(&draft->settings, draft->options, err) < 0 ||
-        read_programs(draft, request, err) < 0)
+    if (read_submitter(proposal, request, defaults, err) < 0 ||
+        cox_settings_apply(&proposal->settings, proposal->options, err) < 0 ||
+        read_programs(proposal, request, err) < 0)
         return -1;
-    const char *wrap = draft->settings.wrap;
+    const char *wrap = proposal->settings.wrap;
     const char *program = spec->programs->argv.items[0];
-    draft->launches = wrap ? cox_script_launches(wrap) : cox_is_launcher(program);
+    proposal->launches = wrap ? cox_script_launches(wrap) : cox_is_launcher(program);
     if (!spec->name)
         spec->name = cox_strdup(wrap ? "wrap" : default_name(program));
     return 0;
 }
 
-static int apply_directives(struct cox_draft *draft, const char *name, struct cox_error *err)
+static int apply_directives(struct cox_proposal *proposal, const char *name, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
-    draft->directives = (struct cox_directives){
-        .file = name, .settings = &draft->settings, .warnings = &draft->submission->warnings};
+    struct cox_spec *spec = proposal->spec;
+    proposal->directives = (struct cox_directives){
+        .file = name, .settings = &proposal->settings, .warnings = &proposal->submission->warnings};
     /* The command line is applied again afterwards, and so wins. */
     cox_strv_free(&spec->in_files);
     cox_strv_free(&spec->out_globs);
-    if (cox_directives_apply(&draft->directives, cox_buf_str(&spec->script), &spec->env, err) < 0)
+    if (cox_directives_apply(&proposal->directives, cox_buf_str(&spec->script), &spec->env, err) <
+        0)
         return -1;
-    return cox_settings_apply(&draft->settings, draft->options, err);
+    return cox_settings_apply(&proposal->settings, proposal->options, err);
 }
 
-int cox_draft_add_script(struct cox_draft *draft, struct cox_buf *text, struct cox_error *err)
+int cox_proposal_add_script(struct cox_proposal *proposal, struct cox_buf *text,
+                            struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     const char *name = spec->programs->argv.items[0];
     spec->script = *text;
     *text = (struct cox_buf){0};
-    int repaired = cox_script_repair(name, &spec->script, &draft->submission->warnings, err);
-    if (repaired < 0 || (spec->program_count == 1 && apply_directives(draft, name, err) < 0))
+    int repaired = cox_script_repair(name, &spec->script, &proposal->submission->warnings, err);
+    if (repaired < 0 || (spec->program_count == 1 && apply_directives(proposal, name, err) < 0))
         return -1;
     if (!spec->script.size)
-        cox_warn(&draft->submission->warnings, "'%s' is empty", name);
-    draft->is_script = true;
-    draft->repaired = cox_script_add_interpreter(name, draft->shell, &spec->script) || repaired;
-    draft->launches |=
+        cox_warn(&proposal->submission->warnings, "'%s' is empty", name);
+    proposal->is_script = true;
+    proposal->repaired =
+        cox_script_add_interpreter(name, proposal->shell, &spec->script) || repaired;
+    proposal->launches |=
         cox_script_is_shell(spec->script.data) && cox_script_launches(spec->script.data);
     return 0;
 }
 
 /* Say so where the number of copies may come as a surprise. */
-static void explain_start(struct cox_draft *draft)
+static void explain_start(struct cox_proposal *proposal)
 {
-    const struct cox_spec *spec = draft->spec;
+    const struct cox_spec *spec = proposal->spec;
     const struct cox_strv *argv = &spec->programs->argv;
-    const char *what = draft->settings.wrap ? "--wrap" : argv->items[0];
-    struct cox_strv *warnings = &draft->submission->warnings;
-    if (spec->once && draft->attached && !cox_is_launcher(what))
+    const char *what = proposal->settings.wrap ? "--wrap" : argv->items[0];
+    struct cox_strv *warnings = &proposal->submission->warnings;
+    if (spec->once && proposal->attached && !cox_is_launcher(what))
         cox_warn(warnings,
                  "'%s' %s, so it runs once and holds the slots of %u ranks; --each-rank "
                  "starts a copy for each, and --once silences this",
-                 what, draft->launches ? "starts its own ranks" : "is a batch script", spec->ranks);
-    else if (spec->once && !draft->launches)
+                 what, proposal->launches ? "starts its own ranks" : "is a batch script",
+                 spec->ranks);
+    else if (spec->once && !proposal->launches)
         cox_warn(warnings,
                  "'%s' is a script, so it runs once and holds the slots of %u ranks; "
                  "--each-rank starts a copy for each, and --once silences this",
                  what, spec->ranks);
-    else if (!spec->once && !draft->attached && cox_is_shell(what) && argv->count > 1 &&
+    else if (!spec->once && !proposal->attached && cox_is_shell(what) && argv->count > 1 &&
              *argv->items[1] != '-')
         cox_warn(warnings,
                  "'%s' is a binary, so each of %u ranks runs '%s'; --once starts just "
@@ -214,19 +220,19 @@ static void explain_start(struct cox_draft *draft)
                  what, spec->ranks, argv->items[1]);
 }
 
-static int settle_start(struct cox_draft *draft, struct cox_error *err)
+static int settle_start(struct cox_proposal *proposal, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
-    enum cox_start start = draft->settings.start;
+    struct cox_spec *spec = proposal->spec;
+    enum cox_start start = proposal->settings.start;
     if (spec->program_count > 1 && start == COX_START_ONCE)
         return cox_fail(err, EINVAL, "--once cannot start several programs");
     spec->once = start == COX_START_ONCE;
     if (spec->program_count > 1 || start != COX_START_DEFAULT)
         return 0;
-    spec->once = draft->launches || draft->directives.sbatch || draft->directives.pbs ||
-                 (!draft->attached && (draft->is_script || draft->settings.wrap));
+    spec->once = proposal->launches || proposal->directives.sbatch || proposal->directives.pbs ||
+                 (!proposal->attached && (proposal->is_script || proposal->settings.wrap));
     if (spec->ranks > 1)
-        explain_start(draft);
+        explain_start(proposal);
     return 0;
 }
 
@@ -241,37 +247,37 @@ static bool mentions(const struct cox_spec *spec, const char *word)
     return strstr(cox_buf_str(&spec->script), word);
 }
 
-static int settle_env(struct cox_draft *draft, struct cox_error *err)
+static int settle_env(struct cox_proposal *proposal, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     spec->slurm = mentions(spec, "#SBATCH") || mentions(spec, "SLURM") || mentions(spec, "srun");
     spec->pbs = mentions(spec, "#PBS") || mentions(spec, "PBS_");
-    if (!draft->settings.export)
+    if (!proposal->settings.export)
         return 0;
     struct cox_strv submitters = spec->env;
     spec->env = (struct cox_strv){0};
-    int result = cox_export_apply(draft->settings.export, &submitters, &spec->env, err);
+    int result = cox_export_apply(proposal->settings.export, &submitters, &spec->env, err);
     cox_strv_free(&submitters);
     return result;
 }
 
-static int settle_tasks(struct cox_draft *draft, struct cox_error *err)
+static int settle_tasks(struct cox_proposal *proposal, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
+    struct cox_spec *spec = proposal->spec;
     if (spec->kind == COX_PLAIN && spec->array.count)
         spec->kind = COX_ARRAY;
     if (spec->kind == COX_PLAIN && cox_array_parse("0", &spec->array, err) < 0)
         return -1;
     spec->stdin_attached &= spec->kind == COX_PLAIN && !spec->input;
     if (spec->program_count > 1)
-        draft->settings.ntasks_per_node = 0;
-    return cox_settings_resolve(&draft->settings, err);
+        proposal->settings.ntasks_per_node = 0;
+    return cox_settings_resolve(&proposal->settings, err);
 }
 
-static void check_warning_signal(struct cox_draft *draft)
+static void check_warning_signal(struct cox_proposal *proposal)
 {
-    const struct cox_spec *spec = draft->spec;
-    struct cox_strv *warnings = &draft->submission->warnings;
+    const struct cox_spec *spec = proposal->spec;
+    struct cox_strv *warnings = &proposal->submission->warnings;
     if (spec->warn_signal && !spec->time_limit_ms)
         cox_warn(warnings, "--signal does nothing without a time limit (-t)");
     else if (spec->warn_signal && spec->warn_before_ms >= spec->time_limit_ms)
@@ -297,15 +303,16 @@ static int measure(const struct cox_strv *words, size_t *total, struct cox_error
     return 0;
 }
 
-int cox_draft_finish(struct cox_draft *draft, struct cox_error *err)
+int cox_proposal_finish(struct cox_proposal *proposal, struct cox_error *err)
 {
-    struct cox_spec *spec = draft->spec;
-    if (settle_tasks(draft, err) < 0 || settle_start(draft, err) < 0 || settle_env(draft, err) < 0)
+    struct cox_spec *spec = proposal->spec;
+    if (settle_tasks(proposal, err) < 0 || settle_start(proposal, err) < 0 ||
+        settle_env(proposal, err) < 0)
         return -1;
-    if (draft->settings.wrap)
-        cox_draft_protect_wrap(draft);
-    cox_draft_settle_output(draft);
-    check_warning_signal(draft);
+    if (proposal->settings.wrap)
+        cox_proposal_protect_wrap(proposal);
+    cox_proposal_settle_output(proposal);
+    check_warning_signal(proposal);
     size_t total = 0;
     for (size_t i = 0; i < spec->program_count; i++) {
         if (measure(&spec->programs[i].argv, &total, err) < 0)
@@ -314,7 +321,7 @@ int cox_draft_finish(struct cox_draft *draft, struct cox_error *err)
     return measure(&spec->env, &total, err);
 }
 
-void cox_draft_close(struct cox_draft *draft)
+void cox_proposal_close(struct cox_proposal *proposal)
 {
-    cox_settings_free(&draft->settings);
+    cox_settings_free(&proposal->settings);
 }
