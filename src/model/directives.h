@@ -12,6 +12,7 @@ struct cox_directives {
 
     /* What was found. */
     bool sbatch, pbs;
+    bool pbs_shape;    /* the ranks and CPUs are as #PBS lines gave them */
     bool torque_array; /* -t, not -J: the two name their files differently */
     enum { COX_JOIN_NONE, COX_JOIN_IN_OUTPUT, COX_JOIN_IN_ERROR } pbs_join;
 

@@ -119,7 +119,8 @@ static int apply_chunks(struct cox_directives *directives, char *rest, struct co
         return cox_fail(err, E2BIG, "it is over the limits of one task");
     struct cox_settings *settings = directives->settings;
     uint32_t ranks = COX_MAX((uint32_t)totals.ranks, 1);
-    /* As a count for one host, so that -n, and #SBATCH lines of the same meaning, replace it. */
+    directives->pbs_shape = true;
+    /* As a count for one host, so that either -n or --ntasks-per-node replaces it. */
     settings->ntasks = 0;
     settings->nodes = 0;
     settings->ntasks_per_node = ranks;
@@ -142,6 +143,7 @@ static int apply_resource(struct cox_directives *directives, char *item, struct 
     struct cox_settings *settings = directives->settings;
     char *value = item + strcspn(item, "=");
     value += *value == '=';
+    directives->pbs_shape |= cox_starts_with(item, "ncpus=") || cox_starts_with(item, "procs=");
     if (cox_starts_with(item, "select=") || cox_starts_with(item, "nodes="))
         return apply_chunks(directives, value, err);
     if (cox_starts_with(item, "walltime="))

@@ -186,6 +186,18 @@ static int apply_gres(struct cox_directives *directives, const char *list, struc
     return result;
 }
 
+/* A script for both engines says the same twice, in terms that must not be multiplied together. */
+static void drop_pbs_shape(struct cox_directives *directives, const char *key)
+{
+    struct cox_settings *settings = directives->settings;
+    if (!directives->pbs_shape || (!cox_starts_with(key, "ntasks") && !cox_streq(key, "nodes") &&
+                                   !cox_streq(key, "cpus_per_task")))
+        return;
+    directives->pbs_shape = false;
+    settings->ntasks = settings->ntasks_per_node = 0;
+    settings->spec->cpus_per_rank = 1;
+}
+
 static int apply_option(struct cox_directives *directives, const struct sbatch_option *option,
                         const char *spelling, const char *value, struct cox_error *err)
 {
@@ -199,6 +211,7 @@ static int apply_option(struct cox_directives *directives, const struct sbatch_o
                              option->why ? option->why : COX_NO_MEANING);
         return 0;
     }
+    drop_pbs_shape(directives, option->key);
     int result = cox_streq(option->key, "gres")
                      ? apply_gres(directives, value ? value : "", err)
                      : cox_settings_set(settings, option->key, value ? value : "", err);

@@ -44,9 +44,12 @@ static bool repair_line_ends(const char *name, struct cox_buf *text, struct cox_
     if (!pasted || strlen(start) < text->size ||
         (cox_starts_with(start, "#!") && !cox_script_is_shell(start)))
         return false;
-    cox_warn(warnings, "%s:%zu: some lines end as on Windows, and are run without their CR", name,
-             cox_line_number(start, pasted));
-    return cox_encoding_unix_lines(text, false);
+    bool may_be_data = strstr(start, "<<");
+    cox_warn(warnings, "%s:%zu: some lines end as on Windows, and %s", name,
+             cox_line_number(start, pasted),
+             may_be_data ? "keep their CR in case it is part of a here-document"
+                         : "are run without their CR");
+    return !may_be_data && cox_encoding_unix_lines(text, false);
 }
 
 int cox_script_repair(const char *name, struct cox_buf *text, struct cox_strv *warnings,
@@ -57,7 +60,9 @@ int cox_script_repair(const char *name, struct cox_buf *text, struct cox_strv *w
         cox_fail(err, ENOEXEC, "cannot run '%s': it is %s", name, document);
         return cox_error_hint(err, "a script must be saved as plain text");
     }
-    int changed = cox_encoding_to_utf8(text, err);
+    /* After a clean #! the encoding is right, and a mark further on is the script's data. */
+    bool clean = cox_starts_with(cox_buf_str(text), "#!");
+    int changed = clean ? 0 : cox_encoding_to_utf8(text, err);
     if (changed < 0) {
         err->code = ENOEXEC;
         return cox_error_prefix(err, "cannot run '%s'", name);

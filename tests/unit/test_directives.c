@@ -43,6 +43,8 @@ static void test_precedence(void **state)
     assert_int_equal(spec->time_limit_ms, 180000);
     assert_int_equal(spec->mem_bytes, 5 << 20);
     assert_int_equal(spec->out_globs.count, 2);
+    spec = submit_script(user, "#PBS -l select=1:ncpus=8\n#SBATCH -n 8\n");
+    assert_int_equal(spec->ranks * spec->cpus_per_rank, 8);
     assert_int_equal(submit_script(user, "true\n")->time_limit_ms, 0);
 }
 

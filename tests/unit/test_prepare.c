@@ -25,6 +25,9 @@ static void test_scripts_are_repaired(void **state)
     expect_saved(*state, BYTES("\xef\xbb\xbf#!/bin/sh\nx\n"), clean);
     expect_saved(*state, BYTES("#!/bin/sh\nx\r\n"), clean);
     expect_warnings(*state, WORDS("j:2: some lines end as on Windows"));
+    static const char data[] = "#!/bin/sh\ncat <<E\n\357\273\277a\r\nE\n";
+    expect_saved(*state, BYTES(data), data);
+    expect_warnings(*state, WORDS("here-document"));
     expect_saved(*state, BYTES("#!/bin/sh\nx\ry\n"), "#!/bin/sh\nx\ry\n");
     expect_saved(*state, BYTES("\n #!/bin/sh\nx\n"), "#!/bin/sh\n \nx\n");
     expect_saved(*state, BYTES("\xff\xfex\0\xe9\0\x3d\xd8\x00\xde\r\0\n\0"),
