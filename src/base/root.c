@@ -71,6 +71,20 @@ bool cox_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+struct cox_file_id cox_file_id(int dir, const char *name, int flags)
+{
+    struct cox_file_id id = {{0}};
+    struct statx status = {0};
+    if (statx(dir, name, flags, STATX_INO | STATX_BTIME, &status) < 0)
+        return id;
+    if (!(status.stx_mask & STATX_BTIME))
+        status.stx_btime = (struct statx_timestamp){.tv_sec = status.stx_dev_major,
+                                                    .tv_nsec = status.stx_dev_minor};
+    snprintf(id.text, sizeof(id.text), "%llx-%llx-%x", status.stx_ino, status.stx_btime.tv_sec,
+             status.stx_btime.tv_nsec);
+    return id;
+}
+
 static bool locate_quickly(const struct cox_root *root, const char *path, struct cox_place *place)
 {
     const char *name = cox_path_base(path);

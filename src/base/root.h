@@ -53,4 +53,11 @@ char *cox_link_target(int dir, const char *name);
 
 bool cox_same_file(const struct stat *a, const struct stat *b);
 
+/* Text that tells a file from any other, also from one that later gets its inode number. It is
+ * empty if there is no such file. `flags` are those of statx. */
+struct cox_file_id {
+    char text[48];
+};
+struct cox_file_id cox_file_id(int dir, const char *name, int flags);
+
 #endif

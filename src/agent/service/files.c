@@ -42,6 +42,23 @@ json_t *cox_service_describe(int dir, const char *name, const struct stat *statu
     return entry;
 }
 
+/* Where a place is, below the root as the job knows it. */
+static char *full_path(const struct cox_root *root, const struct cox_place *place)
+{
+    char *link = cox_strdupf("/proc/self/fd/%d", place->dir);
+    char *dir = cox_link_target(AT_FDCWD, link);
+    const char *relative = dir ? cox_root_relative(root, dir) : NULL;
+    struct cox_buf path = {0};
+    cox_buf_add_str(&path, root->path);
+    if (relative && *relative)
+        cox_buf_addf(&path, "/%s", relative);
+    if (!cox_streq(place->name, "."))
+        cox_buf_addf(&path, "/%s", place->name);
+    free(dir);
+    free(link);
+    return cox_buf_take(&path);
+}
+
 int cox_serve_stat(struct cox_service_request *request, struct cox_error *err)
 {
     struct cox_place place;
@@ -49,6 +66,10 @@ int cox_serve_stat(struct cox_service_request *request, struct cox_error *err)
     if (cox_service_locate(request, flags, &place, err) < 0)
         return -1;
     json_t *entry = cox_service_describe(place.dir, place.name, &place.status);
+    char *path = full_path(&request->root, &place);
+    cox_json_set_str(entry, "path", path);
+    cox_json_set_str(entry, "id", cox_file_id(place.dir, place.name, AT_SYMLINK_NOFOLLOW).text);
+    free(path);
     close(place.dir);
     return cox_service_reply(request, entry, err);
 }

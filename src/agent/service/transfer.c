@@ -24,12 +24,8 @@ static long long nanoseconds(const struct timespec *time)
 static json_t *file_headers(const struct cox_service_request *request, int fd,
                             const struct stat *status, int64_t offset)
 {
-    struct statx born = {0}; /* inode numbers are soon used again */
-    statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &born);
     json_t *headers = cox_service_attachment(cox_path_base(request->path));
-    json_object_set_new(headers, "Cox-File",
-                        json_sprintf("%llx-%llx.%x", (unsigned long long)status->st_ino,
-                                     born.stx_btime.tv_sec, born.stx_btime.tv_nsec));
+    cox_json_set_str(headers, "Cox-File", cox_file_id(fd, "", AT_EMPTY_PATH).text);
     json_object_set_new(headers, "ETag",
                         json_sprintf("\"%llx-%llx-%llx\"", (unsigned long long)status->st_ino,
                                      (long long)status->st_size, nanoseconds(&status->st_ctim)));
