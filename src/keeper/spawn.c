@@ -102,7 +102,8 @@ void cox_lookup_free(struct cox_lookup *lookup)
 {
     free(lookup->name);
     free(lookup->path);
-    *lookup = (struct cox_lookup){0};
+    lookup->name = lookup->path = NULL;
+    lookup->lasting = false;
 }
 
 enum stage { STARTED, FORKING, SETTING_UP, ENTERING, EXECUTING };
