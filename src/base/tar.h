@@ -8,6 +8,7 @@
 #include "base/walk.h"
 
 #include <stdint.h>
+#include <sys/types.h>
 
 /* The values are those of the format. */
 enum cox_tar_type {

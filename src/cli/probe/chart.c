@@ -26,7 +26,8 @@ struct chart {
     const json_t *points, *names;
     struct cox_axis x, y;
     int rows, columns, margin;
-    size_t hidden; /* values that a logarithmic scale cannot show */
+    int dots_wide, dots_high; /* of one character */
+    size_t hidden;            /* values that a logarithmic scale cannot show */
     struct cell *cells;
     struct cox_buf *out;
 };
@@ -81,8 +82,9 @@ static void set_dot(const struct chart *chart, struct dot dot, size_t curve)
 {
     static const unsigned char bits[DOTS_HIGH][DOTS_WIDE] = {
         {0x01, 0x08}, {0x02, 0x10}, {0x04, 0x20}, {0x40, 0x80}};
-    struct cell *cell = &chart->cells[dot.y / DOTS_HIGH * chart->columns + dot.x / DOTS_WIDE];
-    cell->dots |= bits[dot.y % DOTS_HIGH][dot.x % DOTS_WIDE];
+    struct cell *cell =
+        &chart->cells[dot.y / chart->dots_high * chart->columns + dot.x / chart->dots_wide];
+    cell->dots |= bits[dot.y % chart->dots_high][dot.x % chart->dots_wide];
     cell->curve = (unsigned char)curve;
 }
 
@@ -101,15 +103,16 @@ static void draw_line(const struct chart *chart, struct dot from, struct dot to,
 
 static void draw_curve(const struct chart *chart, size_t curve)
 {
-    int last_y = (chart->rows - 1) * DOTS_HIGH; /* from the middle of a line to that of another */
+    int last_y =
+        (chart->rows - 1) * chart->dots_high; /* from the middle of a line to that of another */
     struct dot previous = {0};
     bool connected = false;
     for (size_t i = 0; i < json_array_size(chart->points); i++) {
         double y = y_value(chart, i, curve);
         if (!isnan(y)) {
-            struct dot dot = {
-                cox_axis_place(&chart->x, raw_value(chart, i, 0), chart->columns * DOTS_WIDE - 1),
-                DOTS_HIGH / 2 + last_y - cox_axis_place(&chart->y, y, last_y)};
+            struct dot dot = {cox_axis_place(&chart->x, raw_value(chart, i, 0),
+                                             chart->columns * chart->dots_wide - 1),
+                              chart->dots_high / 2 + last_y - cox_axis_place(&chart->y, y, last_y)};
             draw_line(chart, connected ? previous : dot, dot, curve);
             previous = dot;
         }
@@ -164,7 +167,8 @@ static void add_rows(const struct chart *chart)
 static int tick_column(const struct chart *chart, int tick)
 {
     double value = cox_axis_tick(&chart->x, tick);
-    return cox_axis_place(&chart->x, value, chart->columns * DOTS_WIDE - 1) / DOTS_WIDE;
+    return cox_axis_place(&chart->x, value, chart->columns * chart->dots_wide - 1) /
+           chart->dots_wide;
 }
 
 static void add_x_axis(const struct chart *chart)
@@ -257,6 +261,8 @@ void cox_chart_draw(const json_t *plot, const char *title, struct cox_chart_styl
     struct chart chart = {.style = style,
                           .points = json_object_get(plot, "points"),
                           .names = json_object_get(plot, "y"),
+                          .dots_wide = style.braille ? DOTS_WIDE : 1,
+                          .dots_high = style.braille ? DOTS_HIGH : 1,
                           .out = out};
     bool has_values = lay_out(&chart);
     add_title(&chart, title, cox_json_int(plot, "rows", 0));
