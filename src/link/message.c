@@ -215,3 +215,8 @@ bool cox_call_decode(const struct cox_frame *frame, struct cox_call *call)
     call->request = NULL;
     return false;
 }
+
+int64_t cox_extents_size(const struct cox_extent extents[2])
+{
+    return extents[0].end - extents[0].start + extents[1].end - extents[1].start;
+}

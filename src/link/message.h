@@ -89,6 +89,7 @@ struct cox_extent {
 };
 void cox_extents_encode(const struct cox_extent extents[2], struct cox_buf *out);
 bool cox_extents_decode(const struct cox_frame *frame, struct cox_extent extents[2]);
+int64_t cox_extents_size(const struct cox_extent extents[2]);
 
 /* ENDED */
 struct cox_result {

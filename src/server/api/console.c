@@ -1,0 +1,50 @@
+/* The console's files, which are found by the last part of the path so that any prefix works. */
+#include "server/api/handlers.h"
+
+#include "base/embed.h"
+#include "base/fs.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <errno.h>
+
+static const char index_page[] = "web/index.html";
+
+static const struct {
+    const char *name, *type;
+} files[] = {{index_page, "text/html; charset=utf-8"},
+             {"web/app.js", "text/javascript; charset=utf-8"},
+             {"web/app.css", "text/css; charset=utf-8"},
+             {"web/icon.svg", "image/svg+xml"}};
+
+const char *cox_console_file(const struct cox_exchange *exchange)
+{
+    const char *method = cox_request_method(exchange->request);
+    if (!cox_streq(method, "GET") && !cox_streq(method, "HEAD"))
+        return NULL;
+    const char *last = exchange->url.segments.items[exchange->url.segments.count - 1];
+    for (size_t i = 0; i < COX_COUNT(files); i++) {
+        if (cox_streq(cox_path_base(files[i].name), last))
+            return files[i].name;
+    }
+    return *last ? NULL : index_page;
+}
+
+void cox_reply_embedded(struct cox_exchange *exchange, const char *name)
+{
+    const char *type = "application/json";
+    for (size_t i = 0; i < COX_COUNT(files); i++) {
+        if (cox_streq(files[i].name, name))
+            type = files[i].type;
+    }
+    const struct cox_embedded *file = cox_embedded_find(name);
+    if (file)
+        cox_reply_bytes(exchange, 200, type, file->data, file->size, NULL);
+    else
+        cox_reply_failure(exchange, ENOENT, "this executable was built without '%s'", name);
+}
+
+void cox_get_openapi(struct cox_exchange *exchange)
+{
+    cox_reply_embedded(exchange, "web/openapi.json");
+}

@@ -1,0 +1,51 @@
+#include "server/api/handlers.h"
+
+#include "server/api/view.h"
+#include "server/control.h"
+
+#include <errno.h>
+
+void cox_post_cancel(struct cox_exchange *exchange)
+{
+    cox_job_cancel(exchange->job, exchange->task, "cancelled by its user");
+    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task));
+}
+
+static void change_whole_job(struct cox_exchange *exchange,
+                             int (*change)(struct cox_job *, struct cox_error *))
+{
+    struct cox_error err;
+    if (exchange->task >= 0 && exchange->job->spec->kind != COX_PLAIN)
+        cox_reply_failure(exchange, EINVAL,
+                          "only a whole job can be held or released, not one task");
+    else if (change(exchange->job, &err) < 0)
+        cox_reply_error(exchange, &err);
+    else
+        cox_reply_when_stored(exchange, cox_view_job(exchange->job, -1));
+}
+
+void cox_post_hold(struct cox_exchange *exchange)
+{
+    change_whole_job(exchange, cox_job_hold);
+}
+
+void cox_post_release(struct cox_exchange *exchange)
+{
+    change_whole_job(exchange, cox_job_release);
+}
+
+void cox_post_retry(struct cox_exchange *exchange)
+{
+    struct cox_error err;
+    int64_t count = exchange->server->ending_all
+                        ? cox_fail(&err, ESHUTDOWN, "the server is stopping")
+                        : cox_job_retry(exchange->job, exchange->task,
+                                        json_object_get(exchange->json, "options"), &err);
+    if (count < 0) {
+        cox_reply_error(exchange, &err);
+        return;
+    }
+    json_t *view = cox_view_job(exchange->job, exchange->task);
+    cox_json_set_int(view, "retried", count);
+    cox_reply_when_stored(exchange, view);
+}

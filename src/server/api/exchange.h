@@ -1,0 +1,105 @@
+/* exchange.h - one API request, from its route to its reply.
+ *
+ * A route's handler is a step function. It runs with the store readable, the body parsed and the
+ * job looked up. If it has not finished its reply it is run again whenever something that it may
+ * be waiting for has happened: output has drained, or a change that it watches, a commit, a delay
+ * or a worker's chore. What it must remember goes in its state. */
+#ifndef COX_EXCHANGE_H
+#define COX_EXCHANGE_H
+
+#include "server/api/access.h"
+#include "server/job.h"
+#include "server/watch.h"
+
+struct cox_exchange;
+
+enum cox_body {
+    COX_NO_BODY,
+    COX_JSON_BODY,
+    COX_SUBMISSION_BODY, /* may hold a whole sweep, so the handler parses it on a thread */
+    COX_BYTES_BODY,
+    COX_STREAMED_BODY /* the handler sets `on_body` and asks for it */
+};
+
+struct cox_route {
+    const char *method;
+    const char *path; /* below /api/v1; {job} is looked up */
+    void (*handler)(struct cox_exchange *exchange);
+    enum cox_body body;
+    bool open; /* to those without a token */
+};
+
+extern const struct cox_route cox_routes[]; /* ends with a NULL method */
+
+struct cox_exchange {
+    struct cox_server *server;
+    struct cox_access *access;
+    struct cox_request *request; /* NULL once the client has gone, while a chore is finishing */
+    const struct cox_route *route;
+    struct cox_url url;
+    struct cox_buf body;
+    json_t *json; /* the body, for a route that takes JSON; always an object */
+
+    const char *subject; /* what stood for {job} or {pool} */
+    int64_t job_id;
+    int64_t task;        /* its number, or -1 for the whole job */
+    struct cox_job *job; /* only while the handler runs */
+
+    void *state;
+    void (*free_state)(void *state);
+    void (*on_body)(struct cox_exchange *exchange, const char *data, size_t size);
+    void (*on_drained)(struct cox_exchange *exchange); /* in place of running the handler */
+
+    struct cox_waiter waiter;
+    struct cox_watch watch;
+    struct cox_timer *delay;
+    void (*chore)(void *state); /* set while one is under way */
+    json_t *answer;             /* to be sent after a commit */
+    int64_t started_ms;
+};
+
+void cox_exchange_start(struct cox_server *server, struct cox_access *access,
+                        struct cox_request *request);
+
+/* Zeroed memory that lasts as long as the exchange. `release`, which may be NULL, frees what it
+ * points to. */
+void *cox_exchange_keep(struct cox_exchange *exchange, size_t size, void (*release)(void *state));
+
+/* Run the handler again: */
+void cox_exchange_again(struct cox_exchange *exchange);                   /* at once */
+void cox_exchange_watch(struct cox_exchange *exchange, int64_t job);      /* at every change */
+void cox_exchange_delay(struct cox_exchange *exchange, int64_t delay_ms); /* at the latest then */
+void cox_exchange_commit(struct cox_exchange *exchange); /* once what is written has been tried */
+void cox_exchange_chore(struct cox_exchange *exchange, void (*work)(void *state)); /* on a thread */
+
+/* Parse a body, which is then freed, as a JSON object. The caller releases `*json` in any case. */
+int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_error *err);
+/* Reads. Set `job_id`, `task` and `job` from `subject`, as is done for a route with {job}. */
+int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err);
+/* Reads. The job that an id, "last" or a name stands for, or 0. */
+int64_t cox_resolve_job(struct cox_server *server, const char *reference);
+
+/* A parameter. A bad number is answered with an error, and false is returned. */
+const char *cox_param(const struct cox_exchange *exchange, const char *name);
+bool cox_param_flag(const struct cox_exchange *exchange, const char *name);
+bool cox_param_int(struct cox_exchange *exchange, const char *name, int64_t min, int64_t max,
+                   int64_t *value); /* left as it is if absent */
+
+/* reply.c */
+void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type, int64_t size,
+                     const char *headers);
+void cox_reply_bytes(struct cox_exchange *exchange, int status, const char *type, const void *data,
+                     size_t size, const char *headers);
+void cox_reply_json(struct cox_exchange *exchange,
+                    json_t *json); /* takes it, as do the next three */
+void cox_reply_json_with(struct cox_exchange *exchange, int status, json_t *json,
+                         const char *headers);
+void cox_reply_line(struct cox_exchange *exchange, json_t *json); /* one line of a stream */
+/* Once all that has been written is on disk; or the store's error if it cannot be. */
+void cox_reply_when_stored(struct cox_exchange *exchange, json_t *json);
+/* With the status that suits the code. A reply that has begun is aborted instead. */
+void cox_reply_error(struct cox_exchange *exchange, const struct cox_error *err);
+void cox_reply_failure(struct cox_exchange *exchange, int code, const char *fmt, ...)
+    COX_PRINTF(3, 4);
+
+#endif

@@ -1,0 +1,168 @@
+/* Routes that ask something of the keepers of a job's running tasks. */
+#include "server/api/handlers.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "server/api/reach.h"
+#include "server/api/view.h"
+#include "server/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { ORDER_TIMEOUT_MS = 15000, USAGE_TIMEOUT_MS = 2000 };
+
+/* Send `request`, which is taken, to every running task. Returns the poll once it is over. */
+static struct cox_poll *order(struct cox_exchange *exchange, json_t *request)
+{
+    struct cox_poll *poll = exchange->state;
+    const struct cox_run *first = cox_reach_next_run(exchange, NULL);
+    if (!poll && (!first || cox_reach_host(exchange, first->host))) {
+        poll = cox_exchange_keep(exchange, sizeof(*poll), cox_poll_free);
+        cox_poll_start(poll, exchange, NULL, json_incref(request), ORDER_TIMEOUT_MS);
+    }
+    json_decref(request);
+    return poll && cox_poll_over(poll) ? poll : NULL;
+}
+
+/* Sends the error if a keeper refused, or if none was reached and one had to be. */
+static bool succeeded(struct cox_exchange *exchange, const struct cox_poll *poll, bool needs_one)
+{
+    int code = poll->error.code;
+    if (code && code != ESRCH && code != EAGAIN) {
+        cox_reply_error(exchange, &poll->error);
+    } else if (needs_one && !json_array_size(poll->replies)) {
+        json_t *view = cox_view_job(exchange->job, exchange->task);
+        cox_reply_failure(exchange, ESRCH, "%s %s is not running: it is %s",
+                          exchange->task < 0 ? "job" : "task", exchange->subject,
+                          cox_json_word(view, "state"));
+        json_decref(view);
+    }
+    return !cox_request_done(exchange->request);
+}
+
+static void record_action(struct cox_exchange *exchange, char *text)
+{
+    cox_job_event(exchange->job, "action", exchange->task, text);
+    free(text);
+    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task));
+}
+
+static int read_signal(const json_t *body, int *number, struct cox_error *err)
+{
+    const json_t *value = json_object_get(body, "signal");
+    char *text = json_is_integer(value) ? cox_strdupf("%lld", (long long)json_integer_value(value))
+                                        : cox_json_to_str(value);
+    int result = text ? cox_signal_parse(text, number, err)
+                      : cox_fail(err, EINVAL, "'signal' must be a name such as USR1, or a number");
+    free(text);
+    return result;
+}
+
+void cox_post_signal(struct cox_exchange *exchange)
+{
+    struct cox_error err;
+    int number = 0;
+    if (read_signal(exchange->json, &number, &err) < 0) {
+        cox_reply_error(exchange, &err);
+        return;
+    }
+    bool interrupt = cox_json_bool(exchange->json, "interrupt");
+    if (interrupt)
+        cox_job_interrupt(exchange->job);
+    json_t *request = json_pack("{s:s, s:i}", "op", "signal", "signal", number);
+    if (json_is_integer(json_object_get(exchange->json, "rank")))
+        json_object_set(request, "rank", json_object_get(exchange->json, "rank"));
+    const struct cox_poll *poll = order(exchange, request);
+    if (poll && succeeded(exchange, poll, !interrupt))
+        record_action(exchange, cox_strdupf("signal %s", cox_signal_label(number).text));
+}
+
+void cox_post_renice(struct cox_exchange *exchange)
+{
+    struct cox_job *job = exchange->job;
+    int64_t nice = cox_json_int(exchange->json, "nice", INT64_MAX);
+    if (nice < -20 || nice > 19) {
+        cox_reply_failure(exchange, EINVAL, "the nice value must be a whole number from -20 to 19");
+        return;
+    }
+    bool for_later_tasks = job->active && !cox_state_ended(job->record.state) &&
+                           (exchange->task < 0 || job->spec->kind == COX_PLAIN);
+    const struct cox_poll *poll =
+        order(exchange, json_pack("{s:s, s:i}", "op", "renice", "nice", (int)nice));
+    if (!poll || !succeeded(exchange, poll, !for_later_tasks))
+        return;
+    if (for_later_tasks) {
+        job->spec->inherited.nice = (int)nice;
+        cox_job_save_spec(job);
+    }
+    record_action(exchange, cox_strdupf("renice %d", (int)nice));
+}
+
+void cox_post_resize(struct cox_exchange *exchange)
+{
+    int64_t rows = cox_json_int(exchange->json, "rows", -1);
+    int64_t columns = cox_json_int(exchange->json, "columns", -1);
+    if (rows < 0 || rows > UINT16_MAX || columns < 0 || columns > UINT16_MAX) {
+        cox_reply_failure(exchange, EINVAL, "'rows' and 'columns' must be from 0 to 65535");
+        return;
+    }
+    const struct cox_poll *poll =
+        order(exchange, json_pack("{s:s, s:i, s:i}", "op", "resize", "rows", (int)rows, "columns",
+                                  (int)columns));
+    if (poll && succeeded(exchange, poll, true))
+        cox_reply_json(exchange, json_object());
+}
+
+static void add_ranks(json_t *views, const json_t *ranks, const struct cox_run *run)
+{
+    static const char *const copied[] = {"rank", "step", "pid", "cpus", "mem_bytes"};
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        const json_t *rank = json_array_get(ranks, i);
+        json_t *view = json_object();
+        for (size_t j = 0; j < COX_COUNT(copied); j++)
+            json_object_set(view, copied[j], json_object_get(rank, copied[j]));
+        cox_json_set_int(view, "task", run->record.task);
+        cox_json_set_str(view, "host", run->record.host);
+        cox_json_set_real(view, "cpu_time", (double)cox_json_int(rank, "cpu_us", 0) / 1e6);
+        json_array_append_new(views, view);
+    }
+}
+
+/* A reading is fresher than the run's last sample, so it takes that one's place. */
+static void take_reading(struct cox_run *run, const json_t *reading)
+{
+    struct cox_result *latest = &run->record.result;
+    latest->cpu_us = cox_json_int(reading, "cpu_us", latest->cpu_us);
+    latest->peak_bytes = cox_json_int(reading, "peak_bytes", latest->peak_bytes);
+    run->mem_bytes = cox_json_int(reading, "mem_bytes", run->mem_bytes);
+}
+
+void cox_get_usage(struct cox_exchange *exchange)
+{
+    static const char *const copied[] = {"cpu_time", "mem_bytes", "peak_mem_bytes", "host_load"};
+    struct cox_poll *poll = exchange->state;
+    if (!poll) {
+        poll = cox_exchange_keep(exchange, sizeof(*poll), cox_poll_free);
+        cox_poll_start(poll, exchange, NULL, json_pack("{s:s}", "op", "inspect"), USAGE_TIMEOUT_MS);
+    }
+    if (!cox_poll_over(poll))
+        return;
+    json_t *ranks = json_array();
+    for (size_t i = 0; i < json_array_size(poll->replies); i++) {
+        const json_t *reading = json_array_get(poll->replies, i);
+        struct cox_run *run = cox_run_live(exchange->server, cox_json_int(reading, "run", 0));
+        if (!run)
+            continue;
+        take_reading(run, reading);
+        add_ranks(ranks, json_object_get(reading, "ranks"), run);
+    }
+    json_t *view = cox_view_job(exchange->job, exchange->task);
+    json_t *answer = json_object();
+    for (size_t i = 0; i < COX_COUNT(copied); i++)
+        json_object_set(answer, copied[i], json_object_get(view, copied[i]));
+    json_object_set_new(answer, "ranks", ranks);
+    json_decref(view);
+    cox_reply_json(exchange, answer);
+}

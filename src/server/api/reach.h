@@ -1,0 +1,34 @@
+/* reach.h - getting through to a job's hosts and keepers from a handler. */
+#ifndef COX_REACH_H
+#define COX_REACH_H
+
+#include "server/api/exchange.h"
+#include "server/remote.h"
+#include "server/run.h"
+
+/* The next run after `run` (or the first, for NULL) that the exchange is about and that has slots.
+ */
+struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const struct cox_run *run);
+
+/* Whether `host` can be spoken to. If not, the handler runs again once its agent is back, or an
+ * error has been sent. */
+bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host);
+
+/* One call to each of several keepers. It lives in a handler's state. */
+struct cox_poll {
+    struct cox_exchange *exchange;
+    struct cox_question *questions;
+    size_t count, unanswered;
+    json_t *replies; /* those that are not errors, each with its "run"; NULL until it has started */
+    struct cox_error error; /* the most telling one; code 0 if there was none */
+    int64_t deadline_ms;
+};
+
+/* Ask the keepers of all the exchange's runs, or of `only`. Takes `request`. */
+void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
+                    const struct cox_run *only, json_t *request, int64_t timeout_ms);
+/* Whether all have answered or the time is up. If not, the handler will run again. */
+bool cox_poll_over(struct cox_poll *poll);
+void cox_poll_free(void *poll);
+
+#endif

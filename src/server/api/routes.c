@@ -1,0 +1,47 @@
+/* Every route. A test holds this table against openapi.json. */
+#include "server/api/handlers.h"
+
+const struct cox_route cox_routes[] = {
+    {"GET", "/health", cox_get_health, COX_NO_BODY, true},
+    {"GET", "/openapi.json", cox_get_openapi, COX_NO_BODY, true},
+
+    {"GET", "/jobs", cox_get_jobs, COX_NO_BODY, false},
+    {"POST", "/jobs", cox_post_job, COX_SUBMISSION_BODY, false},
+    {"GET", "/jobs/{job}", cox_get_job, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/tasks", cox_get_tasks, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/why", cox_get_why, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/wait", cox_get_wait, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/usage", cox_get_usage, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/logs", cox_get_logs, COX_NO_BODY, false},
+    {"POST", "/jobs/{job}/cancel", cox_post_cancel, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/hold", cox_post_hold, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/release", cox_post_release, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/retry", cox_post_retry, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/signal", cox_post_signal, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/renice", cox_post_renice, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/stdin", cox_post_stdin, COX_BYTES_BODY, false},
+    {"POST", "/jobs/{job}/resize", cox_post_resize, COX_JSON_BODY, false},
+
+    {"GET", "/jobs/{job}/files", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/stat", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/file", cox_probe, COX_NO_BODY, false},
+    {"PUT", "/jobs/{job}/file", cox_probe, COX_STREAMED_BODY, false},
+    {"DELETE", "/jobs/{job}/file", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/tar", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/archive", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/disk", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/plot", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/stack", cox_probe, COX_NO_BODY, false},
+    {"POST", "/jobs/{job}/shell", cox_probe, COX_STREAMED_BODY, false},
+
+    {"GET", "/events", cox_get_events, COX_NO_BODY, false},
+    {"GET", "/hosts", cox_get_hosts, COX_NO_BODY, false},
+    {"GET", "/pools", cox_get_pools, COX_NO_BODY, false},
+    {"PATCH", "/pools/{pool}", cox_patch_pool, COX_JSON_BODY, false},
+    {"GET", "/server", cox_get_server, COX_NO_BODY, false},
+    {"POST", "/server/listen", cox_post_listen, COX_JSON_BODY, false},
+    {"POST", "/server/stop", cox_post_stop, COX_JSON_BODY, false},
+    {"POST", "/gc", cox_post_gc, COX_JSON_BODY, false},
+    {"POST", "/tickets", cox_post_ticket, COX_JSON_BODY, false},
+    {0},
+};

@@ -1,0 +1,156 @@
+/* A submission is prepared on a thread, checked against the hosts, written, and answered once it
+ * is on disk. The same commit gives it its slots if any are free. */
+#include "server/api/handlers.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/api/view.h"
+#include "server/dispatch.h"
+#include "server/prepare.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_REQUEST_ID = 64 };
+
+struct submit {
+    struct cox_buf body;
+    json_t *request;
+    struct cox_submission submission;
+    int result;
+    struct cox_error err;
+    int64_t job; /* once it is written */
+    uint64_t batch;
+};
+
+static void release(void *state)
+{
+    struct submit *submit = state;
+    cox_buf_free(&submit->body);
+    json_decref(submit->request);
+    cox_submission_free(&submit->submission);
+}
+
+static void prepare(void *state)
+{
+    struct submit *submit = state;
+    submit->result = cox_exchange_parse_body(&submit->body, &submit->request, &submit->err);
+    if (submit->result == 0)
+        submit->result = cox_prepare(submit->request, &submit->submission, &submit->err);
+}
+
+static int resolve_dependencies(struct cox_server *server, struct cox_dependencies *list,
+                                struct cox_error *err)
+{
+    for (struct cox_dependency *item = list->items; item < list->items + list->count; item++) {
+        struct cox_job *other = cox_job_get(server, cox_resolve_job(server, item->reference));
+        if (!other)
+            return cox_fail(err, EINVAL, "--dependency: there is no job '%s'", item->reference);
+        item->job = other->record.id;
+        cox_job_put(other);
+    }
+    return 0;
+}
+
+static int check(struct cox_server *server, struct submit *submit, struct cox_error *err)
+{
+    const struct cox_error *trouble = cox_store_trouble(server->store);
+    const json_t *request_id = json_object_get(submit->request, "request_id");
+    struct cox_spec *spec = submit->submission.spec;
+    if (request_id && !json_is_null(request_id) &&
+        (!json_is_string(request_id) || json_string_length(request_id) > MAX_REQUEST_ID))
+        return cox_fail(err, EINVAL, "'request_id' must be text of at most %d bytes",
+                        MAX_REQUEST_ID);
+    if (server->ending_all)
+        return cox_fail(err, ESHUTDOWN, "the server is stopping");
+    if (trouble) {
+        *err = *trouble;
+        return cox_error_prefix(err, "the job was not accepted");
+    }
+    if (resolve_dependencies(server, &spec->dependencies, err) < 0)
+        return -1;
+    return cox_dispatch_admit(server, spec, err);
+}
+
+static void reply(struct cox_exchange *exchange, struct cox_job *job)
+{
+    const struct submit *submit = exchange->state;
+    json_t *answer = json_object();
+    cox_view_set_count(answer, "id", job->record.id);
+    json_object_set_new(answer, "warnings", cox_json_strv(&submit->submission.warnings));
+    json_object_set_new(answer, "job", cox_view_job(job, -1));
+    cox_reply_json(exchange, answer);
+}
+
+static void reply_to_dry_run(struct cox_exchange *exchange, struct submit *submit)
+{
+    struct cox_job *job = cox_job_imagine(exchange->server, &submit->submission);
+    reply(exchange, job);
+    cox_job_put(job);
+}
+
+static void reply_if_stored(struct cox_exchange *exchange, const struct submit *submit)
+{
+    struct cox_store *store = exchange->server->store;
+    struct cox_job *job = cox_job_get(exchange->server, submit->job);
+    if (job && cox_store_is_stored(store, submit->batch)) {
+        reply(exchange, job);
+        cox_job_put(job);
+        return;
+    }
+    struct cox_error err;
+    if (cox_store_trouble(store))
+        err = *cox_store_trouble(store);
+    else
+        cox_fail(&err, EIO, "it could not be stored");
+    cox_error_prefix(&err, "the job was not accepted");
+    if (job)
+        cox_job_withdraw(job);
+    cox_reply_error(exchange, &err);
+}
+
+static void accept_job(struct cox_exchange *exchange, struct submit *submit)
+{
+    struct cox_server *server = exchange->server;
+    const char *request_id = cox_json_word(submit->request, "request_id");
+    if (request_id && !*request_id)
+        request_id = NULL;
+    submit->job = request_id ? cox_job_of_request(server, request_id) : 0;
+    if (!submit->job) {
+        if (submit->result < 0 || check(server, submit, &submit->err) < 0) {
+            /* A missing program is a bad request, not a missing route. */
+            if (submit->err.code == ENOENT)
+                cox_reply_json_with(exchange, 400, cox_json_from_error(&submit->err), NULL);
+            else
+                cox_reply_error(exchange, &submit->err);
+            return;
+        }
+        if (cox_json_bool(json_object_get(submit->request, "options"), "dry_run")) {
+            reply_to_dry_run(exchange, submit);
+            return;
+        }
+        submit->job = cox_job_create(server, &submit->submission, request_id)->record.id;
+    }
+    if (submit->job <= cox_store_last_stored_id(server->store, COX_NEXT_JOB)) {
+        reply_if_stored(exchange, submit);
+        return;
+    }
+    submit->batch = cox_store_open_batch(server->store);
+    cox_exchange_commit(exchange);
+}
+
+void cox_post_job(struct cox_exchange *exchange)
+{
+    struct submit *submit = exchange->state;
+    if (!submit) {
+        submit = cox_exchange_keep(exchange, sizeof(*submit), release);
+        submit->body = exchange->body;
+        exchange->body = (struct cox_buf){0};
+        cox_exchange_chore(exchange, prepare);
+    } else if (!submit->job) {
+        accept_job(exchange, submit);
+    } else {
+        reply_if_stored(exchange, submit);
+    }
+}

@@ -1,0 +1,265 @@
+#include "server/api/view.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "server/explain.h"
+#include "server/local.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void cox_view_set_seconds(json_t *object, const char *key, int64_t microseconds)
+{
+    json_object_set_new_nocheck(object, key,
+                                microseconds ? json_real((double)microseconds / 1e6) : json_null());
+}
+
+void cox_view_set_count(json_t *object, const char *key, int64_t count)
+{
+    json_object_set_new_nocheck(object, key, count > 0 ? json_integer(count) : json_null());
+}
+
+static void set_buf(json_t *object, const char *key, struct cox_buf *text)
+{
+    cox_json_set_str(object, key, text->size ? text->data : NULL);
+    cox_buf_free(text);
+}
+
+static void set_outcome(json_t *view, enum cox_state state, int exit_code, struct cox_buf *reason,
+                        struct cox_buf *hint)
+{
+    cox_json_set_str(view, "state", cox_state_name(state));
+    cox_json_set_str(view, "reason", cox_buf_str(reason));
+    cox_buf_free(reason);
+    set_buf(view, "hint", hint);
+    json_object_set_new_nocheck(view, "exit_code",
+                                cox_state_ended(state) ? json_integer(exit_code) : json_null());
+}
+
+static int64_t set_times(json_t *view, int64_t started_us, int64_t ended_us)
+{
+    int64_t until_us = ended_us ? ended_us : cox_wall_us();
+    int64_t elapsed_us = started_us ? COX_MAX(until_us - started_us, 1) : 0;
+    cox_view_set_seconds(view, "started_at", started_us);
+    cox_view_set_seconds(view, "ended_at", ended_us);
+    cox_view_set_seconds(view, "elapsed", elapsed_us);
+    return elapsed_us;
+}
+
+struct usage {
+    int64_t cpu_us, mem_bytes, peak_bytes, output_bytes, output_us;
+};
+
+static void add_live_usage(struct usage *usage, const struct cox_run *run)
+{
+    usage->cpu_us += run->record.result.cpu_us;
+    usage->mem_bytes += run->mem_bytes;
+    usage->peak_bytes = COX_MAX(usage->peak_bytes, run->record.result.peak_bytes);
+    usage->output_bytes += cox_extents_size(run->record.result.output);
+    usage->output_us = COX_MAX(usage->output_us, run->output_us);
+}
+
+static void set_usage(json_t *view, struct usage usage, bool started)
+{
+    json_object_set_new_nocheck(view, "cpu_time",
+                                started ? json_real((double)usage.cpu_us / 1e6) : json_null());
+    cox_view_set_count(view, "mem_bytes", usage.mem_bytes);
+    cox_view_set_count(view, "peak_mem_bytes", usage.peak_bytes);
+    cox_json_set_int(view, "output_bytes", usage.output_bytes);
+}
+
+json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
+{
+    const struct cox_result *result = &run->result;
+    const struct cox_run *live = cox_run_live(job->server, run->id);
+    struct cox_buf reason = {0};
+    struct cox_buf hint = {0};
+    struct usage usage = {0};
+    if (live) {
+        cox_explain_run(live, &reason, &hint);
+        add_live_usage(&usage, live);
+    } else if (!run->id) {
+        cox_explain_pending(job, &reason, &hint);
+    } else {
+        cox_buf_add_str(&reason, result->reason);
+        cox_explain_way_out(job, run->task, result->state, result->reason, &hint);
+        usage = (struct usage){result->cpu_us, 0, result->peak_bytes,
+                               cox_extents_size(result->output), 0};
+    }
+    json_t *view = json_object();
+    cox_json_set_int(view, "task", run->task);
+    cox_json_set_int(view, "attempt", run->attempt);
+    set_outcome(view, live ? cox_run_state(live) : result->state, result->exit_code, &reason,
+                &hint);
+    cox_view_set_count(view, "signal", result->signal);
+    cox_json_set_str(view, "host", run->host[0] ? run->host : NULL);
+    set_times(view, result->started_us, result->ended_us);
+    set_usage(view, usage, result->started_us != 0);
+    cox_json_set_str(view, "status", result->status[0] ? result->status : NULL);
+    struct cox_strv values = {0};
+    if (job->spec->columns.count && cox_job_sweep_values(job, run->task, &values))
+        json_object_set_new_nocheck(view, "values", cox_json_strv(&values));
+    cox_strv_free(&values);
+    return view;
+}
+
+static json_t *view_resources(const struct cox_job *job)
+{
+    const struct cox_spec *spec = job->spec;
+    struct cox_resources needs = cox_task_needs(spec, cox_local_host(job->server->local)->total);
+    json_t *view = json_object();
+    cox_json_set_int(view, "ranks", spec->ranks);
+    cox_json_set_int(view, "cpus_per_rank", spec->cpus_per_rank);
+    cox_json_set_int(view, "cpus", needs.cpus);
+    cox_view_set_count(view, "mem_bytes", needs.mem_bytes);
+    cox_json_set_int(view, "gpus", needs.gpus);
+    return view;
+}
+
+static void set_request(json_t *view, const struct cox_job *job)
+{
+    static const char *const kinds[] = {
+        [COX_PLAIN] = "plain", [COX_ARRAY] = "array", [COX_SWEEP] = "sweep"};
+    const struct cox_spec *spec = job->spec;
+    struct cox_buf text = {0};
+    cox_json_set_str(view, "kind", kinds[spec->kind]);
+    cox_spec_command(spec, &text);
+    set_buf(view, "command", &text);
+    cox_json_set_str(view, "queue", spec->queue ? spec->queue : "local");
+    cox_json_set_str(view, "workdir", spec->workdir);
+    if (spec->kind == COX_SWEEP)
+        json_object_set_new_nocheck(view, "columns", cox_json_strv(&spec->columns));
+    json_object_set_new_nocheck(view, "resources", view_resources(job));
+    cox_view_set_seconds(view, "time_limit", spec->time_limit_ms * 1000);
+    cox_json_set_int(view, "retries", spec->retries);
+    cox_dependencies_format(&spec->dependencies, &text);
+    set_buf(view, "dependency", &text);
+    cox_json_set_int(view, "nice", spec->inherited.nice);
+}
+
+static json_t *view_hosts(const char *names)
+{
+    json_t *hosts = json_array();
+    for (size_t length; names && (length = strcspn(names, ",")); names += length + !!names[length])
+        json_array_append_new(hosts, cox_json_bytes(names, length));
+    return hosts;
+}
+
+/* From the mean of the tasks that have run, spread over the lanes that the job has now. */
+static int64_t estimate_time_left(const struct cox_job *job, int64_t under_way_us)
+{
+    const int64_t *n = job->record.counts;
+    int64_t finished = n[COX_DONE] + n[COX_FAILED] + n[COX_TIMEOUT];
+    int64_t lanes = cox_job_width(job);
+    if (!finished || !lanes)
+        return 0;
+    double work_us = (double)job->record.busy_us / (double)finished *
+                         (double)(n[COX_QUEUED] + n[COX_STARTING] + n[COX_RUNNING]) -
+                     (double)under_way_us;
+    return (int64_t)COX_MAX(work_us / (double)lanes, 1);
+}
+
+static void set_progress(json_t *view, const struct cox_job *job)
+{
+    const struct cox_job_record *record = &job->record;
+    struct usage usage = {record->cpu_us, 0, record->peak_bytes, record->output_bytes,
+                          record->output_us};
+    const struct cox_host *host = NULL;
+    int64_t under_way_us = 0;
+    bool unreachable = false;
+    const struct cox_run *run = NULL;
+    TAILQ_FOREACH (run, &job->runs, job_link) {
+        if (!run->grant)
+            continue;
+        host = run->host;
+        unreachable |= host->down;
+        add_live_usage(&usage, run);
+        if (run->record.result.started_us)
+            under_way_us += cox_wall_us() - run->record.result.started_us;
+    }
+    json_t *tasks = json_object();
+    cox_json_set_int(tasks, "total", job->spec->array.count);
+    for (enum cox_state state = 0; state < COX_STATE_COUNT; state++)
+        cox_json_set_int(tasks, cox_state_name(state), record->counts[state]);
+    json_object_set_new_nocheck(view, "tasks", tasks);
+    json_object_set_new_nocheck(view, "hosts", view_hosts(record->hosts));
+    cox_view_set_seconds(view, "submitted_at", record->submitted_us);
+    set_times(view, record->started_us, record->ended_us);
+    cox_view_set_seconds(view, "time_left", estimate_time_left(job, under_way_us));
+    set_usage(view, usage, record->started_us != 0);
+    cox_view_set_seconds(view, "output_at", usage.output_us);
+    json_object_set_new_nocheck(view, "host_load",
+                                host && host->load >= 0 ? json_real(host->load) : json_null());
+    cox_json_set_str(view, "status", record->status);
+    cox_json_set_bool(view, "unreachable", unreachable);
+    cox_json_set_int(view, "stdin_bytes", record->stdin_bytes);
+}
+
+static void set_output_path(json_t *view, const char *key, const struct cox_task *task,
+                            enum cox_output stream)
+{
+    struct cox_output_plan plan = cox_task_output(task, stream);
+    cox_json_set_str(view, key, plan.shared ? plan.shared : plan.path);
+    cox_output_plan_free(&plan);
+}
+
+/* What can be said only of one task. */
+static void set_places(json_t *view, struct cox_job *job, const struct cox_run_record *run)
+{
+    const struct cox_run *live = cox_run_live(job->server, run->id);
+    struct cox_run_record attempt = *run;
+    attempt.attempt += !run->id;
+    struct cox_strv values = {0};
+    struct cox_task task = cox_job_task(job, &attempt, &values);
+    char *workdir = live && live->run_dir ? cox_strdup(live->run_dir) : cox_task_workdir(&task);
+    cox_json_set_str(view, "workdir", workdir);
+    free(workdir);
+    set_output_path(view, "stdout", &task, COX_STDOUT);
+    set_output_path(view, "stderr", &task, COX_STDERR);
+    cox_strv_free(&values);
+
+    int64_t limit_us = job->spec->time_limit_ms * 1000;
+    bool counting = live && limit_us && run->result.started_us;
+    cox_view_set_seconds(view, "time_left",
+                         counting ? COX_MAX(run->result.started_us + limit_us - cox_wall_us(), 1)
+                                  : 0);
+}
+
+static int exit_code_of(const struct cox_job_record *record)
+{
+    if (record->state == COX_DONE)
+        return 0;
+    bool speaks = record->worst.state != COX_DONE &&
+                  (record->state != COX_CANCELLED || record->worst.state == COX_CANCELLED);
+    if (speaks && record->worst.exit_code)
+        return record->worst.exit_code;
+    return record->cancelled ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
+}
+
+json_t *cox_view_job(struct cox_job *job, int64_t task)
+{
+    json_t *view = json_object();
+    struct cox_buf reason = {0};
+    struct cox_buf hint = {0};
+    cox_job_refresh(job, 0);
+    cox_explain_job(job, &reason, &hint);
+    cox_view_set_count(view, "id", job->record.id);
+    cox_json_set_str(view, "name", job->spec->name);
+    set_outcome(view, job->record.state, exit_code_of(&job->record), &reason, &hint);
+    set_request(view, job);
+    set_progress(view, job);
+    json_object_set_new_nocheck(view, "stdout", json_null());
+    json_object_set_new_nocheck(view, "stderr", json_null());
+    if (task < 0 && job->spec->kind != COX_PLAIN)
+        return view;
+
+    struct cox_run_record run =
+        cox_task_current(job, task < 0 ? cox_array_number(&job->spec->array, 0) : (uint32_t)task);
+    cox_view_set_count(view, "signal", run.result.signal);
+    if (task >= 0) {
+        json_object_update_new(view, cox_view_run(job, &run));
+        json_object_set_new_nocheck(view, "hosts", view_hosts(run.host));
+    }
+    set_places(view, job, &run);
+    return view;
+}

@@ -1,0 +1,133 @@
+#include "server/config.h"
+
+#include "base/fs.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { FORMAT_VERSION = 1, DEFAULT_KEEP_JOBS = 200000, MAX_FILE_BYTES = 1 << 20, MAX_LINE = 8192 };
+
+struct reading {
+    const char *path;
+    const char *at, *end;
+    int line;
+    struct cox_config *config;
+    struct cox_strv *problems;
+};
+
+static void complain(struct reading *reading, int line, const char *what)
+{
+    cox_strv_take(reading->problems, cox_strdupf("%s, line %d: %s", reading->path, line, what));
+}
+
+/* Feeds inih one line at a time, so that we know the line of each key and none is cut in two. */
+static char *next_line(char *line, int capacity, void *arg)
+{
+    struct reading *reading = arg;
+    if (reading->at >= reading->end)
+        return NULL;
+    size_t length = strcspn(reading->at, "\r\n");
+    size_t indent = strspn(reading->at, " \t"); /* which inih would take for a continuation */
+    reading->line++;
+    if (length - indent + 2 > (size_t)capacity) {
+        complain(reading, reading->line, "the line is too long");
+        indent = length;
+    }
+    memcpy(line, reading->at + indent, length - indent);
+    memcpy(line + length - indent, "\n", 2);
+    reading->at += length + (cox_starts_with(reading->at + length, "\r\n") ? 2 : 1);
+    return line;
+}
+
+static void split_names(const char *text, struct cox_strv *names)
+{
+    while (*(text += strspn(text, ", \t"))) {
+        size_t length = strcspn(text, ", \t");
+        cox_strv_take(names, cox_memdup(text, length));
+        text += length;
+    }
+}
+
+static int apply(struct cox_config *config, const char *key, const char *value,
+                 struct cox_error *err)
+{
+    int64_t version = 0;
+    if (strcasecmp(key, "listen") == 0) {
+        cox_str_replace(&config->listen, *value ? value : NULL);
+    } else if (strcasecmp(key, "allow_hosts") == 0) {
+        split_names(value, &config->allow_hosts);
+    } else if (strcasecmp(key, "scratch_dir") == 0) {
+        if (*value != '/')
+            return cox_fail(err, EINVAL, "scratch_dir must be an absolute path, not '%s'", value);
+        cox_str_replace(&config->scratch_dir, value);
+    } else if (strcasecmp(key, "keep_jobs") == 0) {
+        if (!cox_parse_int(value, 0, INT32_MAX, &config->keep_jobs)) {
+            config->keep_jobs = 0; /* the default might remove what the user meant to keep */
+            return cox_fail(err, EINVAL, "keep_jobs must be a whole number, not '%s'", value);
+        }
+    } else if (strcasecmp(key, "version") == 0) {
+        if (!cox_parse_int(value, 1, FORMAT_VERSION, &version))
+            return cox_fail(err, EINVAL, "this cox reads version %d, not '%s'", FORMAT_VERSION,
+                            value);
+    } else {
+        return cox_fail(err, EINVAL,
+                        "'%s' is not one of listen, allow_hosts, scratch_dir and keep_jobs", key);
+    }
+    return 0;
+}
+
+static int on_value(void *arg, const char *section, const char *key, const char *value)
+{
+    struct reading *reading = arg;
+    size_t length = strlen(value);
+    bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
+    char *bare = quoted ? cox_memdup(value + 1, length - 2) : cox_strdup(value);
+    struct cox_error err;
+    int result = strcasecmp(section, "server") == 0
+                     ? apply(reading->config, key, bare, &err)
+                     : cox_fail(&err, EINVAL, "'%s' is not in the section [server]", key);
+    if (result < 0)
+        complain(reading, reading->line, err.message);
+    free(bare);
+    return 1;
+}
+
+void cox_config_parse(const char *path, const char *text, size_t size, struct cox_config *config,
+                      struct cox_strv *problems)
+{
+    *config = (struct cox_config){.keep_jobs = DEFAULT_KEEP_JOBS};
+    struct reading reading = {path, text, text + size, 0, config, problems};
+    if (strlen(text) != size) {
+        complain(&reading, 1, "this is not UTF-8 text; save it as such");
+        return;
+    }
+    ini_max_line = MAX_LINE;
+    int bad_line = ini_parse_stream(next_line, &reading, on_value, &reading);
+    if (bad_line > 0)
+        complain(&reading, bad_line, "expected [SECTION] or KEY = VALUE");
+}
+
+void cox_config_load(const char *path, struct cox_config *config, struct cox_strv *problems)
+{
+    struct cox_buf text = {0};
+    struct cox_error err;
+    if (cox_file_read(path, MAX_FILE_BYTES, &text, &err) < 0) {
+        cox_buf_truncate(&text, 0);
+        if (err.code != ENOENT)
+            cox_strv_add(problems, err.message);
+    }
+    cox_config_parse(path, cox_buf_str(&text), text.size, config, problems);
+    cox_buf_free(&text);
+}
+
+void cox_config_free(struct cox_config *config)
+{
+    free(config->listen);
+    free(config->scratch_dir);
+    cox_strv_free(&config->allow_hosts);
+}

@@ -1,0 +1,217 @@
+#include "server/control.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/dispatch.h"
+#include "server/run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static void set_pending_state(struct cox_job *job, enum cox_state state, const char *reason)
+{
+    job->record.pending_state = state;
+    cox_str_replace(&job->record.stop_reason, reason);
+    if (state != COX_QUEUED)
+        cox_job_recall(job);
+    cox_job_touch(job);
+    cox_job_refresh(job, 0);
+    cox_store_commit_now(job->server->store);
+}
+
+void cox_job_stop(struct cox_job *job, const char *reason)
+{
+    set_pending_state(job, COX_CANCELLED, reason);
+}
+
+static bool is_over(const struct cox_job *job)
+{
+    return !job->active || cox_state_ended(job->record.state);
+}
+
+static void cancel_runs(struct cox_job *job, int64_t task, const char *reason)
+{
+    struct cox_run *next = TAILQ_FIRST(&job->runs);
+    for (struct cox_run *run; (run = next);) {
+        next = TAILQ_NEXT(run, job_link);
+        if (task < 0 || run->record.task == task)
+            cox_run_cancel(run, reason);
+    }
+}
+
+void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason)
+{
+    if (is_over(job))
+        return;
+    uint32_t position = 0;
+    if (job->spec->kind == COX_PLAIN)
+        task = -1;
+    cox_job_event(job, "action", task, "cancel");
+    if (task < 0) {
+        job->record.cancelled = true;
+        cox_job_stop(job, reason);
+    } else if (cox_array_position(&job->spec->array, (uint32_t)task, &position) &&
+               job->tasks[position] == COX_TASK_PENDING &&
+               job->record.pending_state != COX_CANCELLED) {
+        cox_task_cancel_pending(job, position, "cancelled before it started");
+    }
+    cancel_runs(job, task, reason);
+    cox_job_refresh(job, 0);
+}
+
+void cox_job_interrupt(struct cox_job *job)
+{
+    if (is_over(job) || job->record.cancelled)
+        return;
+    job->record.cancelled = true;
+    cox_job_stop(job, "interrupted");
+}
+
+static int refuse_state(const struct cox_job *job, const char *what, struct cox_error *err)
+{
+    return cox_fail(err, EALREADY, "job %lld %s: it is %s", (long long)job->record.id, what,
+                    cox_state_name(job->record.state));
+}
+
+int cox_job_hold(struct cox_job *job, struct cox_error *err)
+{
+    if (!is_over(job) && job->record.pending_state == COX_HELD)
+        return 0;
+    if (is_over(job) || !job->line) {
+        refuse_state(job, "has no waiting task to hold", err);
+        return is_over(job)
+                   ? -1
+                   : cox_error_hint(err, "`cox signal %lld STOP` pauses it, and CONT resumes it",
+                                    (long long)job->record.id);
+    }
+    cox_job_event(job, "action", -1, "hold");
+    set_pending_state(job, COX_HELD, NULL);
+    return 0;
+}
+
+int cox_job_release(struct cox_job *job, struct cox_error *err)
+{
+    if (is_over(job) || job->record.pending_state != COX_HELD)
+        return refuse_state(job, "is not held", err);
+    cox_job_event(job, "action", -1, "release");
+    set_pending_state(job, COX_QUEUED, NULL);
+    return 0;
+}
+
+static bool ended_badly(const struct cox_job *job, uint32_t position)
+{
+    uint8_t state = job->tasks[position];
+    if (state == COX_TASK_PENDING)
+        return job->record.pending_state == COX_CANCELLED;
+    return cox_state_ended(state) && state != COX_DONE;
+}
+
+static int amend(struct cox_job *job, const json_t *options, struct cox_error *err)
+{
+    /* Tried on a copy, so that a refusal changes nothing. */
+    json_t *json = cox_spec_to_json(job->spec);
+    struct cox_spec *trial = cox_spec_from_json(json, err);
+    json_decref(json);
+    bool changes = json_object_size(options) > 0;
+    int result = trial && (!changes || cox_spec_amend(trial, options, err) == 0)
+                     ? cox_dispatch_admit(job->server, trial, err)
+                     : -1;
+    cox_spec_destroy(trial);
+    if (result < 0 || (changes && cox_spec_amend(job->spec, options, err) < 0))
+        return -1;
+    job->spec->stdin_attached = false; /* whoever fed it has gone */
+    cox_job_save_spec(job);
+    if (changes) {
+        cox_job_recall(job);
+        cox_grants_resize(job);
+    }
+    return 0;
+}
+
+static void requeue(struct cox_job *job, uint32_t position)
+{
+    struct cox_history history = cox_job_take_history(job, position);
+    if (history.attempts)
+        cox_store_requeue_task(job->server->store, job->record.id,
+                               cox_array_number(&job->spec->array, position));
+    cox_job_set_pending(job, position, (struct cox_history){history.attempts, 0});
+}
+
+static bool reconsider(void *arg, const struct cox_run_record *run)
+{
+    struct cox_job *job = arg;
+    uint32_t position = 0;
+    if (!run->superseded && cox_array_position(&job->spec->array, run->task, &position) &&
+        job->tasks[position] == run->result.state)
+        cox_job_consider_worst(job, run);
+    return true;
+}
+
+static void find_worst(struct cox_job *job)
+{
+    job->record.worst.state = COX_DONE;
+    cox_store_scan_runs(job->server->store, job->record.id, 0, ~0U << COX_FAILED, reconsider, job);
+    const struct cox_run *run = NULL;
+    TAILQ_FOREACH (run, &job->runs, job_link) {
+        if (!run->grant)
+            reconsider(job, &run->record);
+    }
+}
+
+/* Pending tasks share one state, so those that are to stay cancelled need rows of their own. */
+static void pin_cancelled(struct cox_job *job, uint32_t except)
+{
+    for (uint32_t position = 0; position < job->spec->array.count; position++) {
+        if (position != except && job->tasks[position] == COX_TASK_PENDING)
+            cox_task_cancel_pending(job, position, job->record.stop_reason);
+    }
+}
+
+static int check_retry(const struct cox_job *job, int64_t task, int64_t count,
+                       struct cox_error *err)
+{
+    long long id = job->record.id;
+    if (!count && task >= 0)
+        return cox_fail(err, EALREADY, "task %lld.%lld has not failed", id, (long long)task);
+    if (!count)
+        return refuse_state(job, "has no failed task to retry", err);
+    if (job->record.pending_state == COX_CANCELLED && job->record.cancelled && !is_over(job))
+        return cox_fail(err, EBUSY, "job %lld is still being cancelled", id);
+    if (job->record.stdin_bytes) {
+        cox_fail(err, EINVAL, "job %lld read standard input, which was not kept", id);
+        return cox_error_hint(err,
+                              "run it again, or use --input FILE for a job that can be retried");
+    }
+    return 0;
+}
+
+int64_t cox_job_retry(struct cox_job *job, int64_t task, const json_t *options,
+                      struct cox_error *err)
+{
+    cox_job_activate(job);
+    uint32_t first = 0;
+    uint32_t end = job->spec->array.count;
+    if (task >= 0 && cox_array_position(&job->spec->array, (uint32_t)task, &first))
+        end = first + 1;
+    int64_t count = 0;
+    for (uint32_t position = first; position < end; position++)
+        count += ended_badly(job, position);
+    if (check_retry(job, task, count, err) < 0 || amend(job, options, err) < 0)
+        return -1;
+
+    if (task >= 0 && job->record.pending_state == COX_CANCELLED)
+        pin_cancelled(job, first);
+    for (uint32_t position = first; position < end; position++) {
+        if (ended_badly(job, position))
+            requeue(job, position);
+    }
+    find_worst(job);
+    job->record.cancelled = false;
+    char *text = cox_strdupf("retry %lld task%s", (long long)count, cox_plural((uint64_t)count));
+    cox_job_event(job, "action", task, text);
+    free(text);
+    if (job->record.pending_state == COX_CANCELLED)
+        set_pending_state(job, COX_QUEUED, NULL);
+    cox_job_refresh(job, 0);
+    return count;
+}

@@ -1,0 +1,93 @@
+#include "server/grant.h"
+
+#include "base/mem.h"
+#include "server/host.h"
+
+#include <stdlib.h>
+
+struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host)
+{
+    struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link) {
+        if (grant->host == host)
+            return grant;
+    }
+    grant = cox_alloc(1, sizeof(*grant));
+    *grant = (struct cox_grant){
+        .job = job, .host = host, .each = cox_task_needs(job->spec, host->total)};
+    LIST_INSERT_HEAD(&job->grants, grant, job_link);
+    LIST_INSERT_HEAD(&host->grants, grant, host_link);
+    return grant;
+}
+
+void cox_grant_set_width(struct cox_grant *grant, int64_t width)
+{
+    cox_resources_add(&grant->host->used, grant->each, width - grant->width);
+    grant->width = width;
+}
+
+void cox_grant_balance(struct cox_grant *grant)
+{
+    int64_t width = COX_MAX(grant->width, COX_MAX(grant->running, 1));
+    cox_grant_set_width(grant, COX_MIN(width, grant->assigned));
+    if (grant->assigned == grant->width)
+        grant->recalled = false;
+    if (grant->assigned)
+        return;
+    cox_host_send(grant->host, COX_MSG_FORGET, grant->job->record.id, NULL, 0);
+    LIST_REMOVE(grant, job_link);
+    LIST_REMOVE(grant, host_link);
+    free(grant);
+}
+
+void cox_grants_resize(struct cox_job *job)
+{
+    struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link) {
+        /* Old and new tasks share the lanes for a while, so each is counted as the larger. */
+        struct cox_resources needs = cox_task_needs(job->spec, grant->host->total);
+        int64_t width = grant->width;
+        cox_grant_set_width(grant, 0);
+        grant->each.cpus = COX_MAX(grant->each.cpus, needs.cpus);
+        grant->each.mem_bytes = COX_MAX(grant->each.mem_bytes, needs.mem_bytes);
+        grant->each.gpus = COX_MAX(grant->each.gpus, needs.gpus);
+        cox_grant_set_width(grant, width);
+    }
+}
+
+bool cox_grant_tell(struct cox_grant *grant)
+{
+    struct cox_job *job = grant->job;
+    if (!grant->told_job) {
+        if (!cox_job_load_launch_data(job))
+            return false;
+        struct cox_buf payload = {0};
+        cox_job_order_encode(&(struct cox_job_order){job->record.id, job->spec, job->dir},
+                             &payload);
+        cox_host_send(grant->host, COX_MSG_JOB, job->record.id, payload.data, payload.size);
+        cox_buf_free(&payload);
+        grant->told_job = true;
+    }
+    if (grant->told_width != grant->width)
+        cox_conn_send_i64(grant->host->conn, COX_MSG_WIDTH, job->record.id, grant->width);
+    grant->told_width = grant->width;
+    return true;
+}
+
+int64_t cox_job_width(const struct cox_job *job)
+{
+    int64_t width = 0;
+    const struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link)
+        width += grant->width;
+    return width;
+}
+
+int64_t cox_job_prefetched(const struct cox_job *job)
+{
+    int64_t count = 0;
+    const struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link)
+        count += grant->assigned - grant->width;
+    return count;
+}

@@ -1,0 +1,34 @@
+/* grant.h - the accounting of a job's lanes on a host. */
+#ifndef COX_GRANT_H
+#define COX_GRANT_H
+
+#include "sched/place.h"
+#include "server/job.h"
+
+/* A job's share of one host: `width` lanes, each the size of one task. Runs beyond that wait at
+ * the agent for a lane. Always running <= width <= assigned, and a grant with no run is removed. */
+struct cox_grant {
+    struct cox_job *job;
+    struct cox_host *host;
+    struct cox_resources each;
+    int64_t running, width, assigned;
+    bool told_job, recalled;
+    int64_t told_width;
+    LIST_ENTRY(cox_grant) job_link, host_link;
+};
+
+struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host); /* made if missing */
+void cox_grant_set_width(struct cox_grant *grant, int64_t width);
+/* Restore the rule above after a change of counts. It may remove the grant. */
+void cox_grant_balance(struct cox_grant *grant);
+/* After the job's resources have changed. */
+void cox_grants_resize(struct cox_job *job);
+
+/* Reads. Make sure that the host knows the job and its width. False if the job cannot be sent. */
+bool cox_grant_tell(struct cox_grant *grant);
+
+/* Over all of a job's grants. */
+int64_t cox_job_width(const struct cox_job *job);
+int64_t cox_job_prefetched(const struct cox_job *job); /* runs that wait for a lane */
+
+#endif

@@ -1,0 +1,50 @@
+/* http.h - HTTP/1.1 for the API: llhttp parses, and bodies stream both ways in bounded memory. */
+#ifndef COX_HTTP_H
+#define COX_HTTP_H
+
+#include "base/buf.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct event_base;
+struct cox_http;
+struct cox_request;
+
+/* `on_request` is called when a request's head has arrived. */
+struct cox_http *cox_http_create(struct event_base *base,
+                                 void (*on_request)(void *arg, struct cox_request *request),
+                                 void *arg);
+void cox_http_destroy(struct cox_http *http);                  /* accepts NULL */
+void cox_http_accept(struct cox_http *http, int fd, bool tcp); /* takes `fd` */
+
+const char *cox_request_method(const struct cox_request *request);
+const char *cox_request_target(const struct cox_request *request); /* path and query, as sent */
+const char *cox_request_header(const struct cox_request *request, const char *name); /* or NULL */
+int64_t cox_request_body_bytes(const struct cox_request *request); /* -1 if chunked */
+bool cox_request_is_tcp(const struct cox_request *request);
+
+/* All come from the event loop. The request is valid until `over`, which comes exactly once: after
+ * the reply is finished or aborted, or when the client has gone. */
+struct cox_request_ops {
+    void (*body)(void *arg, const char *data, size_t size); /* a size of 0 is its end */
+    void (*drained)(void *arg);
+    void (*over)(void *arg);
+};
+void cox_request_attach(struct cox_request *request, const struct cox_request_ops *ops, void *arg);
+/* The body is left unread until it is asked for. */
+void cox_request_want_body(struct cox_request *request, bool wanted);
+
+/* `size` is -1 if unknown. `headers` is whole lines, each ending in CRLF, or NULL. Once the reply
+ * is finished or aborted, all of these do nothing. */
+void cox_request_begin(struct cox_request *request, int status, const char *type, int64_t size,
+                       const char *headers);
+void cox_request_write(struct cox_request *request, const void *data, size_t size);
+void cox_request_finish(struct cox_request *request);
+void cox_request_abort(struct cox_request *request); /* so that the client sees a broken reply */
+
+bool cox_request_begun(const struct cox_request *request);
+bool cox_request_done(const struct cox_request *request);
+bool cox_request_congested(const struct cox_request *request); /* write no more until `drained` */
+
+#endif

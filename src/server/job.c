@@ -1,0 +1,458 @@
+#include "server/job.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/dependency.h"
+#include "server/explain.h"
+#include "server/gc.h"
+#include "server/run.h"
+#include "server/watch.h"
+#include "store/events.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct cox_job *make(struct cox_server *server, const struct cox_job_record *record,
+                            struct cox_spec *spec)
+{
+    struct cox_job *job = cox_alloc(1, sizeof(*job));
+    job->server = server;
+    job->record = *record;
+    job->spec = spec;
+    job->dir = cox_strdupf("%s/jobs/%lld", server->home.dir, (long long)record->id);
+    TAILQ_INIT(&job->runs);
+    return job;
+}
+
+static void destroy(struct cox_job *job)
+{
+    size_t cursor = 0;
+    for (void *history; (history = cox_map_next(&job->history, &cursor));)
+        free(history);
+    cox_map_free(&job->history);
+    cox_job_record_free(&job->record);
+    cox_spec_destroy(job->spec);
+    cox_buf_free(&job->page.values);
+    free(job->tasks);
+    free(job->request_id);
+    free(job->dir);
+    free(job);
+}
+
+static void set_stage(struct cox_job *job, struct cox_jobs *stage)
+{
+    if (job->stage == stage)
+        return;
+    if (job->stage)
+        TAILQ_REMOVE(job->stage, job, stage_link);
+    job->stage = stage;
+    if (stage)
+        TAILQ_INSERT_TAIL(stage, job, stage_link);
+}
+
+static void set_line(struct cox_job *job, struct cox_jobs *line)
+{
+    if (job->line == line)
+        return;
+    if (job->line)
+        TAILQ_REMOVE(job->line, job, line_link);
+    job->line = line;
+    if (!line)
+        return;
+    struct cox_job *ahead = TAILQ_LAST(line, cox_jobs);
+    if (ahead && TAILQ_FIRST(line)->record.id > job->record.id)
+        ahead = NULL; /* an old job that comes back need not walk the whole line */
+    while (ahead && ahead->record.id > job->record.id)
+        ahead = TAILQ_PREV(ahead, cox_jobs, line_link);
+    if (ahead)
+        TAILQ_INSERT_AFTER(line, ahead, job, line_link);
+    else
+        TAILQ_INSERT_HEAD(line, job, line_link);
+}
+
+void cox_job_touch(struct cox_job *job)
+{
+    struct cox_server *server = job->server;
+    struct cox_jobs *line = NULL;
+    if (job->record.pending_state == COX_QUEUED && (job->pending || cox_job_prefetched(job)))
+        line = job->dependencies_met ? &server->queue : &server->blocked;
+    if (line == &server->blocked && job->line != line)
+        job->dependencies_stale = server->dependencies_changed = true;
+    set_line(job, line);
+    set_stage(job, &server->changed);
+    cox_store_commit_soon(server->store);
+}
+
+static void begin_activity(struct cox_job *job)
+{
+    const struct cox_dependencies *dependencies = &job->spec->dependencies;
+    job->active = true;
+    job->tasks = cox_alloc(job->spec->array.count, 1);
+    job->pending = job->spec->array.count;
+    job->dependencies_met =
+        job->record.started_us || (!dependencies->count && !dependencies->singleton);
+    cox_map_put(&job->server->jobs, job->record.id, job);
+}
+
+static void end_activity(struct cox_job *job)
+{
+    cox_runs_discard(job);
+    set_line(job, NULL);
+    set_stage(job, NULL);
+    cox_map_remove(&job->server->jobs, job->record.id);
+    destroy(job);
+}
+
+static void announce_state(struct cox_job *job, int64_t time_us)
+{
+    struct cox_buf reason = {0};
+    if (cox_state_ended(job->record.state))
+        cox_explain_job(job, &reason, NULL);
+    cox_store_add_event(job->server->store, &(struct cox_event){.time_us = time_us,
+                                                                .kind = "job",
+                                                                .job = job->record.id,
+                                                                .task = -1,
+                                                                .state = job->record.state,
+                                                                .text = reason.data});
+    cox_buf_free(&reason);
+}
+
+void cox_job_event(struct cox_job *job, const char *kind, int64_t task, const char *text)
+{
+    cox_store_add_event(
+        job->server->store,
+        &(struct cox_event){
+            .kind = kind, .job = job->record.id, .task = task, .state = -1, .text = text});
+    if (job->active)
+        cox_job_touch(job);
+}
+
+static struct cox_job *make_new(struct cox_server *server, struct cox_submission *submission,
+                                int64_t id)
+{
+    enum cox_state state = submission->spec->hold ? COX_HELD : COX_QUEUED;
+    struct cox_job_record record = {.id = id,
+                                    .state = state,
+                                    .pending_state = state,
+                                    .submitted_us = cox_wall_us(),
+                                    .worst.state = COX_DONE};
+    record.counts[state] = submission->spec->array.count;
+    struct cox_job *job = make(server, &record, submission->spec);
+    submission->spec = NULL;
+    job->has_launch_data = true;
+    return job;
+}
+
+struct cox_job *cox_job_imagine(struct cox_server *server, struct cox_submission *submission)
+{
+    return make_new(server, submission, 0);
+}
+
+struct cox_job *cox_job_create(struct cox_server *server, struct cox_submission *submission,
+                               const char *request_id)
+{
+    struct cox_job *job =
+        make_new(server, submission, cox_store_next_id(server->store, COX_NEXT_JOB));
+    job->request_id = cox_strdup(request_id);
+    cox_store_add_job(server->store, &job->record, job->spec, &submission->rows, request_id);
+    announce_state(job, job->record.submitted_us);
+    begin_activity(job);
+    cox_job_touch(job);
+    return job;
+}
+
+int64_t cox_job_of_request(struct cox_server *server, const char *request_id)
+{
+    const struct cox_jobs *unstored[] = {&server->changed, &server->saving};
+    for (size_t i = 0; i < COX_COUNT(unstored); i++) {
+        const struct cox_job *job = NULL;
+        TAILQ_FOREACH (job, unstored[i], stage_link) {
+            if (cox_streq(job->request_id, request_id))
+                return job->record.id;
+        }
+    }
+    return cox_store_job_of_request(server->store, request_id);
+}
+
+void cox_job_withdraw(struct cox_job *job)
+{
+    cox_store_remove_jobs(job->server->store, &job->record.id, 1);
+    end_activity(job);
+}
+
+struct cox_job *cox_job_get(struct cox_server *server, int64_t id)
+{
+    struct cox_job *job = cox_map_get(&server->jobs, id);
+    if (job)
+        return job;
+    struct cox_job_record record;
+    struct cox_spec *spec = cox_store_load_job(server->store, id, &record);
+    return spec ? make(server, &record, spec) : NULL;
+}
+
+void cox_job_put(struct cox_job *job)
+{
+    if (job && !job->active)
+        destroy(job);
+}
+
+static void remember(struct cox_job *job, uint32_t position, struct cox_history history)
+{
+    struct cox_history *kept = cox_alloc(1, sizeof(*kept));
+    *kept = history;
+    free(cox_map_remove(&job->history, position));
+    cox_map_put(&job->history, position, kept);
+}
+
+struct cox_history cox_job_take_history(struct cox_job *job, uint32_t position)
+{
+    struct cox_history *kept = cox_map_remove(&job->history, position);
+    uint32_t implied = cox_state_ended(job->tasks[position]) ? 1 : 0;
+    struct cox_history history = kept ? *kept : (struct cox_history){implied, implied};
+    free(kept);
+    return history;
+}
+
+static void set_task(struct cox_job *job, uint32_t position, uint8_t state)
+{
+    uint8_t old = job->tasks[position];
+    job->pending += (state == COX_TASK_PENDING) - (old == COX_TASK_PENDING);
+    job->ended[old] -= cox_state_ended(old);
+    job->ended[state] += cox_state_ended(state);
+    job->tasks[position] = state;
+}
+
+void cox_job_set_pending(struct cox_job *job, uint32_t position, struct cox_history history)
+{
+    set_task(job, position, COX_TASK_PENDING);
+    job->first_pending = COX_MIN(job->first_pending, position);
+    if (history.attempts)
+        remember(job, position, history);
+}
+
+void cox_job_set_assigned(struct cox_job *job, uint32_t position)
+{
+    set_task(job, position, COX_TASK_ASSIGNED);
+}
+
+void cox_job_consider_worst(struct cox_job *job, const struct cox_run_record *run)
+{
+    struct cox_job_record *record = &job->record;
+    int weight = cox_state_is_failure(run->result.state) + (run->result.state != COX_DONE);
+    int held = cox_state_is_failure(record->worst.state) + (record->worst.state != COX_DONE);
+    if (!weight || weight < held || (weight == held && run->task > record->worst.task))
+        return;
+    record->worst.task = run->task;
+    record->worst.state = run->result.state;
+    record->worst.exit_code = run->result.exit_code;
+    cox_str_replace(&record->worst.reason, run->result.reason);
+}
+
+void cox_job_set_ended(struct cox_job *job, uint32_t position, const struct cox_run_record *run)
+{
+    set_task(job, position, (uint8_t)run->result.state);
+    if (run->attempt > 1 && run->result.state != COX_DONE)
+        remember(job, position, (struct cox_history){run->attempt, run->tries});
+    cox_job_consider_worst(job, run);
+}
+
+static bool restore_run(void *arg, const struct cox_run_record *run)
+{
+    struct cox_job *job = arg;
+    uint32_t position = 0;
+    if (!cox_array_position(&job->spec->array, run->task, &position) ||
+        job->tasks[position] == COX_TASK_ASSIGNED)
+        return true;
+    cox_job_take_history(job, position);
+    if (run->superseded)
+        cox_job_set_pending(job, position, (struct cox_history){run->attempt, run->tries});
+    else if (cox_state_ended(run->result.state))
+        cox_job_set_ended(job, position, run);
+    else
+        cox_run_restore(job, position, run);
+    return true;
+}
+
+void cox_job_activate(struct cox_job *job)
+{
+    if (job->active)
+        return;
+    begin_activity(job);
+    cox_store_scan_runs(job->server->store, job->record.id, 0, ~0U, restore_run, job);
+    cox_job_touch(job);
+}
+
+static void load_one(struct cox_server *server, int64_t id, bool hold)
+{
+    struct cox_job *job = cox_job_get(server, id);
+    if (!job) {
+        cox_strv_take(&server->problems,
+                      cox_strdupf("the record of job %lld cannot be read", (long long)id));
+        return;
+    }
+    cox_job_activate(job);
+    if (hold && job->pending && job->record.pending_state == COX_QUEUED) {
+        job->record.pending_state = COX_HELD;
+        cox_str_replace(
+            &job->record.stop_reason,
+            "held because the database was damaged, so some tasks may have run already");
+        cox_job_touch(job);
+    }
+}
+
+void cox_jobs_load(struct cox_server *server, bool hold)
+{
+    int64_t ids[256];
+    struct cox_job_filter filter = {.states = (1U << COX_DONE) - 1, .before = INT64_MAX};
+    for (size_t count;
+         (count = cox_store_list_jobs(server->store, &filter, ids, COX_COUNT(ids)));) {
+        for (size_t i = 0; i < count; i++)
+            load_one(server, ids[i], hold);
+        filter.before = ids[count - 1];
+    }
+}
+
+void cox_jobs_unload(struct cox_server *server)
+{
+    size_t cursor = 0;
+    for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
+        cox_runs_discard(job);
+        destroy(job);
+    }
+    cox_map_free(&server->jobs);
+    cox_map_free(&server->runs);
+}
+
+static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUNT])
+{
+    memcpy(counts, job->ended, sizeof(job->ended));
+    counts[job->record.pending_state] += job->pending;
+    counts[job->record.pending_state == COX_HELD ? COX_HELD : COX_QUEUED] +=
+        cox_job_prefetched(job);
+    for (const struct cox_grant *grant = LIST_FIRST(&job->grants); grant;
+         grant = LIST_NEXT(grant, job_link)) {
+        counts[COX_RUNNING] += grant->running;
+        counts[COX_STARTING] += grant->width - grant->running;
+    }
+}
+
+void cox_job_refresh(struct cox_job *job, int64_t time_us)
+{
+    if (!job->active)
+        return;
+    struct cox_job_record *record = &job->record;
+    count_tasks(job, record->counts);
+    enum cox_state state = cox_state_of_job(record->counts);
+    if (cox_state_ended(state) && record->cancelled && record->counts[COX_CANCELLED])
+        state = COX_CANCELLED;
+    if (state == record->state)
+        return;
+    record->state = state;
+    time_us = time_us ? time_us : cox_wall_us();
+    record->ended_us = cox_state_ended(state) ? time_us : 0;
+    announce_state(job, time_us);
+    cox_job_touch(job);
+    if (state >= COX_RUNNING)
+        cox_dependents_notify(job);
+}
+
+void cox_job_save_spec(struct cox_job *job)
+{
+    cox_store_update_spec(job->server->store, job->record.id, job->spec);
+    for (struct cox_grant *grant = LIST_FIRST(&job->grants); grant;
+         grant = LIST_NEXT(grant, job_link))
+        grant->told_job = false;
+}
+
+void cox_jobs_save(struct cox_server *server)
+{
+    for (struct cox_job *job; (job = TAILQ_FIRST(&server->changed));) {
+        cox_job_refresh(job, 0);
+        cox_store_update_job(server->store, &job->record);
+        job->batch = cox_store_open_batch(server->store);
+        set_stage(job, &server->saving);
+    }
+}
+
+/* A job that waits keeps its environment and script in the store only. */
+static void shed_launch_data(struct cox_job *job)
+{
+    cox_strv_free(&job->spec->env);
+    cox_buf_free(&job->spec->script);
+    job->has_launch_data = false;
+}
+
+void cox_jobs_saved(struct cox_server *server)
+{
+    /* One that has changed again since has left `saving`, but its watchers are owed this commit. */
+    struct cox_job *next = TAILQ_FIRST(&server->changed);
+    for (; next; next = TAILQ_NEXT(next, stage_link))
+        cox_watches_wake(server, next->record.id);
+
+    next = TAILQ_FIRST(&server->saving);
+    for (struct cox_job *job; (job = next);) {
+        next = TAILQ_NEXT(job, stage_link);
+        cox_watches_wake(server, job->record.id);
+        if (!cox_store_is_stored(server->store, job->batch))
+            continue;
+        set_stage(job, NULL);
+        if (cox_state_ended(job->record.state)) {
+            end_activity(job);
+            cox_gc_note_job_ended(server->collector);
+        } else if (TAILQ_EMPTY(&job->runs)) {
+            shed_launch_data(job);
+        }
+    }
+}
+
+bool cox_job_load_launch_data(struct cox_job *job)
+{
+    if (!job->has_launch_data)
+        job->has_launch_data =
+            cox_store_load_launch_data(job->server->store, job->record.id, job->spec);
+    if (!job->has_launch_data)
+        shed_launch_data(job);
+    return job->has_launch_data;
+}
+
+bool cox_job_sweep_values(struct cox_job *job, uint32_t number, struct cox_strv *values)
+{
+    size_t columns = job->spec->columns.count;
+    if (!columns)
+        return true;
+    struct cox_sweep_page *page = &job->page;
+    int64_t row = (int64_t)number - 1;
+    bool on_page = row >= page->first_row && row < page->first_row + page->row_count;
+    if (!on_page || row < job->page_row) {
+        job->page_row = INT64_MAX;
+        if (!on_page && !cox_store_load_sweep_page(job->server->store, job->record.id, row, page))
+            return false;
+        job->page_row = page->first_row;
+        job->page_offset = 0;
+    }
+    for (; job->page_row <= row; job->page_row++) {
+        for (size_t i = 0; i < columns && job->page_offset < page->values.size; i++) {
+            const char *value = page->values.data + job->page_offset;
+            if (job->page_row == row)
+                cox_strv_add(values, value);
+            job->page_offset += strlen(value) + 1;
+        }
+    }
+    return values->count == columns;
+}
+
+struct cox_task cox_job_task(struct cox_job *job, const struct cox_run_record *run,
+                             struct cox_strv *values)
+{
+    cox_job_sweep_values(job, run->task, values);
+    while (values->count < job->spec->columns.count)
+        cox_strv_add(values, "");
+    return (struct cox_task){.spec = job->spec,
+                             .job = job->record.id,
+                             .number = run->task,
+                             .attempt = COX_MAX(run->attempt, 1),
+                             .values = values,
+                             .host = run->host,
+                             .job_dir = job->dir};
+}

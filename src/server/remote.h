@@ -1,0 +1,30 @@
+/* remote.h - calls to keepers, and streams to and from agents' services. */
+#ifndef COX_REMOTE_H
+#define COX_REMOTE_H
+
+#include "link/stream.h"
+#include "server/host.h"
+
+/* One call or stream. It lives in its owner, zeroed apart from `frame` and `arg`.
+ *
+ * A call gets one REPLY. A stream gets HEAD, DATA and CREDIT, and last an END. If the host or the
+ * run goes away, that last frame is made up here and holds the error. After it the remote is
+ * closed. The callback may close its own remote, but must not change jobs. */
+struct cox_remote {
+    void (*frame)(void *arg, const struct cox_frame *frame);
+    void *arg;
+    struct cox_host *host; /* NULL while it is closed */
+    int64_t run;           /* 0 for a stream */
+    struct cox_stream stream;
+};
+
+/* For both, the host must be connected. */
+void cox_remote_call(struct cox_remote *remote, struct cox_host *host, const struct cox_call *call);
+void cox_remote_open(struct cox_remote *remote, struct cox_host *host, json_t *request); /* takes */
+void cox_remote_close(struct cox_remote *remote);
+
+void cox_remote_on_frame(struct cox_host *host, const struct cox_frame *frame);
+void cox_remote_run_gone(struct cox_host *host, int64_t run);
+void cox_remote_host_gone(struct cox_host *host);
+
+#endif

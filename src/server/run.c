@@ -1,0 +1,480 @@
+/* A run is written before its host hears of it, and its result is written before the host may
+ * forget it; the outbox holds it over each of those two commits. */
+#include "server/run.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/control.h"
+#include "server/host.h"
+#include "server/remote.h"
+#include "server/watch.h"
+#include "store/events.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void leave_outbox(struct cox_run *run)
+{
+    if (run->in_outbox)
+        TAILQ_REMOVE(&run->job->server->outbox, run, outbox_link);
+    run->in_outbox = false;
+}
+
+static void enter_outbox(struct cox_run *run)
+{
+    struct cox_server *server = run->job->server;
+    leave_outbox(run);
+    run->in_outbox = true;
+    run->batch = cox_store_open_batch(server->store);
+    TAILQ_INSERT_TAIL(&server->outbox, run, outbox_link);
+    cox_store_commit_now(server->store);
+}
+
+static struct cox_run *make(struct cox_grant *grant, uint32_t position,
+                            const struct cox_run_record *record)
+{
+    struct cox_job *job = grant->job;
+    struct cox_run *run = cox_alloc(1, sizeof(*run));
+    run->record = *record;
+    run->job = job;
+    run->position = position;
+    run->host = grant->host;
+    run->grant = grant;
+    grant->assigned++;
+    cox_job_set_assigned(job, position);
+    TAILQ_INSERT_TAIL(&job->runs, run, job_link);
+    cox_map_put(&job->server->runs, record->id, run);
+    return run;
+}
+
+static void leave_grant(struct cox_run *run)
+{
+    struct cox_grant *grant = run->grant;
+    if (!grant)
+        return;
+    run->grant = NULL;
+    grant->assigned--;
+    grant->running -= run->record.result.state == COX_RUNNING;
+    cox_grant_balance(grant);
+    cox_remote_run_gone(run->host, run->record.id);
+}
+
+static void destroy(struct cox_run *run)
+{
+    leave_grant(run);
+    leave_outbox(run);
+    TAILQ_REMOVE(&run->job->runs, run, job_link);
+    cox_map_remove(&run->job->server->runs, run->record.id);
+    free(run->trouble);
+    free(run->run_dir);
+    free(run);
+}
+
+void cox_runs_discard(struct cox_job *job)
+{
+    struct cox_run *next = TAILQ_FIRST(&job->runs);
+    for (struct cox_run *run; (run = next);) {
+        next = TAILQ_NEXT(run, job_link);
+        destroy(run);
+    }
+}
+
+void cox_run_restore(struct cox_job *job, uint32_t position, const struct cox_run_record *record)
+{
+    struct cox_grant *grant = cox_grant_for(job, cox_host_named(job->server, record->host));
+    struct cox_run *run = make(grant, position, record);
+    run->sent = run->restored = true;
+    grant->running += record->result.state == COX_RUNNING;
+    cox_grant_balance(grant);
+}
+
+static struct cox_run_record next_attempt(struct cox_job *job, uint32_t position)
+{
+    struct cox_history history = cox_job_take_history(job, position);
+    return (struct cox_run_record){.id = cox_store_next_id(job->server->store, COX_NEXT_RUN),
+                                   .job = job->record.id,
+                                   .task = cox_array_number(&job->spec->array, position),
+                                   .attempt = history.attempts + 1,
+                                   .tries = history.tries + 1,
+                                   .result.state = COX_STARTING};
+}
+
+static void note_host(struct cox_job_record *record, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = record->hosts; at; at = strchr(at, ',')) {
+        at += *at == ',';
+        if (strncmp(at, name, length) == 0 && (at[length] == ',' || !at[length]))
+            return;
+    }
+    char *hosts = record->hosts ? cox_strdupf("%s,%s", record->hosts, name) : cox_strdup(name);
+    free(record->hosts);
+    record->hosts = hosts;
+}
+
+void cox_grant_fill(struct cox_grant *grant, int64_t assigned)
+{
+    struct cox_job *job = grant->job;
+    if (!job->pending || grant->assigned >= assigned)
+        return;
+    while (job->pending && grant->assigned < assigned) {
+        const uint8_t *task = memchr(job->tasks + job->first_pending, COX_TASK_PENDING,
+                                     job->spec->array.count - job->first_pending);
+        job->first_pending = (uint32_t)(task - job->tasks);
+        struct cox_run_record record = next_attempt(job, job->first_pending);
+        snprintf(record.host, sizeof(record.host), "%s", grant->host->record.name);
+        cox_store_add_run(job->server->store, &record);
+        enter_outbox(make(grant, job->first_pending, &record));
+    }
+    note_host(&job->record, grant->host->record.name);
+    cox_job_touch(job);
+}
+
+void cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes)
+{
+    struct cox_grant *grant = cox_grant_for(job, host);
+    cox_grant_set_width(grant, grant->width + lanes);
+    cox_grant_fill(grant, grant->width);
+    cox_grant_balance(grant);
+    cox_job_touch(job);
+}
+
+enum cox_state cox_run_state(const struct cox_run *run)
+{
+    if (!run->grant || run->record.result.state != COX_STARTING)
+        return run->record.result.state;
+    int64_t lanes = run->grant->width - run->grant->running;
+    for (const struct cox_run *other = TAILQ_FIRST(&run->job->runs); other != run && lanes;
+         other = TAILQ_NEXT(other, job_link))
+        lanes -= other->grant == run->grant && other->record.result.state == COX_STARTING;
+    if (lanes)
+        return COX_STARTING;
+    return run->job->record.pending_state == COX_HELD ? COX_HELD : COX_QUEUED;
+}
+
+static void task_event(struct cox_job *job, const struct cox_run_record *run, int64_t time_us,
+                       enum cox_state state, const char *text)
+{
+    cox_store_add_event(job->server->store, &(struct cox_event){.time_us = time_us,
+                                                                .kind = "task",
+                                                                .job = run->job,
+                                                                .task = run->task,
+                                                                .state = state,
+                                                                .host = run->host,
+                                                                .text = text});
+}
+
+static void mark_started(struct cox_run *run, int64_t time_us)
+{
+    struct cox_job *job = run->job;
+    run->record.result.state = COX_RUNNING;
+    run->record.result.started_us = time_us;
+    run->grant->running++;
+    cox_grant_balance(run->grant);
+    if (!job->record.started_us)
+        job->record.started_us = time_us;
+    cox_job_refresh(job, time_us);
+    task_event(job, &run->record, time_us, COX_RUNNING, NULL);
+    cox_job_touch(job);
+}
+
+static void add_to_totals(struct cox_job *job, const struct cox_run *run)
+{
+    const struct cox_result *result = &run->record.result;
+    struct cox_job_record *totals = &job->record;
+    int64_t bytes = cox_extents_size(result->output);
+    int64_t took_us = result->started_us ? COX_MAX(result->ended_us - result->started_us, 1) : 0;
+    totals->cpu_us += result->cpu_us;
+    totals->peak_bytes = COX_MAX(totals->peak_bytes, result->peak_bytes);
+    totals->busy_us += took_us;
+    totals->output_bytes += bytes;
+    totals->stdin_bytes += result->stdin_bytes;
+    if (bytes)
+        totals->output_us =
+            COX_MAX(totals->output_us, run->output_us ? run->output_us : result->ended_us);
+    if (result->status[0])
+        cox_str_replace(&totals->status, result->status);
+    job->typical_us = job->typical_us ? (job->typical_us * 7 + took_us) / 8 : took_us;
+}
+
+/* Input that the last attempt has read cannot be given to another. */
+static bool deserves_retry(const struct cox_run *run)
+{
+    const struct cox_job *job = run->job;
+    return cox_state_is_failure(run->record.result.state) && !run->record.cancelling &&
+           run->record.tries <= job->spec->retries && job->record.pending_state != COX_CANCELLED &&
+           !run->record.result.stdin_bytes;
+}
+
+static void stop_at_failure_limit(struct cox_job *job)
+{
+    int64_t failures = job->ended[COX_FAILED] + job->ended[COX_TIMEOUT] + job->ended[COX_LOST];
+    if (!job->spec->max_failures || failures < job->spec->max_failures ||
+        job->record.pending_state == COX_CANCELLED)
+        return;
+    char reason[96];
+    snprintf(reason, sizeof(reason), "not started, since the job reached --max-failures %u",
+             job->spec->max_failures);
+    cox_job_stop(job, reason);
+}
+
+static void finish(struct cox_run *run, const struct cox_result *result)
+{
+    struct cox_job *job = run->job;
+    struct cox_run_record *record = &run->record;
+    if (record->result.state == COX_STARTING && result->started_us)
+        mark_started(run, result->started_us);
+    leave_grant(run);
+    record->result = *result;
+    add_to_totals(job, run);
+    task_event(job, record, result->ended_us, result->state, result->reason);
+
+    record->superseded = deserves_retry(run);
+    if (record->superseded) {
+        char text[64];
+        snprintf(text, sizeof(text), "retry %u of %u", record->tries, job->spec->retries);
+        task_event(job, record, 0, job->record.pending_state, text);
+        cox_job_set_pending(job, run->position,
+                            (struct cox_history){record->attempt, record->tries});
+    } else {
+        cox_job_set_ended(job, run->position, record);
+    }
+    cox_store_update_run(job->server->store, record);
+    enter_outbox(run);
+    cox_job_touch(job);
+    if (!job->line && LIST_EMPTY(&job->grants))
+        cox_job_refresh(job, result->ended_us);
+}
+
+/* End a run for which no keeper will speak, keeping what is known of it. */
+static void finish_as(struct cox_run *run, enum cox_state state, const char *reason)
+{
+    struct cox_result result = run->record.result;
+    result.state = state;
+    result.exit_code = state == COX_CANCELLED ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
+    result.ended_us = cox_wall_us();
+    snprintf(result.reason, sizeof(result.reason), "%s", reason);
+    finish(run, &result);
+}
+
+void cox_run_lose(struct cox_run *run, const char *reason)
+{
+    finish_as(run, run->record.cancelling ? COX_CANCELLED : COX_LOST, reason);
+}
+
+void cox_run_return(struct cox_run *run)
+{
+    struct cox_job *job = run->job;
+    const struct cox_run_record *record = &run->record;
+    if (record->cancelling && job->record.pending_state != COX_CANCELLED) {
+        finish_as(run, COX_CANCELLED, "cancelled before it started");
+        return;
+    }
+    cox_job_set_pending(job, run->position,
+                        (struct cox_history){record->attempt - 1, record->tries - 1});
+    cox_store_remove_run(job->server->store, record->id);
+    destroy(run);
+    cox_job_touch(job);
+    if (!job->line && LIST_EMPTY(&job->grants))
+        cox_job_refresh(job, 0);
+    cox_store_commit_now(job->server->store);
+}
+
+void cox_job_recall(struct cox_job *job)
+{
+    struct cox_run *next = TAILQ_FIRST(&job->runs);
+    for (struct cox_run *run; (run = next);) {
+        next = TAILQ_NEXT(run, job_link);
+        if (run->grant && !run->sent)
+            cox_run_return(run);
+    }
+    struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link) {
+        grant->recalled = grant->assigned > grant->width;
+        cox_host_send(grant->host, COX_MSG_RECALL, job->record.id, NULL, 0);
+    }
+}
+
+static void send_cancel(const struct cox_run *run)
+{
+    const char *reason = run->record.result.reason;
+    cox_host_send(run->host, COX_MSG_CANCEL, run->record.id, reason, strlen(reason));
+}
+
+void cox_run_cancel(struct cox_run *run, const char *reason)
+{
+    if (!run->grant || run->record.cancelling)
+        return;
+    run->record.cancelling = true;
+    if (!run->sent) {
+        cox_run_return(run);
+    } else if (run->host->abandoned) {
+        finish_as(run, COX_CANCELLED, "cancelled while its host was out of reach");
+    } else {
+        snprintf(run->record.result.reason, sizeof(run->record.result.reason), "%s", reason);
+        cox_store_update_run(run->job->server->store, &run->record);
+        send_cancel(run); /* at once: a full disk must not keep a job from being stopped */
+    }
+}
+
+void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason)
+{
+    struct cox_run_record record = next_attempt(job, position);
+    record.result = (struct cox_result){
+        .state = COX_CANCELLED, .exit_code = COX_EXIT_CANCELLED, .ended_us = cox_wall_us()};
+    snprintf(record.result.reason, sizeof(record.result.reason), "%s", reason);
+    cox_store_add_run(job->server->store, &record);
+    cox_store_update_run(job->server->store, &record);
+    task_event(job, &record, 0, COX_CANCELLED, reason);
+    cox_job_set_ended(job, position, &record);
+    cox_job_touch(job);
+}
+
+static void on_ended(struct cox_run *run, const struct cox_frame *frame)
+{
+    struct cox_job *job = run->job;
+    struct cox_result result;
+    if (!cox_result_decode(frame, &result)) {
+        cox_run_lose(run, "its host sent a result that cannot be read");
+    } else if (result.state == COX_LOST) {
+        cox_run_lose(run, result.reason);
+    } else {
+        if (job->record.cancelled && result.exit_code == COX_EXIT_SIGNAL_BASE + SIGINT) {
+            result.state = COX_CANCELLED;
+            snprintf(result.reason, sizeof(result.reason), "interrupted");
+        }
+        finish(run, &result);
+    }
+    stop_at_failure_limit(job);
+}
+
+static void take_text(const json_t *news, const char *key, char **slot)
+{
+    if (json_object_get(news, key)) {
+        free(*slot);
+        *slot = cox_json_dup(news, key);
+    }
+}
+
+static void on_progress(struct cox_run *run, const struct cox_frame *frame)
+{
+    struct cox_job *job = run->job;
+    struct cox_result *latest = &run->record.result;
+    json_t *news = cox_frame_json(frame);
+    latest->cpu_us = cox_json_int(news, "cpu_us", latest->cpu_us);
+    latest->peak_bytes = cox_json_int(news, "peak_bytes", latest->peak_bytes);
+    run->mem_bytes = cox_json_int(news, "mem_bytes", run->mem_bytes);
+    run->output_us = COX_MAX(run->output_us, cox_json_int(news, "output_us", 0));
+    run->sampled_ms = cox_monotonic_ms();
+    take_text(news, "run_dir", &run->run_dir);
+
+    bool was_troubled = run->trouble != NULL;
+    take_text(news, "trouble", &run->trouble);
+    if (was_troubled != (run->trouble != NULL))
+        cox_job_event(job, "status", run->record.task,
+                      run->trouble ? run->trouble : "going on again");
+
+    char *status = cox_json_dup(news, "status");
+    if (status && strncmp(status, latest->status, sizeof(latest->status) - 1) != 0) {
+        snprintf(latest->status, sizeof(latest->status), "%s", status);
+        cox_str_replace(&job->record.status, status);
+        cox_job_event(job, "status", run->record.task, status);
+    }
+    free(status);
+    json_decref(news);
+    cox_watches_wake(job->server, 0);
+}
+
+void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame)
+{
+    struct cox_run *run = cox_map_get(&host->server->runs, frame->id);
+    if (!run && frame->type == COX_MSG_ENDED)
+        cox_host_send(host, COX_MSG_STORED, frame->id, NULL, 0);
+    if (!run || run->host != host || !run->grant || !run->sent)
+        return;
+    struct cox_result *latest = &run->record.result;
+    struct cox_reader reader = cox_frame_reader(frame);
+    struct cox_extent extents[2];
+    if (frame->type == COX_MSG_ENDED) {
+        on_ended(run, frame);
+    } else if (frame->type == COX_MSG_PROGRESS) {
+        on_progress(run, frame);
+    } else if (frame->type == COX_MSG_OUTPUT && cox_extents_decode(frame, extents)) {
+        if (cox_extents_size(latest->output) || !run->restored)
+            run->output_us = cox_wall_us();
+        memcpy(latest->output, extents, sizeof(extents));
+        cox_watches_wake(host->server, run->record.job);
+    } else if (frame->type == COX_MSG_RETURNED && latest->state == COX_STARTING) {
+        cox_run_return(run);
+    } else if (frame->type == COX_MSG_STARTED && latest->state == COX_STARTING) {
+        mark_started(run, cox_get_i64(&reader));
+        cox_store_update_run(host->server->store, &run->record);
+    }
+}
+
+static void reconcile(struct cox_run *run, bool held, bool remembers)
+{
+    if (held) {
+        if (run->record.cancelling)
+            send_cancel(run);
+    } else if (!run->sent || (remembers && run->record.result.state == COX_STARTING)) {
+        cox_run_return(run);
+    } else {
+        cox_run_lose(run, "its host was restarted, or lost its record of the task");
+    }
+}
+
+void cox_runs_reconcile(struct cox_host *host, const struct cox_map *held, bool remembers)
+{
+    struct cox_grant *next_grant = LIST_FIRST(&host->grants);
+    for (struct cox_grant *grant; (grant = next_grant);) {
+        next_grant = LIST_NEXT(grant, host_link);
+        struct cox_job *job = grant->job;
+        grant->told_job = grant->recalled = false;
+        grant->told_width = 0;
+        struct cox_run *next = TAILQ_FIRST(&job->runs);
+        for (struct cox_run *run; (run = next);) {
+            next = TAILQ_NEXT(run, job_link);
+            if (run->grant && run->host == host)
+                reconcile(run, cox_map_get(held, run->record.id) != NULL, remembers);
+        }
+        if (job->record.pending_state != COX_QUEUED)
+            cox_job_recall(job);
+    }
+}
+
+static void send_run(struct cox_run *run)
+{
+    struct cox_run_order order = {
+        .job = run->record.job, .task = run->record.task, .attempt = run->record.attempt};
+    order.cpus = (uint32_t)cox_task_needs(run->job->spec, run->host->total).cpus;
+    if (cox_job_sweep_values(run->job, order.task, &order.values) && cox_grant_tell(run->grant)) {
+        struct cox_buf payload = {0};
+        cox_run_order_encode(&order, &payload);
+        cox_host_send(run->host, COX_MSG_RUN, run->record.id, payload.data, payload.size);
+        cox_buf_free(&payload);
+        run->sent = true;
+    } else {
+        cox_run_lose(run, "its environment, script or sweep values were lost from the database");
+    }
+    cox_strv_free(&order.values);
+}
+
+void cox_runs_flush(struct cox_server *server)
+{
+    /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for.
+     */
+    for (struct cox_run *run;
+         (run = TAILQ_FIRST(&server->outbox)) && cox_store_is_stored(server->store, run->batch);) {
+        leave_outbox(run);
+        if (!run->grant) {
+            cox_host_send(run->host, COX_MSG_STORED, run->record.id, NULL, 0);
+            destroy(run); // NOLINT(clang-analyzer-unix.Malloc): it has left the list
+        } else if (run->host->conn) {
+            send_run(run);
+        }
+    }
+}

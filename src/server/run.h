@@ -1,0 +1,51 @@
+/* run.h - attempts that a host has, or is about to have. */
+#ifndef COX_SERVER_RUN_H
+#define COX_SERVER_RUN_H
+
+#include "server/grant.h"
+
+struct cox_run {
+    struct cox_run_record record; /* its result holds the latest samples until it ends */
+    struct cox_job *job;
+    uint32_t position;
+    struct cox_host *host;
+    struct cox_grant *grant; /* NULL once it has ended and waits only for its commit */
+    bool sent;               /* the host may have it */
+    bool restored;           /* from the store, so its first reports are old news */
+    int64_t mem_bytes, output_us, sampled_ms;
+    char *trouble, *run_dir;
+    TAILQ_ENTRY(cox_run) job_link;
+    bool in_outbox;
+    uint64_t batch;
+    TAILQ_ENTRY(cox_run) outbox_link;
+};
+
+/* Give `host` up to `lanes` more lanes of the job, and tasks to fill them. */
+void cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes);
+/* Add pending tasks until `assigned` are there. */
+void cox_grant_fill(struct cox_grant *grant, int64_t assigned);
+/* Take back the runs that have not started. Grants may go. */
+void cox_job_recall(struct cox_job *job);
+
+void cox_run_restore(struct cox_job *job, uint32_t position, const struct cox_run_record *record);
+void cox_runs_discard(struct cox_job *job); /* from memory only */
+
+/* These three may free the run. */
+void cox_run_cancel(struct cox_run *run, const char *reason);
+void cox_run_lose(struct cox_run *run, const char *reason);
+void cox_run_return(struct cox_run *run); /* it never started */
+/* End a pending task without running it. */
+void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason);
+
+/* Starting or queued, for one that has not started. */
+enum cox_state cox_run_state(const struct cox_run *run);
+
+/* STARTED, OUTPUT, PROGRESS, ENDED or RETURNED. */
+void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame);
+/* A host has connected with the runs whose ids are keys of `held`. Unless it `remembers` all that
+ * it was ever given, the rest are lost. */
+void cox_runs_reconcile(struct cox_host *host, const struct cox_map *held, bool remembers);
+/* Reads. After a commit, tell hosts what is now stored. */
+void cox_runs_flush(struct cox_server *server);
+
+#endif
