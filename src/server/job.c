@@ -422,7 +422,10 @@ bool cox_job_sweep_values(struct cox_job *job, uint32_t number, struct cox_strv 
     if (!columns)
         return true;
     struct cox_sweep_page *page = &job->page;
-    int64_t row = (int64_t)number - 1;
+    uint32_t position = 0; /* rows that --array left out are not stored */
+    if (!cox_array_position(&job->spec->array, number, &position))
+        return false;
+    int64_t row = position;
     bool on_page = row >= page->first_row && row < page->first_row + page->row_count;
     if (!on_page || row < job->page_row) {
         job->page_row = INT64_MAX;
