@@ -287,6 +287,7 @@ static int settle_process(struct cox_error *err)
     umask(077);
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_FSIZE);
+    raise_limit(RLIMIT_CPU);
     return 0;
 }
 
