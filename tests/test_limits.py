@@ -1,6 +1,7 @@
 """Time and memory limits, and what a task is found to have used."""
 
 import pytest
+
 from harness import Cox, until
 
 PYTHON = "/usr/bin/python3"

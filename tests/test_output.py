@@ -6,6 +6,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+
 from harness import Cox, until
 
 PYTHON = "/usr/bin/python3"

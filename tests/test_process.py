@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import Cox, alive, until
 
 PYTHON = "/usr/bin/python3"

@@ -246,8 +246,9 @@ static int take_signals(void)
 {
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-            sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        /* The C library refuses to touch its own two signals, which posix_spawn leaves ignored. */
+        if (sigaction(number, NULL, &action) < 0 || action.sa_handler == SIG_IGN)
+            syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
     }
     static const int handled[] = {SIGCHLD, SIGTERM, SIGINT};
     static const int unwanted[] = {SIGHUP, SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2};

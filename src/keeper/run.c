@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "keeper/calls.h"
 #include "keeper/stage.h"
+#include "keeper/stage_files.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -86,10 +87,7 @@ static int stage_out_work(void *arg, struct cox_error *err)
     if (!spec->scratch || run->staged)
         return cox_stage_out(&run->task, spec->scratch ? run->dir : NULL, err);
     /* Half-copied inputs must not come back as results. */
-    char *record = cox_strdupf("%s.staged", run->dir);
-    unlink(record);
-    free(record);
-    return cox_tree_remove(run->dir, err);
+    return cox_stage_remove(run->dir, err);
 }
 
 static void on_staged_out(void *arg, int result, const struct cox_error *err)
@@ -396,8 +394,7 @@ static void start(struct cox_keeper_run *run)
 static int stage_in_work(void *arg, struct cox_error *err)
 {
     const struct cox_keeper_run *run = arg;
-    if (cox_dir_make(run->site->scratch_dir, 0700, err) < 0)
-        return -1;
+
     return cox_stage_in(&run->task, run->dir, err);
 }
 
