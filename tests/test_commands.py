@@ -8,6 +8,7 @@ import subprocess
 import urllib.request
 
 import pytest
+
 from harness import TIMEOUT, alive, until
 from screen import Screen
 
@@ -22,12 +23,17 @@ def sleeper(cox, *options, before=""):
 
 
 def submit_many(cox, count, **options):
-    connection = cox.connect()
+    """Twenty at a time, so that they share their syncs."""
+    connections = [cox.connect() for _ in range(20)]
     body = json.dumps({"argv": ["true"], "options": options})
-    for _ in range(count):
-        connection.request("POST", "/api/v1/jobs", body, {"Authorization": f"Bearer {cox.token()}"})
-        assert "id" in json.load(connection.getresponse())
-    connection.close()
+    headers = {"Authorization": f"Bearer {cox.token()}"}
+    for _ in range(count // len(connections)):
+        for connection in connections:
+            connection.request("POST", "/api/v1/jobs", body, headers)
+        for connection in connections:
+            assert "id" in json.load(connection.getresponse())
+    for connection in connections:
+        connection.close()
 
 
 def ids(jobs):
@@ -73,7 +79,7 @@ def test_a_dry_run_describes_the_job_and_stores_nothing(cox):
 def test_jobs_shows_the_active_and_the_latest_and_pages_through_all(cox):
     held = cox.submit("--hold", "true")
     submit_many(cox, 1100)
-    cox("wait", *range(1090, 1102))
+    until(lambda: ids(cox.json("jobs", "--state", "active")) == [held], "the rest to end")
     assert ids(cox.json("jobs")) == [*range(1101, 1081, -1), held]
     assert ids(cox.json("jobs", "--all")) == list(range(1101, 0, -1))
     assert ids(cox.json("jobs", "--limit", "3")) == [1101, 1100, 1099]
@@ -168,6 +174,20 @@ def test_watchers_carry_on_through_a_restart(cox):
     assert logs.communicate(timeout=TIMEOUT) == ("after\n", "")
     waiter.communicate(timeout=TIMEOUT)
     assert waiter.returncode == 4
+
+
+def test_events_start_where_they_are_asked_to(cox):
+    cox("run", "true")
+
+    def numbers(*options):
+        return [
+            json.loads(line)["seq"]
+            for line in cox("events", "--json", *options).stdout.splitlines()
+        ]
+
+    everything = numbers("--all")
+    assert numbers("-n2") == numbers("--after", everything[-3]) == everything[-2:]
+    assert numbers("-n0") == []
 
 
 def test_logs_picks_a_stream_or_the_end(cox):

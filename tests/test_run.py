@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import TIMEOUT, alive, until
 from screen import PROMPT, Screen
 
@@ -93,11 +94,12 @@ def test_every_other_failure_is_explained(cox, words, code, said):
 def test_the_job_inherits_the_state_of_the_shell(cox):
     (cox.dir / "real").mkdir()
     (cox.dir / "link").symlink_to("real")
-    report = "bash -c 'umask; ulimit -Sn; nice; pwd; echo $ODD; grep SigIgn /proc/self/status'"
+    report = "bash -c 'umask; ulimit -Sn; nice; pwd; echo $ODD; trap -p INT USR1 USR2 PIPE'"
     setup = "cd link; umask 027; ulimit -Sn 300; trap '' USR2 INT; export ODD='a b'"
     direct = shell(cox, f"{setup}; nice -n 3 {report}")
     assert shell(cox, f"{setup}; nice -n 3 cox run {report}").stdout == direct.stdout
     assert "/link\n" in direct.stdout
+    assert "SIGUSR2" in direct.stdout
 
 
 def test_a_job_that_has_to_wait_says_why(cox):
@@ -144,9 +146,10 @@ def test_only_what_the_program_reads_is_taken(cox, form):
     assert shell(cox, form.format(partly)).stdout == "job b\nc\nd\n"
 
 
-def test_a_second_attempt_hears_the_end_of_the_input(cox):
-    script = "cat; test $COX_ATTEMPT = 2"
-    assert cox("run", "--retries", "1", "sh", "-c", script, input="once\n").stdout == "once\n"
+@pytest.mark.parametrize("text", ["", "once\n"])
+def test_input_that_one_attempt_leaves_goes_to_the_next(cox, text):
+    script = "test $COX_ATTEMPT = 2 && cat"
+    assert cox("run", "--retries", "1", "sh", "-c", script, input=text).stdout == text
 
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])

@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 enum {
-    RECEIVE_BYTES = 256 << 10,
+    RECEIVE_BYTES = 96 << 10,        /* more would cost every command a mapping of its own */
     MAX_READ_AHEAD_BYTES = 16 << 20, /* taken in while the server will not take ours */
     MAX_STARTS = 10,
     MAX_QUICK_LOSSES = 200,

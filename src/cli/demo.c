@@ -10,7 +10,6 @@
 #include "cli/route.h"
 #include "cli/tools.h"
 #include "cli/web.h"
-#include "model/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,8 +83,8 @@ static int execute_submit(struct tour *tour, const struct cox_strv *argv)
     return code;
 }
 
-/* Show and run `cox WORDS`, which must exit with `expected`. JOB stands for the latest job. */
-static void type_expecting(struct tour *tour, int expected, const char *words)
+/* Show and run `cox WORDS`. JOB stands for the latest job. */
+static void type(struct tour *tour, const char *words)
 {
     if (tour->failed)
         return;
@@ -100,7 +99,7 @@ static void type_expecting(struct tour *tour, int expected, const char *words)
     }
     echo(&argv);
     bool submits = cox_starts_with(words, "submit ");
-    if ((submits ? execute_submit(tour, &argv) : execute(&argv, STDOUT_FILENO)) != expected) {
+    if ((submits ? execute_submit(tour, &argv) : execute(&argv, STDOUT_FILENO)) != 0) {
         tour->failed = true;
         cox_fail(tour->err, EIO, "the demo stopped at `cox %s`", argv.items[1]);
         cox_error_hint(tour->err, "`cox doctor` may find the cause");
@@ -108,9 +107,14 @@ static void type_expecting(struct tour *tour, int expected, const char *words)
     cox_strv_free(&argv);
 }
 
-static void type(struct tour *tour, const char *words)
+static void await_end(struct tour *tour)
 {
-    type_expecting(tour, 0, words);
+    if (tour->failed)
+        return;
+    fflush(stdout);
+    json_t *job = cox_job_call(tour->client, "GET", tour->job, "wait", NULL, tour->err);
+    tour->failed = !job;
+    json_decref(job);
 }
 
 static void write_file(struct tour *tour, const char *name, const char *data, size_t size,
@@ -187,7 +191,7 @@ static void show_sweep(struct tour *tour)
 
     say(tour, "# Every death has a stated reason.");
     type(tour, "submit -J too-slow -t 1s sleep 60");
-    type_expecting(tour, COX_EXIT_TIMEOUT, "wait JOB");
+    await_end(tour);
     type(tour, "why JOB");
 }
 

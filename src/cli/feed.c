@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { READ_BYTES = 256 << 10, MAX_FRAME_BYTES = 64 << 20 };
+enum { READ_BYTES = 96 << 10, MAX_FRAME_BYTES = 64 << 20 };
 enum fill_result { FAILED = -1, FILLED, ENDED, LATE };
 
 static enum fill_result read_more(struct cox_feed *feed, int64_t deadline_ms, struct cox_error *err)

@@ -157,6 +157,15 @@ static int copy_events(struct cox_feed *feed, bool as_json, struct cox_error *er
     return count;
 }
 
+/* The number of the latest event. Unlike "none back", it means the same after a restart. */
+static int find_latest(struct cox_client *client, int64_t *seq, struct cox_error *err)
+{
+    json_t *jobs = cox_client_call(client, "GET", "/jobs?limit=1", NULL, err);
+    cox_parse_int(cox_client_header(client, "Cox-Seq"), 0, INT64_MAX, seq);
+    json_decref(jobs);
+    return jobs ? 0 : -1;
+}
+
 static int events(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     bool everything =
@@ -166,6 +175,8 @@ static int events(struct cox_client *client, const struct cox_args *args, struct
     int code = cox_args_int(args, "last", 0, INT32_MAX, &last);
     if (code || (code = cox_args_int(args, "after", 0, INT64_MAX, &after)))
         return code;
+    if (last == 0 && find_latest(client, &after, err) < 0)
+        return -1;
     char *job = NULL;
     if (args->word_count && !(job = cox_job_pin(client, args->words[0], err)))
         return -1;
@@ -174,7 +185,7 @@ static int events(struct cox_client *client, const struct cox_args *args, struct
     cox_buf_add_str(&feed.path, "/events");
     cox_route_param(&feed.path, "job", job);
     cox_route_param(&feed.path, "follow", cox_args_flag(args, "follow") ? "1" : NULL);
-    cox_route_param_int(&feed.path, last < 0 ? "after" : "last", last < 0 ? after : last);
+    cox_route_param_int(&feed.path, last > 0 ? "last" : "after", last > 0 ? last : after);
     code = copy_events(&feed, cox_args_flag(args, "json"), err);
     cox_feed_free(&feed);
     free(job);

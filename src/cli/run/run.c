@@ -184,11 +184,12 @@ static int attach(struct cox_client *client, const json_t *submission, const jso
     if (run.out.fd < 0 || run.err.fd < 0)
         cox_route_param(&run.feed.path, "stream", run.out.fd < 0 ? "err" : "out");
 
-    const json_t *stored = json_object_get(reply, "job");
-    cox_relay_attach(cox_json_int(reply, "id", 0));
+    int64_t id = cox_json_int(reply, "id", 0);
+    cox_relay_attach(id);
     cox_relay_set_raw(run.pty);
-    bool feeds = cox_json_bool(submission, "stdin") && !cox_job_is_sweep(stored);
-    json_t *job = feeds && cox_stdin_start(stored, err) < 0 ? NULL : follow(&run, err);
+    bool feeds =
+        cox_json_bool(submission, "stdin") && !cox_job_is_sweep(json_object_get(reply, "job"));
+    json_t *job = feeds && cox_stdin_start(id, err) < 0 ? NULL : follow(&run, err);
     cox_relay_set_raw(false);
     cox_stdin_settle(cox_json_int(job, "stdin_bytes", 0));
     int code = job ? conclude(&run, job)

@@ -25,7 +25,6 @@ enum source { FROM_FILE, FROM_PIPE, FROM_SOCKET, FROM_OTHER };
 /* There is one standard input, and its thread may be in use until the process ends. */
 static struct {
     int64_t job;
-    bool retried; /* another attempt may want the rest, or to hear of the end */
     struct cox_client *client;
     enum source source;
     int copy[2]; /* a pipe that tee(2) fills */
@@ -158,20 +157,17 @@ static void *feed(void *unused)
     for (int64_t offset = 0;;) {
         size_t size = peek(room);
         json_t *reply = deliver(offset, size);
-        bool closed = !size || cox_json_bool(reply, "closed");
-        bool over = !reply || (closed && !input.retried);
+        bool closed = !reply || !size || cox_json_bool(reply, "closed");
         offset = cox_json_int(reply, "consumed", offset);
         json_decref(reply);
-        if (!consume_up_to(offset, false) || over)
+        if (!consume_up_to(offset, false) || closed)
             return unused;
-        if (closed)
-            poll(NULL, 0, PAUSE_MS);
         if (room < MAX_PIECE_BYTES && offset >= MAX_PIECE_BYTES)
             room = enlarge_pieces();
     }
 }
 
-int cox_stdin_start(const json_t *job, struct cox_error *err)
+int cox_stdin_start(int64_t job, struct cox_error *err)
 {
     if (input.source == FROM_PIPE && pipe2(input.copy, O_CLOEXEC) < 0)
         return cox_fail_errno(err, "cannot pass on standard input");
@@ -179,10 +175,9 @@ int cox_stdin_start(const json_t *job, struct cox_error *err)
     if (!input.client)
         return -1;
     cox_client_set_passive(input.client, true);
-    input.retried = cox_json_int(job, "retries", 0) > 0;
     input.piece = cox_realloc(NULL, MAX_PIECE_BYTES, 1);
     pthread_mutex_lock(&input.lock);
-    input.job = cox_json_int(job, "id", 0);
+    input.job = job;
     pthread_mutex_unlock(&input.lock);
     return cox_thread_start(feed, err);
 }

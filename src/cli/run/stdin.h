@@ -8,9 +8,8 @@
 #include "cli/client.h"
 
 bool cox_stdin_exists(void); /* false for /dev/null */
-/* Pass it on to a job, as the API gives it, in the background, for as long as this process lives.
- */
-int cox_stdin_start(const json_t *job, struct cox_error *err);
+/* Pass it on in the background, for as long as this process lives. */
+int cox_stdin_start(int64_t job, struct cox_error *err);
 /* The job has ended, having read so much in all. Take that, and nothing more. */
 void cox_stdin_settle(int64_t read_bytes);
 /* We are leaving a job that goes on: give it the end of its input. */
