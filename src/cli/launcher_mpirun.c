@@ -248,6 +248,6 @@ int cox_mpirun_parse(int argc, char **argv, struct cox_step_request *request, st
             return cox_fail(err, EINVAL, "no program was named");
         cox_step_request_add_program(request, argv + first, (size_t)(at - first));
     }
-    request->may_oversubscribe = oversubscribes(argv[0], request);
+    request->oversubscribe |= oversubscribes(argv[0], request);
     return 0;
 }

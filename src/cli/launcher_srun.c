@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/spec.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -206,15 +207,22 @@ static int read_options(struct parser *parser, int argc, char **argv, struct cox
     return optind;
 }
 
+static uint32_t job_number(const char *variable)
+{
+    const char *text = getenv(variable);
+    int64_t number = 0;
+    return text && cox_parse_int(text, 1, COX_MAX_RANKS, &number) ? (uint32_t)number : 1;
+}
+
 static int read_multi_prog(struct cox_step_request *request, char *const *argv,
                            struct cox_error *err)
 {
     uint32_t ranks = request->next.ranks ? request->next.ranks : request->ranks_per_host;
+    if (!ranks)
+        ranks = COX_MAX(job_number("COX_CPUS") / job_number("COX_CPUS_PER_RANK"), 1U);
     struct cox_buf text = {0};
     int result = cox_file_read(argv[0], MAX_MULTI_PROG_BYTES, &text, err);
-    if (result == 0 &&
-        cox_multi_prog_parse(cox_buf_str(&text), ranks ? ranks : cox_step_job_ranks(), argv + 1,
-                             request, err) < 0)
+    if (result == 0 && cox_multi_prog_parse(cox_buf_str(&text), ranks, argv + 1, request, err) < 0)
         result = cox_error_prefix(err, "'%s'", argv[0]);
     cox_buf_free(&text);
     return result;

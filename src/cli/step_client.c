@@ -152,20 +152,10 @@ static int catch_signals(void)
     return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
-static pid_t peer_of(int fd)
-{
-    struct ucred peer = {.pid = -1};
-    socklen_t size = sizeof(peer);
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer.pid;
-}
-
-/* A signal that the keeper itself has sent is one for the whole job, and the ranks have it. */
 static void forward_signal(int signal_fd, int fd)
 {
     struct signalfd_siginfo caught;
-    if (read(signal_fd, &caught, sizeof(caught)) != sizeof(caught) ||
-        (pid_t)caught.ssi_pid == peer_of(fd))
+    if (read(signal_fd, &caught, sizeof(caught)) != sizeof(caught))
         return;
     json_t *order = json_pack("{s:i}", "signal", (int)caught.ssi_signo);
     cox_frame_write_json(fd, COX_MSG_STEP_SIGNAL, 0, order);

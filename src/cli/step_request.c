@@ -203,18 +203,6 @@ void cox_step_request_free(struct cox_step_request *request)
 
 /* The message */
 
-static uint32_t job_number(const char *variable)
-{
-    const char *text = getenv(variable);
-    int64_t number = 0;
-    return text && cox_parse_int(text, 1, UINT32_MAX, &number) ? (uint32_t)number : 1;
-}
-
-uint32_t cox_step_job_ranks(void)
-{
-    return COX_MAX(job_number("COX_CPUS") / job_number("COX_CPUS_PER_RANK"), 1U);
-}
-
 static bool starts_with_any(const char *entry, const char *const *beginnings)
 {
     while (*beginnings && !cox_starts_with(entry, *beginnings))
@@ -276,24 +264,6 @@ static json_t *program_json(const struct cox_step_request *request,
     return json;
 }
 
-/* Scripts often ask for their CPUs one way and use them another, as with -c 8 and `mpirun -np 8`.
- * Ranks that would not fit at the job's width therefore share its CPUs out among themselves. */
-static void set_shape(const struct cox_step_request *request, json_t *json)
-{
-    uint64_t ranks = 0;
-    for (size_t i = 0; i < request->program_count; i++)
-        ranks += ranks_of(request, &request->programs[i]);
-    uint64_t cpus = job_number("COX_CPUS");
-    uint64_t width = request->cpus_per_rank;
-    if (!width && ranks * job_number("COX_CPUS_PER_RANK") > cpus)
-        width = COX_MAX(cpus / ranks, 1U);
-    if (width)
-        cox_json_set_int(json, "cpus_per_rank", (int64_t)width);
-    cox_json_set_bool(json, "oversubscribe",
-                      request->oversubscribe ||
-                          (request->may_oversubscribe && ranks * width > cpus));
-}
-
 json_t *cox_step_request_to_json(const struct cox_step_request *request, struct cox_error *err)
 {
     char *here = get_current_dir_name();
@@ -310,7 +280,8 @@ json_t *cox_step_request_to_json(const struct cox_step_request *request, struct 
     json_t *json =
         json_pack("{s:o,s:o,s:o,s:o}", "programs", programs, "cwd", cox_json_str(dir), "env",
                   env_json(request, NULL, dir), "inherited", cox_inherited_to_json(&inherited));
-    set_shape(request, json);
+    cox_json_set_int(json, "cpus_per_rank", request->cpus_per_rank);
+    cox_json_set_bool(json, "oversubscribe", request->oversubscribe);
     cox_json_set_bool(json, "overlap", request->overlap);
     cox_json_set_bool(json, "unbound", request->unbound);
     cox_json_set_bool(json, "label", request->label);

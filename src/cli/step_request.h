@@ -58,7 +58,6 @@ struct cox_step_request {
     char *input, *output, *error; /* patterns, or NULL for our own streams */
     bool append;
     bool oversubscribe, overlap, unbound, label, unbuffered;
-    bool may_oversubscribe; /* should the ranks not fit */
 
     struct cox_strv ignored; /* options, as the user wrote them */
     const char *answer;      /* to --help or --version, in place of a step */
@@ -70,9 +69,6 @@ int cox_step_request_set(struct cox_step_request *request, enum cox_step_setting
 void cox_step_request_add_program(struct cox_step_request *request, char *const *argv,
                                   size_t count);
 void cox_step_request_free(struct cox_step_request *request);
-
-/* How many ranks a step has by default, by the job's variables. */
-uint32_t cox_step_job_ranks(void);
 
 /* The STEP message of docs/protocol.md, without its key. */
 json_t *cox_step_request_to_json(const struct cox_step_request *request, struct cox_error *err);

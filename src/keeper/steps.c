@@ -262,7 +262,8 @@ static int count_slots(struct cox_step *step, struct cox_error *err)
     struct cox_step_order *request = &step->request;
     if (!request->cpus_per_rank) {
         bool fits = (uint64_t)request->ranks * spec->cpus_per_rank <= steps->slot_count;
-        request->cpus_per_rank = fits ? spec->cpus_per_rank : 1;
+        request->cpus_per_rank =
+            fits ? spec->cpus_per_rank : COX_MAX(steps->slot_count / request->ranks, 1U);
     }
     uint64_t needed = (uint64_t)request->ranks * request->cpus_per_rank;
     if (needed > steps->slot_count && !request->oversubscribe && !spec->oversubscribe) {
