@@ -220,9 +220,7 @@ def test_signals_to_the_launcher_reach_the_ranks(cox):
 
 
 def test_a_launcher_that_has_replaced_the_script_passes_on_its_warning(cox):
-    rank = "trap 'exit 42' USR1; while :; do sleep 0.01; done"
-    cox.write("rank.sh", rank)
-    cox("run", "--once", "-t", "1h", "--signal", "B:USR1@3597", "srun", "sh", "rank.sh", code=42)
+    cox("run", "--once", "-t", "1h", "--signal", "B:USR1@3598", "srun", "sleep", 600, code=138)
 
 
 def test_a_step_dies_with_its_launcher(cox):

@@ -139,6 +139,7 @@ static int hear_keeper(int fd, struct cox_error *err)
     return result;
 }
 
+/* Should this fail, the signals simply end us, and so the step. */
 static int catch_signals(void)
 {
     static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM};
@@ -148,8 +149,10 @@ static int catch_signals(void)
         if (!cox_inherited_ignores(forwarded[i]))
             sigaddset(&set, forwarded[i]);
     }
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC);
+    if (fd >= 0)
+        sigprocmask(SIG_BLOCK, &set, NULL);
+    return fd;
 }
 
 static void forward_signal(int signal_fd, int fd)
@@ -162,11 +165,8 @@ static void forward_signal(int signal_fd, int fd)
     json_decref(order);
 }
 
-static int await_end(int fd, struct cox_error *err)
+static int await_end(int fd, int signal_fd, struct cox_error *err)
 {
-    int signal_fd = catch_signals();
-    if (signal_fd < 0)
-        return cox_fail_errno(err, "cannot catch signals");
     int result = RUNNING;
     while (result == RUNNING) {
         struct pollfd polled[] = {{.fd = signal_fd, .events = POLLIN},
@@ -178,7 +178,6 @@ static int await_end(int fd, struct cox_error *err)
         else if (polled[1].revents)
             result = hear_keeper(fd, err);
     }
-    close(signal_fd);
     return result;
 }
 
@@ -190,14 +189,16 @@ int cox_step_execute(struct cox_step_request *request, struct cox_error *err)
     json_t *step = NULL;
     if (cox_step_streams_open(request, streams, err) == 0)
         step = cox_step_request_to_json(request, err);
+    int signal_fd = step ? catch_signals() : -1; /* before any rank runs */
     int fd = step ? ask_keeper(COX_MSG_STEP, step, streams, err) : -1;
     for (size_t i = 0; i < COX_STEP_STREAMS; i++) {
         if (streams[i] >= 0)
             close(streams[i]);
     }
-    if (fd < 0)
-        return -1;
-    int result = await_end(fd, err);
-    close(fd);
+    int result = fd < 0 ? -1 : await_end(fd, signal_fd, err);
+    if (fd >= 0)
+        close(fd);
+    if (signal_fd >= 0)
+        close(signal_fd);
     return result;
 }
