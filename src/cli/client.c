@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "base/sock.h"
 #include "base/text.h"
+#include "cli/print.h"
 #include "cli/reply.h"
 
 #include <errno.h>
@@ -282,6 +283,9 @@ int cox_client_await(struct cox_client *client, struct cox_error *err)
         if (cox_client_receive(client, err) < 0)
             return -1;
     }
+    const char *problems = cox_client_header(client, "Cox-Problems");
+    if (problems)
+        cox_print_note("%s", problems);
     return client->reply.status >= 400 ? read_refusal(client, err) : 0;
 }
 

@@ -1,11 +1,29 @@
 #include "server/api/exchange.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { MOST_PROBLEMS_TOLD = 8 };
+
+/* What was found at start-up goes to the first command that asks anything, for its user to see. */
+static void add_untold_problems(struct cox_server *server, struct cox_buf *headers)
+{
+    if (server->problems_told == server->problems.count)
+        return;
+    cox_buf_add_str(headers, "Cox-Problems: ");
+    for (size_t i = server->problems_told; i < server->problems.count && i < MOST_PROBLEMS_TOLD;
+         i++) {
+        cox_buf_add_str(headers, i > server->problems_told ? "; " : "");
+        cox_text_escape(headers, server->problems.items[i]);
+    }
+    cox_buf_add_str(headers, "\r\n");
+    server->problems_told = server->problems.count;
+}
 
 void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type, int64_t size,
                      const char *headers)
@@ -23,10 +41,8 @@ void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type
     cox_buf_add_str(&all, headers ? headers : "");
     if (cox_request_is_tcp(exchange->request)) {
         cox_buf_add_str(&all, guards);
-    } else if (server->problems_told < server->problems.count && status != 401) {
-        /* The command that started the server passes these on to the user, once. */
-        cox_buf_add_str(&all, "Cox-Problems: 1\r\n");
-        server->problems_told = server->problems.count;
+    } else if (status != 401) {
+        add_untold_problems(server, &all);
     }
     cox_request_begin(exchange->request, status, type, size, all.data);
     cox_buf_free(&all);
