@@ -1,5 +1,6 @@
 """Servers, agents and keepers are killed, and the work goes on exactly once."""
 
+import json
 import os
 import random
 import signal
@@ -111,10 +112,8 @@ def test_a_job_that_ends_while_they_are_dead_is_collected(cox, victims):
     until(lambda: not alive(rank), "the rank to end")
     cox("wait", job, code=7)
     assert cox("logs", job).stdout == "before\nafter\n"
-    assert [event["state"] for event in cox.json("events", job) if event["kind"] == "task"] == [
-        "running",
-        "failed",
-    ]
+    events = map(json.loads, cox("events", job, "--json").stdout.splitlines())
+    assert [event["state"] for event in events if event["kind"] == "task"] == ["running", "failed"]
 
 
 @pytest.mark.slow
@@ -222,6 +221,19 @@ def test_a_silent_host_is_down_but_its_task_is_not_lost(cox):
     cox.write("go", "")
     cox("wait", job, code=7)
     assert cox.json("hosts")[0]["state"] == "up"
+
+
+def test_an_agent_restarted_from_a_bound_process_keeps_the_hosts_cpus(cox):
+    cpus = os.sched_getaffinity(0)
+    job = cox.submit("sh", "-c", GATED)
+    cox.await_file("pid0")
+    (keeper,) = processes_named(cox, "cox-keeper")
+    for restarter in (keeper, cox.server_pid()):
+        os.sched_setaffinity(restarter, {min(cpus)})
+    kill(cox.agent_pid())
+    assert os.sched_getaffinity(cox.agent_pid()) == cpus
+    assert cox.json("hosts")[0]["cpus"] == len(cpus)
+    cox("cancel", job)
 
 
 def test_running_jobs_outlive_an_upgrade(cox):

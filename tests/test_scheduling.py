@@ -250,7 +250,7 @@ def test_every_change_of_state_is_an_event_in_order(cox):
     job = cox.submit("--hold", "--retries", 1, "sh", "-c", '[ "$COX_ATTEMPT" = 2 ]')
     cox("release", job)
     cox("wait", job)
-    events = cox.json("events", job)
+    events = [json.loads(line) for line in cox("events", job, "--json").stdout.splitlines()]
     assert [event["seq"] for event in events] == sorted({event["seq"] for event in events})
     states = {kind: [e["state"] for e in events if e["kind"] == kind] for kind in ("job", "task")}
     assert states["task"] == ["running", "failed", "queued", "running", "done"]

@@ -115,6 +115,7 @@ static void serve(struct cox_agent *agent)
         signals[i] = evsignal_new(agent->base, handled[i], on_signal, agent);
         event_add(signals[i], NULL);
     }
+    cox_ledger_keep_affinity(agent->ledger);
     cox_hardware_detect(&agent->hardware);
     malloc_trim(0);
     agent->slots.cores = agent->hardware.cores;

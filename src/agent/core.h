@@ -45,7 +45,7 @@ struct cox_agent_run {
 struct cox_agent {
     struct event_base *base;
     char *dir;
-    json_t *settings; /* written by whoever deploys the agent; see docs/protocol.md */
+    json_t *settings; /* written by whoever deploys the agent; see docs/architecture.md */
     struct cox_hardware hardware;
     struct cox_slots slots;
     struct cox_ledger *ledger;

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@ struct header {
     uint32_t version;
     char boot_id[40];
     char instance[COX_KEY_SIZE];
+    cpu_set_t cpus[COX_MAX_HOST_CPUS / CPU_SETSIZE]; /* that the entries' slots stand for */
 };
 _Static_assert(sizeof(struct cox_entry) <= CELL_BYTES, "an entry fits its cell");
 
@@ -134,6 +136,15 @@ void cox_ledger_close(struct cox_ledger *ledger)
 const char *cox_ledger_instance(const struct cox_ledger *ledger)
 {
     return ((const struct header *)(void *)ledger->cells)->instance;
+}
+
+void cox_ledger_keep_affinity(struct cox_ledger *ledger)
+{
+    struct header *header = (void *)ledger->cells;
+    size_t cursor = 0;
+    if (!cox_ledger_next(ledger, &cursor) ||
+        sched_setaffinity(0, sizeof(header->cpus), header->cpus) < 0)
+        sched_getaffinity(0, sizeof(header->cpus), header->cpus);
 }
 
 struct cox_entry *cox_ledger_next(struct cox_ledger *ledger, size_t *cursor)

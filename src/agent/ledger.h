@@ -34,6 +34,10 @@ struct cox_ledger *cox_ledger_open(const char *path, struct cox_error *err);
 void cox_ledger_close(struct cox_ledger *ledger); /* accepts NULL */
 const char *cox_ledger_instance(const struct cox_ledger *ledger);
 
+/* With runs in the ledger, go back to the CPUs of the agent that started them, whatever process has
+ * restarted us. Otherwise note ours for the next one. */
+void cox_ledger_keep_affinity(struct cox_ledger *ledger);
+
 /* The next entry in use, or NULL. `*cursor` starts at 0. */
 struct cox_entry *cox_ledger_next(struct cox_ledger *ledger, size_t *cursor);
 

@@ -66,10 +66,8 @@ static int apply(struct cox_config *config, const char *key, const char *value,
             return cox_fail(err, EINVAL, "scratch_dir must be an absolute path, not '%s'", value);
         cox_str_replace(&config->scratch_dir, value);
     } else if (strcasecmp(key, "keep_jobs") == 0) {
-        if (!cox_parse_int(value, 0, INT32_MAX, &config->keep_jobs)) {
-            config->keep_jobs = 0; /* the default might remove what the user meant to keep */
+        if (!cox_parse_int(value, 0, INT32_MAX, &config->keep_jobs))
             return cox_fail(err, EINVAL, "keep_jobs must be a whole number, not '%s'", value);
-        }
     } else if (strcasecmp(key, "version") == 0) {
         if (!cox_parse_int(value, 1, FORMAT_VERSION, &version))
             return cox_fail(err, EINVAL, "this cox reads version %d, not '%s'", FORMAT_VERSION,
@@ -100,16 +98,20 @@ static int on_value(void *arg, const char *section, const char *key, const char 
 void cox_config_parse(const char *path, const char *text, size_t size, struct cox_config *config,
                       struct cox_strv *problems)
 {
-    *config = (struct cox_config){.keep_jobs = DEFAULT_KEEP_JOBS};
+    *config = (struct cox_config){.keep_jobs = -1};
+    size_t earlier_problems = problems->count;
     struct reading reading = {path, text, text + size, 0, config, problems};
-    if (strlen(text) != size) {
-        complain(&reading, 1, "this is not UTF-8 text; save it as such");
-        return;
-    }
     ini_max_line = MAX_LINE;
-    int bad_line = ini_parse_stream(next_line, &reading, on_value, &reading);
+    int bad_line = 0;
+    if (strlen(text) != size)
+        complain(&reading, 1, "this is not UTF-8 text; save it as such");
+    else
+        bad_line = ini_parse_stream(next_line, &reading, on_value, &reading);
     if (bad_line > 0)
         complain(&reading, bad_line, "expected [SECTION] or KEY = VALUE");
+    /* A mistake may hide a keep_jobs, and the default would remove what its user meant to keep. */
+    if (config->keep_jobs < 0)
+        config->keep_jobs = problems->count > earlier_problems ? 0 : DEFAULT_KEEP_JOBS;
 }
 
 void cox_config_load(const char *path, struct cox_config *config, struct cox_strv *problems)
