@@ -92,7 +92,7 @@ export const usage = record({
 
 export const stack = record({
   tool: words,
-  groups: list(record({ ranks: text, frames: list(text), error: words })),
+  groups: list(record({ step: amount, ranks: text, frames: list(text), error: words })),
 });
 export type Stack = ReturnType<typeof stack>;
 

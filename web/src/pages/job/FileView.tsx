@@ -46,9 +46,10 @@ async function readContent(
 export function FileView({ job, id, path, params }: JobView & { path: string }) {
   const part = params.part === "end" ? "end" : "start";
   const file = useLoaded(part, async (signal) => {
-    const stat = await get(jobUrl(id, "stat", { path }), types.entry, signal);
-    const bytes = stat.type === "link" ? MAX_TEXT_BYTES : stat.size;
-    return { stat, content: await readContent(id, path, bytes, part === "end", signal) };
+    const stat = await get(jobUrl(id, "stat", { path, follow: 1 }), types.entry, signal);
+    // The listing does not tell where a link leads.
+    if (stat.type === "dir") location.replace(href(["jobs", id, "files"], { path }));
+    return { stat, content: await readContent(id, path, stat.size, part === "end", signal) };
   });
   const { stat, content } = valueOf(file) ?? {};
   const isText = content?.kind === "text";

@@ -93,10 +93,11 @@ function Stacks({ id }: JobView) {
           ? `Read by ${stack.tool}. Ranks with equal stacks are shown once.`
           : "See where each rank is, as when a job seems stuck. This pauses each for a moment."}
       </p>
-      {stack?.groups.map(({ ranks, frames, error }) => (
-        <div key={ranks}>
+      {stack?.groups.map(({ step, ranks, frames, error }) => (
+        <div key={`${step} ${ranks}`}>
           <h3>
             {/^\d+$/.test(ranks) ? "Rank" : "Ranks"} {ranks}
+            {step > 0 && ` of step ${step}`}
           </h3>
           {error && <Notice tone="warning" title={error} />}
           {frames.length > 0 && (
