@@ -3,9 +3,9 @@
 #include "base/draft.h"
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/secret.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { KERNEL_STEP_BYTES = 1 << 30, STEP_BYTES = 256 << 10 };
@@ -52,21 +52,20 @@ void cox_stage_avoid_home(struct cox_walk *walk, const struct cox_task *task)
     free(jobs_dir);
 }
 
-static uint64_t fnv1a(uint64_t hash, const void *data, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3;
-    return hash;
-}
-
 int64_t cox_stage_fingerprint(const struct cox_walk_entry *entry)
 {
     const struct stat *status = &entry->status;
-    int64_t facts[] = {(int64_t)status->st_ino, status->st_mode, status->st_size,
-                       status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
-    uint64_t hash = fnv1a(0xcbf29ce484222325, entry->path, strlen(entry->path));
+    struct cox_buf facts = {0};
+    cox_buf_add_str(&facts, entry->path);
     /* A directory's size and time follow its contents, which are judged on their own. */
-    return (int64_t)(S_ISDIR(status->st_mode) ? hash : fnv1a(hash, facts, sizeof(facts)));
+    if (!S_ISDIR(status->st_mode))
+        cox_buf_addf(&facts, "//%lu %o %ld %ld.%ld", status->st_ino, status->st_mode,
+                     status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
+    char hash[COX_HASH_SIZE];
+    cox_hash(facts.data, facts.size, hash);
+    cox_buf_free(&facts);
+    hash[2 * sizeof(int64_t)] = '\0';
+    return (int64_t)strtoull(hash, NULL, 16);
 }
 
 char *cox_stage_record_path(const char *scratch_dir)

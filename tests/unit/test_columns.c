@@ -128,6 +128,7 @@ static void gaps_keep_their_place(void **state)
            "1 2 3: 1 nan 2, 2 nan 3, 3 nan 4, 4 1.5e-100 nan");
     expect("a,b,c\n1,,\n2,,3\n3,oops,4\n4,5\n", NULL, NULL,
            "a b c: 1 nan nan, 2 nan 3, 3 nan 4, 4 5 nan");
+    expect("a,b,c\n1,#DIV/0!,2\n2,3,4\n", NULL, NULL, "a c b: 1 2 nan, 2 4 3");
     expect("i=1 loss=4\ni=2 val=9 loss=3\ni=3 loss=nan\n", NULL, "loss,val",
            "i loss val: 1 4 nan, 2 3 9, 3 nan nan");
 }

@@ -293,11 +293,28 @@ static void add_point(struct table *table, const struct cox_fields *row)
         cox_series_add(&result->series, point);
 }
 
+/* A column whose first cells were errors or remarks joins the plot with its first number. */
+static void add_late_curves(struct cox_column_table *table, struct cox_columns *columns)
+{
+    const struct cox_fields *row = &columns->row;
+    for (size_t i = 0; i < row->count && table->series.width <= COX_MAX_CURVES; i++) {
+        ssize_t column = (ssize_t)i;
+        if (row->items[i].kind != COX_FIELD_NUMBER || column == table->sources[0] ||
+            has_y(table, column))
+            continue;
+        table->sources[table->series.width] = column;
+        cox_series_widen(&table->series);
+        table->serial = ++columns->last_serial;
+    }
+}
+
 static void take_row(struct cox_columns *columns, const char *line)
 {
     struct table *table = table_for_row(columns, line);
     if (table->separator == '=')
         learn_names(&table->result, columns);
+    else if (!columns->y.count)
+        add_late_curves(&table->result, columns);
     add_point(table, &columns->row);
     /* A remark with a number in it does not part a header from its table. */
     if (!is_labelled(&columns->row) && (!columns->row.texts || table->lines > 1))

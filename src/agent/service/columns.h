@@ -15,7 +15,7 @@
 enum { COX_ROW_NUMBER = -1, COX_NO_COLUMN = -2 };
 
 struct cox_column_table {
-    int64_t serial;        /* differs between tables */
+    int64_t serial;        /* differs between tables, and when one gains a curve */
     struct cox_strv names; /* a column without one has its number */
     /* For each value of a point: an index into `names`, or one of the above. */
     ssize_t sources[1 + COX_MAX_CURVES];

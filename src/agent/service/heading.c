@@ -54,7 +54,7 @@ static void collect_names(const struct cox_fields *fields, size_t columns, struc
         cox_strv_take(names, name);
     }
     /* "# columns: a b", and PLUMED's "#! FIELDS a b" */
-    if (names->count == columns + 1 &&
+    if (names->count > 1 && names->count == columns + 1 &&
         (cox_ends_with(names->items[0], ":") || cox_streq(names->items[0], "FIELDS")))
         cox_strv_remove(names, 0);
 }

@@ -77,6 +77,17 @@ void cox_series_add(struct cox_series *series, const double *point)
     series->rows[series->count++] = series->row_count++;
 }
 
+void cox_series_widen(struct cox_series *series)
+{
+    size_t old = series->width++;
+    series->values = cox_realloc(series->values, series->capacity + 1, (old + 1) * sizeof(double));
+    for (size_t i = series->count; i > 0; i--) {
+        double *point = series->values + (i - 1) * series->width;
+        memmove(point, series->values + (i - 1) * old, old * sizeof(double));
+        point[old] = NAN;
+    }
+}
+
 void cox_series_free(struct cox_series *series)
 {
     free(series->values);

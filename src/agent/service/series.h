@@ -23,6 +23,7 @@ struct cox_series {
 
 size_t cox_series_limit(size_t width); /* `count` never exceeds it */
 void cox_series_add(struct cox_series *series, const double *point);
+void cox_series_widen(struct cox_series *series); /* by a last value, a gap so far */
 void cox_series_free(struct cox_series *series);
 
 #endif

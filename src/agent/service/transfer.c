@@ -16,9 +16,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static long long nanoseconds(const struct timespec *time)
+static unsigned long long nanoseconds(const struct timespec *time)
 {
-    return (long long)((uint64_t)time->tv_sec * 1000000000 + (uint64_t)time->tv_nsec);
+    return (uint64_t)time->tv_sec * 1000000000 + (uint64_t)time->tv_nsec;
 }
 
 static json_t *file_headers(const struct cox_service_request *request, int fd,
