@@ -26,8 +26,8 @@ static json_t *file_headers(const struct cox_service_request *request, int fd,
 {
     json_t *headers = cox_service_attachment(cox_path_base(request->path));
     cox_json_set_str(headers, "Cox-File", cox_file_id(fd, "", AT_EMPTY_PATH).text);
-    json_object_set_new(headers, "ETag",
-                        json_sprintf("\"%llx-%llx-%llx\"", (unsigned long long)status->st_ino,
+    json_object_set_new(headers, "Cox-Version",
+                        json_sprintf("%llx-%llx-%llx", (unsigned long long)status->st_ino,
                                      (long long)status->st_size, nanoseconds(&status->st_ctim)));
     json_object_set_new(headers, "Cox-Offset", json_sprintf("%lld", (long long)offset));
     json_object_set_new(headers, "Cox-Size", json_sprintf("%lld", (long long)status->st_size));

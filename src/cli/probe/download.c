@@ -18,7 +18,7 @@
 enum { LARGE_FILE_BYTES = 8 << 20 };
 
 struct tree {
-    const struct cox_remote *source;
+    const struct cox_job_path *source;
     struct cox_root root;
     struct cox_strv large;
     struct cox_progress progress;
@@ -36,11 +36,11 @@ static ssize_t read_stream(void *arg, void *data, size_t size, struct cox_error 
 
 static int unpack(struct tree *tree, struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(tree->source, "tar");
+    struct cox_buf route = cox_job_path_route(tree->source, "tar");
     cox_route_param_int(&route, "omit_over", LARGE_FILE_BYTES);
     cox_route_param(&route, "exclude", tree->root.real_path);
     cox_strv_free(&tree->large);
-    if (cox_remote_request(tree->source, &route, err) < 0)
+    if (cox_job_path_request(tree->source, &route, err) < 0)
         return -1;
     tree->done_bytes = 0;
     tree->progress = cox_progress_start(*tree->source->path ? tree->source->path : ".", 0, -1);
@@ -64,7 +64,7 @@ static int unpack(struct tree *tree, struct cox_error *err)
     return result;
 }
 
-static bool is_current(const struct cox_remote *source, const struct cox_place *place)
+static bool is_current(const struct cox_job_path *source, const struct cox_place *place)
 {
     struct cox_error ignored;
     struct stat status;
@@ -81,18 +81,19 @@ static int fetch_large(const struct tree *tree, const char *path, struct cox_err
     struct cox_place place;
     if (cox_root_locate(&tree->root, path, COX_MAKE_PARENTS, &place, err) < 0)
         return -1;
-    struct cox_remote source = cox_remote_below(tree->source, path);
+    struct cox_job_path source = cox_job_path_below(tree->source, path);
     char *shown = cox_path_join(tree->root.path, path);
     int result = 0;
     if (!is_current(&source, &place))
         result = cox_download_file(&source, place.dir, place.name, shown, err);
     free(shown);
-    cox_remote_free(&source);
+    cox_job_path_free(&source);
     close(place.dir);
     return result < 0 && err->code != ENOENT ? -1 : 0; /* the job may remove files meanwhile */
 }
 
-static int fill_directory(const struct cox_remote *source, const char *path, struct cox_error *err)
+static int fill_directory(const struct cox_job_path *source, const char *path,
+                          struct cox_error *err)
 {
     struct tree tree = {.source = source};
     int result = cox_root_open(&tree.root, path, err);
@@ -108,7 +109,7 @@ static int fill_directory(const struct cox_remote *source, const char *path, str
 }
 
 /* A new directory gets its name last, so the same command means the same after an interruption. */
-static int get_directory(const struct cox_remote *source, const json_t *entry, const char *path,
+static int get_directory(const struct cox_job_path *source, const json_t *entry, const char *path,
                          struct cox_error *err)
 {
     if (access(path, F_OK) == 0)
@@ -132,7 +133,7 @@ static int get_directory(const struct cox_remote *source, const json_t *entry, c
     return result;
 }
 
-static int get_file(const struct cox_remote *source, const char *path, struct cox_error *err)
+static int get_file(const struct cox_job_path *source, const char *path, struct cox_error *err)
 {
     char *real = realpath(path, NULL); /* a link to the file stays a link */
     char *parent = cox_path_dir(real ? real : path);
@@ -146,7 +147,7 @@ static int get_file(const struct cox_remote *source, const char *path, struct co
     return result;
 }
 
-static char *choose_path(const struct cox_remote *source, bool is_dir, const char *destination)
+static char *choose_path(const struct cox_job_path *source, bool is_dir, const char *destination)
 {
     char *name = cox_last_name(source->path);
     struct stat status;
@@ -165,7 +166,7 @@ static char *choose_path(const struct cox_remote *source, bool is_dir, const cha
     return path;
 }
 
-static int get_to_path(const struct cox_remote *source, const json_t *entry,
+static int get_to_path(const struct cox_job_path *source, const json_t *entry,
                        const char *destination, struct cox_error *err)
 {
     bool is_dir = cox_entry_is_dir(entry);
@@ -181,9 +182,9 @@ static int get_to_path(const struct cox_remote *source, const json_t *entry,
     return result;
 }
 
-int cox_download(const struct cox_remote *source, const char *destination, struct cox_error *err)
+int cox_download(const struct cox_job_path *source, const char *destination, struct cox_error *err)
 {
-    json_t *entry = cox_remote_stat(source, true, err);
+    json_t *entry = cox_job_path_stat(source, true, err);
     if (!entry)
         return -1;
     int result = 0;
@@ -191,7 +192,7 @@ int cox_download(const struct cox_remote *source, const char *destination, struc
     if (fd < 0) {
         result = get_to_path(source, entry, destination, err);
     } else if (cox_entry_is_dir(entry)) {
-        struct cox_buf route = cox_remote_route(source, "tar");
+        struct cox_buf route = cox_job_path_route(source, "tar");
         result = cox_download_archive(source, &route, destination, err);
     } else {
         result = cox_download_stream(source, fd, err);

@@ -23,12 +23,12 @@ int cox_open_stream(const char *destination)
     return open(destination, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 }
 
-static int copy_answer(const struct cox_remote *source, const char *route, int fd,
+static int copy_answer(const struct cox_job_path *source, const char *route, int fd,
                        const char *shown, struct cox_error *err)
 {
     struct cox_buf copy = {0};
     cox_buf_add_str(&copy, route);
-    if (cox_remote_request(source, &copy, err) < 0)
+    if (cox_job_path_request(source, &copy, err) < 0)
         return -1;
     struct cox_progress progress = cox_progress_start(shown, 0, -1);
     char *chunk = cox_realloc(NULL, COX_TRANSFER_CHUNK, 1);
@@ -46,7 +46,7 @@ static int copy_answer(const struct cox_remote *source, const char *route, int f
     return (int)count;
 }
 
-static int save_in(const struct cox_remote *source, const char *route, int dir, const char *path,
+static int save_in(const struct cox_job_path *source, const char *route, int dir, const char *path,
                    struct cox_error *err)
 {
     int result = 0;
@@ -62,7 +62,7 @@ static int save_in(const struct cox_remote *source, const char *route, int dir, 
     return result;
 }
 
-static int save(const struct cox_remote *source, const char *route, const char *path,
+static int save(const struct cox_job_path *source, const char *route, const char *path,
                 struct cox_error *err)
 {
     struct cox_root dir;
@@ -75,7 +75,7 @@ static int save(const struct cox_remote *source, const char *route, const char *
     return result;
 }
 
-int cox_download_archive(const struct cox_remote *source, struct cox_buf *route,
+int cox_download_archive(const struct cox_job_path *source, struct cox_buf *route,
                          const char *destination, struct cox_error *err)
 {
     int fd = cox_open_stream(destination);

@@ -1,5 +1,5 @@
 /* A download goes on from where it stopped only if the file still begins with the bytes that we
- * have. An unchanged ETag proves that at no cost; otherwise both ends hash those bytes. */
+ * have. An unchanged Cox-Version proves that at no cost; otherwise both ends hash those bytes. */
 #include "base/digest.h"
 #include "base/draft.h"
 #include "base/fs.h"
@@ -21,17 +21,17 @@
 enum { MAX_TRIES = 3 };
 
 struct download {
-    const struct cox_remote *source;
+    const struct cox_job_path *source;
     int fd;
     const char *shown;
     struct cox_digest *digest; /* of all that was written, if `fd` cannot be read back */
     int64_t have_bytes;
-    char *version, *file; /* the ETag and Cox-File that those bytes belong to */
+    char *version, *file; /* the Cox-Version and Cox-File that those bytes belong to */
     mode_t mode;
     struct timespec modified;
 };
 
-static int64_t header_number(const struct cox_remote *source, const char *name, int base)
+static int64_t header_number(const struct cox_job_path *source, const char *name, int base)
 {
     const char *text = cox_client_header(source->client, name);
     return text ? strtoll(text, NULL, base) : 0;
@@ -46,7 +46,7 @@ static bool header_is(const struct download *download, const char *name, const c
 static int request(const struct download *download, bool with_proof, bool only_head,
                    struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(download->source, "file");
+    struct cox_buf route = cox_job_path_route(download->source, "file");
     cox_route_param_int(&route, "offset", download->have_bytes);
     cox_route_param(&route, "length", only_head ? "0" : NULL);
     if (with_proof) {
@@ -57,7 +57,7 @@ static int request(const struct download *download, bool with_proof, bool only_h
             cox_digest_prefix(download->fd, download->have_bytes, hash);
         cox_route_param(&route, "sha256", hash);
     }
-    return cox_remote_request(download->source, &route, err);
+    return cox_job_path_request(download->source, &route, err);
 }
 
 static bool goes_on(const struct download *download)
@@ -83,19 +83,19 @@ static int start_over(struct download *download, struct cox_error *err)
 
 static int request_rest(struct download *download, struct cox_error *err)
 {
-    const struct cox_remote *source = download->source;
+    const struct cox_job_path *source = download->source;
     bool needs_proof = download->have_bytes > 0;
     if (needs_proof && download->version) {
         if (request(download, false, false, err) < 0)
             return -1;
-        if (header_is(download, "ETag", download->version))
+        if (header_is(download, "Cox-Version", download->version))
             return 0;
         cox_client_disconnect(source->client);
     }
     if (request(download, needs_proof, false, err) < 0 ||
         (!goes_on(download) && start_over(download, err) < 0))
         return -1;
-    cox_str_replace(&download->version, cox_client_header(source->client, "ETag"));
+    cox_str_replace(&download->version, cox_client_header(source->client, "Cox-Version"));
     cox_str_replace(&download->file, cox_client_header(source->client, "Cox-File"));
     download->mode = (mode_t)header_number(source, "Cox-Mode", 8) & 0777;
     download->modified.tv_sec = header_number(source, "Cox-Modified", 10);
@@ -104,7 +104,7 @@ static int request_rest(struct download *download, struct cox_error *err)
 
 static int receive(struct download *download, struct cox_error *err)
 {
-    const struct cox_remote *source = download->source;
+    const struct cox_job_path *source = download->source;
     struct cox_progress progress = cox_progress_start(source->path, download->have_bytes,
                                                       header_number(source, "Cox-Size", 10));
     progress.enabled &= !isatty(download->fd);
@@ -144,7 +144,7 @@ static int is_torn(const struct download *download, struct cox_error *err)
         return 0;
     if (request(download, false, true, err) < 0)
         return err->code == ENOENT ? 0 : -1;
-    if (header_is(download, "ETag", download->version) ||
+    if (header_is(download, "Cox-Version", download->version) ||
         !header_is(download, "Cox-File", download->file))
         return 0;
     return request(download, true, true, err) < 0 ? -1 : !goes_on(download);
@@ -201,8 +201,8 @@ static int put_in_place(const struct download *download, int dir, const char *pa
     return 0;
 }
 
-int cox_download_file(const struct cox_remote *source, int dir, const char *name, const char *shown,
-                      struct cox_error *err)
+int cox_download_file(const struct cox_job_path *source, int dir, const char *name,
+                      const char *shown, struct cox_error *err)
 {
     struct download download = {.source = source, .shown = shown};
     char *partial = cox_partial_name(name);
@@ -224,7 +224,7 @@ int cox_download_file(const struct cox_remote *source, int dir, const char *name
     return result;
 }
 
-int cox_download_stream(const struct cox_remote *source, int fd, struct cox_error *err)
+int cox_download_stream(const struct cox_job_path *source, int fd, struct cox_error *err)
 {
     struct download download = {
         .source = source, .fd = fd, .shown = "the output", .digest = cox_digest_create()};
@@ -235,7 +235,7 @@ int cox_download_stream(const struct cox_remote *source, int fd, struct cox_erro
     return result;
 }
 
-bool cox_download_is_current(const struct cox_remote *source, int fd, int64_t size_bytes)
+bool cox_download_is_current(const struct cox_job_path *source, int fd, int64_t size_bytes)
 {
     struct download download = {.source = source, .fd = fd, .have_bytes = size_bytes};
     struct cox_error ignored;

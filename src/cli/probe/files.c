@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-typedef int action(const struct cox_remote *remote, const struct cox_args *args,
+typedef int action(const struct cox_job_path *remote, const struct cox_args *args,
                    struct cox_error *err);
 
 int cox_expect_job_path(const struct cox_args *args, const char *word)
@@ -24,15 +24,16 @@ int cox_expect_job_path(const struct cox_args *args, const char *word)
 static int act_on(struct cox_client *client, const char *word, action *act,
                   const struct cox_args *args, struct cox_error *err)
 {
-    struct cox_remote remote;
-    int result = cox_remote_parse(client, word, &remote, err);
+    struct cox_job_path remote;
+    int result = cox_job_path_parse(client, word, &remote, err);
     if (result == 0)
         result = act(&remote, args, err);
-    cox_remote_free(&remote);
+    cox_job_path_free(&remote);
     return result;
 }
 
-static int list(const struct cox_remote *remote, const struct cox_args *args, struct cox_error *err)
+static int list(const struct cox_job_path *remote, const struct cox_args *args,
+                struct cox_error *err)
 {
     if (!cox_args_flag(args, "json"))
         return cox_listing_print(
@@ -50,10 +51,10 @@ int cox_command_ls(struct cox_client *client, const struct cox_args *args, struc
     return act_on(client, args->words[0], list, args, err);
 }
 
-static int describe(const struct cox_remote *remote, const struct cox_args *args,
+static int describe(const struct cox_job_path *remote, const struct cox_args *args,
                     struct cox_error *err)
 {
-    json_t *entry = cox_remote_stat(remote, false, err);
+    json_t *entry = cox_job_path_stat(remote, false, err);
     if (!entry)
         return -1;
     if (cox_args_flag(args, "json"))
@@ -70,7 +71,8 @@ int cox_command_stat(struct cox_client *client, const struct cox_args *args, str
     return wrong ? wrong : act_on(client, args->words[0], describe, args, err);
 }
 
-static int get(const struct cox_remote *remote, const struct cox_args *args, struct cox_error *err)
+static int get(const struct cox_job_path *remote, const struct cox_args *args,
+               struct cox_error *err)
 {
     return cox_download(remote, args->words[1], err);
 }
@@ -83,14 +85,15 @@ int cox_command_get(struct cox_client *client, const struct cox_args *args, stru
     return wrong ? wrong : act_on(client, args->words[0], get, args, err);
 }
 
-static int put(const struct cox_remote *remote, const struct cox_args *args, struct cox_error *err)
+static int put(const struct cox_job_path *remote, const struct cox_args *args,
+               struct cox_error *err)
 {
     /* Several sources can only go into a directory. */
-    struct cox_remote into = cox_remote_below(remote, "");
+    struct cox_job_path into = cox_job_path_below(remote, "");
     int result = 0;
     for (size_t i = 0; i + 1 < args->word_count && result == 0; i++)
         result = cox_upload(args->words[i], args->word_count > 2 ? &into : remote, err);
-    cox_remote_free(&into);
+    cox_job_path_free(&into);
     return result;
 }
 
@@ -101,10 +104,10 @@ int cox_command_put(struct cox_client *client, const struct cox_args *args, stru
     return wrong ? wrong : act_on(client, last, put, args, err);
 }
 
-static int erase(const struct cox_remote *remote, const struct cox_args *args,
+static int erase(const struct cox_job_path *remote, const struct cox_args *args,
                  struct cox_error *err)
 {
-    return cox_remote_remove(remote, cox_args_flag(args, "recursive"), err);
+    return cox_job_path_remove(remote, cox_args_flag(args, "recursive"), err);
 }
 
 int cox_command_rm(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
@@ -117,7 +120,7 @@ int cox_command_rm(struct cox_client *client, const struct cox_args *args, struc
     return result;
 }
 
-static int archive(const struct cox_remote *remote, const struct cox_args *args,
+static int archive(const struct cox_job_path *remote, const struct cox_args *args,
                    struct cox_error *err)
 {
     if (*remote->path) {
@@ -129,7 +132,7 @@ static int archive(const struct cox_remote *remote, const struct cox_args *args,
     char *name = cox_strdupf("job-%s.tar.zst", remote->job);
     bool into = given && stat(given, &status) == 0 && S_ISDIR(status.st_mode);
     char *path = into ? cox_path_join(given, name) : cox_strdup(given ? given : name);
-    struct cox_buf route = cox_remote_route(remote, "archive");
+    struct cox_buf route = cox_job_path_route(remote, "archive");
     int result = cox_download_archive(remote, &route, path, err);
     if (result == 0 && (into || !given))
         cox_print_note("wrote '%s'", path);

@@ -9,18 +9,18 @@
 #include <time.h>
 
 /* The page after `previous`, which is NULL for the first. */
-static json_t *fetch_page(const struct cox_remote *remote, const json_t *previous,
+static json_t *fetch_page(const struct cox_job_path *remote, const json_t *previous,
                           struct cox_error *err)
 {
     const json_t *entries = json_object_get(previous, "entries");
     char *after = cox_json_dup(json_array_get(entries, json_array_size(entries) - 1), "name");
-    struct cox_buf route = cox_remote_route(remote, "files");
+    struct cox_buf route = cox_job_path_route(remote, "files");
     cox_route_param(&route, "after", after);
     free(after);
     return cox_route_get(remote->client, &route, err);
 }
 
-json_t *cox_listing_fetch(const struct cox_remote *remote, struct cox_error *err)
+json_t *cox_listing_fetch(const struct cox_job_path *remote, struct cox_error *err)
 {
     json_t *listing = fetch_page(remote, NULL, err);
     while (cox_json_bool(listing, "truncated")) {
@@ -80,7 +80,7 @@ static void add_row(struct cox_table *table, const json_t *entry, enum cox_listi
     free(name);
 }
 
-int cox_listing_print(const struct cox_remote *remote, enum cox_listing_style style,
+int cox_listing_print(const struct cox_job_path *remote, enum cox_listing_style style,
                       struct cox_error *err)
 {
     static const struct cox_column columns[] = {{0}, {.right = true}, {.right = true}, {0}};

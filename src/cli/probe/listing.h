@@ -2,14 +2,14 @@
 #ifndef COX_PROBE_LISTING_H
 #define COX_PROBE_LISTING_H
 
-#include "cli/probe/remote.h"
+#include "cli/probe/job_path.h"
 
 enum cox_listing_style { COX_LIST_NAMES, COX_LIST_LONG };
 
 /* Both go through all pages of a large directory. */
-int cox_listing_print(const struct cox_remote *remote, enum cox_listing_style style,
+int cox_listing_print(const struct cox_job_path *remote, enum cox_listing_style style,
                       struct cox_error *err);
-json_t *cox_listing_fetch(const struct cox_remote *remote, struct cox_error *err);
+json_t *cox_listing_fetch(const struct cox_job_path *remote, struct cox_error *err);
 
 void cox_entry_print(const json_t *entry);
 

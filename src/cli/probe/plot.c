@@ -5,7 +5,7 @@
 #include "cli/print.h"
 #include "cli/probe/chart.h"
 #include "cli/probe/commands.h"
-#include "cli/probe/remote.h"
+#include "cli/probe/job_path.h"
 #include "cli/route.h"
 #include "cli/terminal.h"
 
@@ -19,7 +19,7 @@ enum { MAX_CHART_ROWS = 32, MAX_CHART_COLUMNS = 200 };
 
 struct view {
     const struct cox_args *args;
-    struct cox_remote remote;
+    struct cox_job_path remote;
     struct cox_buf input; /* a line that is not whole yet */
     json_t *plot;         /* the latest update, with all points */
     size_t drawn_lines;
@@ -33,13 +33,13 @@ static int request(struct view *view, bool follow, struct cox_error *err)
         if (cox_streq(given->option->name, "y"))
             cox_buf_addf(&y, "%s%s", y.size ? "," : "", given->value);
     }
-    struct cox_buf route = cox_remote_route(&view->remote, "plot");
+    struct cox_buf route = cox_job_path_route(&view->remote, "plot");
     cox_route_param(&route, "x", cox_args_value(view->args, "x"));
     cox_route_param(&route, "y", y.data);
     cox_route_param(&route, "follow", follow ? "1" : NULL);
     cox_buf_free(&y);
     cox_buf_truncate(&view->input, 0);
-    return cox_remote_request(&view->remote, &route, err);
+    return cox_job_path_request(&view->remote, &route, err);
 }
 
 static bool locale_is_utf8(void)
@@ -179,7 +179,7 @@ int cox_command_plot(struct cox_client *client, const struct cox_args *args, str
     if (cox_expect_job_path(args, args->words[0]))
         return COX_EXIT_USAGE;
     struct view view = {.args = args};
-    int result = cox_remote_parse(client, args->words[0], &view.remote, err);
+    int result = cox_job_path_parse(client, args->words[0], &view.remote, err);
     if (result == 0 && cox_args_flag(args, "follow"))
         result = follow(&view, err);
     if (result == 0) {
@@ -188,6 +188,6 @@ int cox_command_plot(struct cox_client *client, const struct cox_args *args, str
     }
     json_decref(view.plot);
     cox_buf_free(&view.input);
-    cox_remote_free(&view.remote);
+    cox_job_path_free(&view.remote);
     return result;
 }

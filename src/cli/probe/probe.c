@@ -11,8 +11,8 @@
 #include <stdlib.h>
 
 struct probe {
-    struct cox_remote here; /* moved by --chdir */
-    json_t *results;        /* with --json; otherwise each is printed at once */
+    struct cox_job_path here; /* moved by --chdir */
+    json_t *results;          /* with --json; otherwise each is printed at once */
 };
 
 /* Returns its result, which is JSON null if it has none, or NULL. */
@@ -65,7 +65,7 @@ static json_t *do_host(struct probe *probe, const char *value, struct cox_error 
 static json_t *do_pwd(struct probe *probe, const char *value, struct cox_error *err)
 {
     (void)value;
-    return take_field(cox_remote_stat(&probe->here, true, err), "path");
+    return take_field(cox_job_path_stat(&probe->here, true, err), "path");
 }
 
 static json_t *do_list(struct probe *probe, const char *value, struct cox_error *err)
@@ -78,17 +78,17 @@ static json_t *do_list(struct probe *probe, const char *value, struct cox_error 
 
 static json_t *do_stat(struct probe *probe, const char *value, struct cox_error *err)
 {
-    struct cox_remote file = cox_remote_below(&probe->here, value);
-    json_t *entry = cox_remote_stat(&file, false, err);
-    cox_remote_free(&file);
+    struct cox_job_path file = cox_job_path_below(&probe->here, value);
+    json_t *entry = cox_job_path_stat(&file, false, err);
+    cox_job_path_free(&file);
     return entry;
 }
 
 static json_t *do_get(struct probe *probe, const char *value, struct cox_error *err)
 {
-    struct cox_remote file = cox_remote_below(&probe->here, value);
+    struct cox_job_path file = cox_job_path_below(&probe->here, value);
     int result = cox_download(&file, NULL, err);
-    cox_remote_free(&file);
+    cox_job_path_free(&file);
     return nothing_if(result == 0);
 }
 
@@ -99,24 +99,24 @@ static json_t *do_put(struct probe *probe, const char *value, struct cox_error *
 
 static json_t *do_delete(struct probe *probe, const char *value, struct cox_error *err)
 {
-    struct cox_remote file = cox_remote_below(&probe->here, value);
-    int result = *value ? cox_remote_remove(&file, false, err)
+    struct cox_job_path file = cox_job_path_below(&probe->here, value);
+    int result = *value ? cox_job_path_remove(&file, false, err)
                         : cox_fail(err, EINVAL, "--delete needs the name of a file");
-    cox_remote_free(&file);
+    cox_job_path_free(&file);
     return nothing_if(result == 0);
 }
 
 static json_t *do_chdir(struct probe *probe, const char *value, struct cox_error *err)
 {
-    struct cox_remote dir = cox_remote_below(&probe->here, value);
-    json_t *entry = cox_remote_stat(&dir, true, err);
+    struct cox_job_path dir = cox_job_path_below(&probe->here, value);
+    json_t *entry = cox_job_path_stat(&dir, true, err);
     bool is_dir = cox_entry_is_dir(entry);
     if (is_dir)
         cox_str_replace(&probe->here.path, dir.path);
     else if (entry)
         cox_fail(err, ENOTDIR, "'%s' is not a directory", dir.path);
     json_decref(entry);
-    cox_remote_free(&dir);
+    cox_job_path_free(&dir);
     return nothing_if(is_dir);
 }
 
@@ -213,13 +213,13 @@ static int perform_all(struct probe *probe, const struct cox_args *args, struct 
 int cox_command_probe(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     struct probe probe = {.results = cox_args_flag(args, "json") ? json_array() : NULL};
-    int result = cox_remote_parse(client, args->words[0], &probe.here, err);
+    int result = cox_job_path_parse(client, args->words[0], &probe.here, err);
     if (result == 0) {
         result = perform_all(&probe, args, err);
         if (probe.results) /* also after a failure, since those before it have happened */
             cox_print_json(probe.results);
     }
     json_decref(probe.results);
-    cox_remote_free(&probe.here);
+    cox_job_path_free(&probe.here);
     return result;
 }

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/probe/commands.h"
-#include "cli/probe/remote.h"
+#include "cli/probe/job_path.h"
 #include "cli/route.h"
 #include "cli/terminal.h"
 
@@ -122,10 +122,10 @@ static int watch_resizes(void)
     return signalfd(-1, &resize, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static int open_shell(const struct cox_remote *remote, const struct cox_args *args,
+static int open_shell(const struct cox_job_path *remote, const struct cox_args *args,
                       bool on_terminal, struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(remote, "shell");
+    struct cox_buf route = cox_job_path_route(remote, "shell");
     struct cox_buf command = {0};
     for (size_t i = 1; i < args->word_count; i++) {
         cox_buf_add_str(&command, i > 1 ? " " : "exec ");
@@ -145,7 +145,7 @@ static int open_shell(const struct cox_remote *remote, const struct cox_args *ar
     return result < 0 ? -1 : cox_client_await(remote->client, err);
 }
 
-static int converse(const struct cox_remote *remote, const struct cox_args *args,
+static int converse(const struct cox_job_path *remote, const struct cox_args *args,
                     struct cox_error *err)
 {
     bool may_read = cox_terminal_foreground(STDIN_FILENO);
@@ -176,12 +176,12 @@ int cox_command_shell(struct cox_client *client, const struct cox_args *args, st
     int64_t rank = -1;
     if (cox_args_int(args, "rank", 0, INT32_MAX, &rank))
         return COX_EXIT_USAGE;
-    struct cox_remote remote;
-    int result = cox_remote_parse(client, args->words[0], &remote, err);
+    struct cox_job_path remote;
+    int result = cox_job_path_parse(client, args->words[0], &remote, err);
     if (rank >= 0)
         cox_str_replace(&remote.rank, cox_args_value(args, "rank"));
     if (result == 0)
         result = converse(&remote, args, err);
-    cox_remote_free(&remote);
+    cox_job_path_free(&remote);
     return result;
 }

@@ -63,11 +63,11 @@ static int send_once(const struct upload *upload, struct cox_error *err)
 }
 
 /* Takes `fd`. With `own_mode` a new file gets the mode of the local one. */
-static int put_file(int fd, const char *shown, bool own_mode, const struct cox_remote *destination,
-                    struct cox_error *err)
+static int put_file(int fd, const char *shown, bool own_mode,
+                    const struct cox_job_path *destination, struct cox_error *err)
 {
     struct stat status;
-    struct cox_buf route = cox_remote_route(destination, "file");
+    struct cox_buf route = cox_job_path_route(destination, "file");
     struct upload upload = {destination->client, NULL, shown, fd, .start = -1, .size_bytes = -1};
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
         upload.start = lseek(fd, 0, SEEK_CUR);
@@ -86,10 +86,10 @@ static int put_file(int fd, const char *shown, bool own_mode, const struct cox_r
 }
 
 /* A link if there is a target, and otherwise a directory. */
-static int put_bodiless(const struct cox_remote *destination, mode_t mode, const char *target,
+static int put_bodiless(const struct cox_job_path *destination, mode_t mode, const char *target,
                         struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(destination, "file");
+    struct cox_buf route = cox_job_path_route(destination, "file");
     cox_route_param(&route, target ? "target" : "directory", target ? target : "1");
     add_mode(&route, mode);
     json_t *reply = cox_client_insist(destination->client, "PUT", route.data, NULL, err);
@@ -101,7 +101,7 @@ static int put_bodiless(const struct cox_remote *destination, mode_t mode, const
 
 static int put_entry(void *arg, const struct cox_walk_entry *entry, struct cox_error *err)
 {
-    struct cox_remote destination = cox_remote_below(arg, entry->path);
+    struct cox_job_path destination = cox_job_path_below(arg, entry->path);
     mode_t mode = entry->status.st_mode;
     int result = 0;
     if (S_ISDIR(mode)) {
@@ -118,16 +118,17 @@ static int put_entry(void *arg, const struct cox_walk_entry *entry, struct cox_e
     } else {
         cox_print_note("'%s' is left out: it is not a file, a directory or a link", entry->path);
     }
-    cox_remote_free(&destination);
+    cox_job_path_free(&destination);
     return result;
 }
 
 /* Takes `fd`. */
-static int put_directory(int fd, mode_t mode, struct cox_remote *destination, struct cox_error *err)
+static int put_directory(int fd, mode_t mode, struct cox_job_path *destination,
+                         struct cox_error *err)
 {
     json_t *made = NULL;
     if (put_bodiless(destination, mode, NULL, err) == 0)
-        made = cox_remote_stat(destination, true, err);
+        made = cox_job_path_stat(destination, true, err);
     char *path = cox_json_dup(made, "path");
     struct cox_walk walk = {.visit = put_entry, .arg = destination};
     cox_walk_avoid(&walk, cox_client_home(destination->client)->dir);
@@ -141,12 +142,12 @@ static int put_directory(int fd, mode_t mode, struct cox_remote *destination, st
 }
 
 /* Takes `fd`. */
-static int put_opened(int fd, const char *source, struct cox_remote *destination,
+static int put_opened(int fd, const char *source, struct cox_job_path *destination,
                       struct cox_error *err)
 {
     struct stat status = {0};
     fstat(fd, &status);
-    json_t *existing = cox_remote_stat(destination, true, err);
+    json_t *existing = cox_job_path_stat(destination, true, err);
     bool is_same = cox_entry_is_local(existing, source);
     json_decref(existing);
     if (is_same) {
@@ -158,18 +159,18 @@ static int put_opened(int fd, const char *source, struct cox_remote *destination
                                    : put_file(fd, source, true, destination, err);
 }
 
-static bool means_directory(const struct cox_remote *destination)
+static bool means_directory(const struct cox_job_path *destination)
 {
     if (!*destination->path || cox_ends_with(destination->path, "/"))
         return true;
     struct cox_error ignored; /* the put itself will meet any that matters */
-    json_t *entry = cox_remote_stat(destination, true, &ignored);
+    json_t *entry = cox_job_path_stat(destination, true, &ignored);
     bool is_dir = cox_entry_is_dir(entry);
     json_decref(entry);
     return is_dir;
 }
 
-int cox_upload(const char *source, const struct cox_remote *destination, struct cox_error *err)
+int cox_upload(const char *source, const struct cox_job_path *destination, struct cox_error *err)
 {
     bool is_stdin = cox_streq(source, "-");
     bool into = means_directory(destination);
@@ -184,11 +185,11 @@ int cox_upload(const char *source, const struct cox_remote *destination, struct 
     if (is_stdin)
         return put_file(fd, "standard input", false, destination, err);
     char *name = into ? cox_last_name(source) : NULL;
-    struct cox_remote target = cox_remote_below(destination, name ? name : ".");
+    struct cox_job_path target = cox_job_path_below(destination, name ? name : ".");
     if (!name)
         cox_str_replace(&target.path, destination->path);
     int result = put_opened(fd, source, &target, err);
-    cox_remote_free(&target);
+    cox_job_path_free(&target);
     free(name);
     return result;
 }

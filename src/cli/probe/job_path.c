@@ -1,4 +1,4 @@
-#include "cli/probe/remote.h"
+#include "cli/probe/job_path.h"
 
 #include "base/fs.h"
 #include "base/mem.h"
@@ -11,12 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-int cox_remote_parse(struct cox_client *client, const char *word, struct cox_remote *remote,
-                     struct cox_error *err)
+int cox_job_path_parse(struct cox_client *client, const char *word, struct cox_job_path *remote,
+                       struct cox_error *err)
 {
     size_t length = strcspn(word, ":");
-    *remote = (struct cox_remote){.client = client,
-                                  .path = cox_strdup(word[length] ? word + length + 1 : "")};
+    *remote = (struct cox_job_path){.client = client,
+                                    .path = cox_strdup(word[length] ? word + length + 1 : "")};
     if (!length) {
         cox_fail(err, EINVAL, "'%s' names no job", word);
         return cox_error_hint(err, "write JOB:PATH, such as 7:out.dat or last:out.dat");
@@ -33,24 +33,24 @@ int cox_remote_parse(struct cox_client *client, const char *word, struct cox_rem
     return remote->job ? 0 : -1;
 }
 
-struct cox_remote cox_remote_below(const struct cox_remote *remote, const char *path)
+struct cox_job_path cox_job_path_below(const struct cox_job_path *remote, const char *path)
 {
-    return (struct cox_remote){.client = remote->client,
-                               .job = cox_strdup(remote->job),
-                               .rank = cox_strdup(remote->rank),
-                               .path = *remote->path ? cox_path_join(remote->path, path)
-                                                     : cox_strdup(path)};
+    return (struct cox_job_path){.client = remote->client,
+                                 .job = cox_strdup(remote->job),
+                                 .rank = cox_strdup(remote->rank),
+                                 .path = *remote->path ? cox_path_join(remote->path, path)
+                                                       : cox_strdup(path)};
 }
 
-void cox_remote_free(struct cox_remote *remote)
+void cox_job_path_free(struct cox_job_path *remote)
 {
     free(remote->job);
     free(remote->rank);
     free(remote->path);
-    *remote = (struct cox_remote){0};
+    *remote = (struct cox_job_path){0};
 }
 
-struct cox_buf cox_remote_route(const struct cox_remote *remote, const char *action)
+struct cox_buf cox_job_path_route(const struct cox_job_path *remote, const char *action)
 {
     struct cox_buf route = {0};
     cox_route_job(&route, remote->job, action);
@@ -59,8 +59,8 @@ struct cox_buf cox_remote_route(const struct cox_remote *remote, const char *act
     return route;
 }
 
-int cox_remote_request(const struct cox_remote *remote, struct cox_buf *route,
-                       struct cox_error *err)
+int cox_job_path_request(const struct cox_job_path *remote, struct cox_buf *route,
+                         struct cox_error *err)
 {
     int result = 0;
     do {
@@ -72,9 +72,9 @@ int cox_remote_request(const struct cox_remote *remote, struct cox_buf *route,
     return result;
 }
 
-json_t *cox_remote_stat(const struct cox_remote *remote, bool follow, struct cox_error *err)
+json_t *cox_job_path_stat(const struct cox_job_path *remote, bool follow, struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(remote, "stat");
+    struct cox_buf route = cox_job_path_route(remote, "stat");
     cox_route_param(&route, "follow", follow ? "1" : NULL);
     return cox_route_get(remote->client, &route, err);
 }
@@ -90,9 +90,9 @@ bool cox_entry_is_local(const json_t *entry, const char *path)
     return id.text[0] && cox_streq(id.text, cox_json_word(entry, "id"));
 }
 
-int cox_remote_remove(const struct cox_remote *remote, bool recursive, struct cox_error *err)
+int cox_job_path_remove(const struct cox_job_path *remote, bool recursive, struct cox_error *err)
 {
-    struct cox_buf route = cox_remote_route(remote, "file");
+    struct cox_buf route = cox_job_path_route(remote, "file");
     cox_route_param(&route, "recursive", recursive ? "1" : NULL);
     json_t *reply = cox_client_call(remote->client, "DELETE", route.data, NULL, err);
     int result = reply ? 0 : -1;
