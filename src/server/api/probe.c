@@ -149,10 +149,11 @@ static void describe_place(struct cox_exchange *exchange, const struct cox_run *
     if (whole_sweep && cox_has_placeholder(spec->workdir, &spec->columns))
         cox_str_replace(&root, spec->submit_dir);
     json_t *globs = json_array();
-    for (size_t i = 0; whole_sweep && i < values.count; i++)
-        cox_str_replace(&values.items[i], "*");
     for (size_t i = 0; i < spec->out_globs.count; i++) {
-        char *glob = cox_task_expand_file(&task, spec->out_globs.items[i]);
+        /* For a whole sweep the service takes each {column} and %a for a wildcard. */
+        const char *pattern = spec->out_globs.items[i];
+        char *glob = whole_sweep ? cox_path_join(spec->workdir, pattern)
+                                 : cox_task_expand_file(&task, pattern);
         json_array_append_new(globs, cox_json_str(glob));
         free(glob);
     }
