@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "model/launch_env.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,15 +31,6 @@ struct setting {
     bool bound;
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
 };
-
-/* With these an MPI program started in the shell would pose as the rank, or look for its server. */
-static bool ties_to_mpi(const char *variable)
-{
-    return cox_starts_with(variable, "PMI_") || cox_starts_with(variable, "PMIX_") ||
-           cox_starts_with(variable, "OMPI_COMM_WORLD_") ||
-           cox_starts_with(variable, "OMPI_MCA_schizo=") ||
-           cox_starts_with(variable, "OMPI_MCA_ess=");
-}
 
 static bool copy_process(pid_t pid, struct setting *setting)
 {
@@ -88,8 +80,9 @@ static int find_setting(const struct cox_service_request *request, struct settin
     else if (!rank || !(copy_process(rank->program, setting) || copy_process(rank->pid, setting)))
         copy_job(request, setting);
     free(ranks.items);
+    /* With these an MPI program started in the shell would pose as the rank. */
     for (size_t i = setting->env.count; i > 0; i--) {
-        if (ties_to_mpi(setting->env.items[i - 1]))
+        if (cox_env_is_from_mpi_launch(setting->env.items[i - 1]))
             cox_strv_remove(&setting->env, i - 1);
     }
     return result;
