@@ -118,8 +118,13 @@ def test_a_throttle_holds_and_is_the_reason(cox):
     assert "2 tasks at once" in cox.json("why", f"{job}.3")["reason"]
     assert len(list(cox.dir.glob("up*"))) <= 2
     let_go(cox, job)
-    claim = "mkdir lock && sleep 0.002 && rmdir lock"
-    cox("run", "--array", "1-40%1", "sh", "-c", claim)
+
+
+def test_a_throttle_holds_for_a_mix_of_short_and_longer_tasks(cox):
+    """A short task's result travels in a bunch, and a longer one's start at once."""
+    cox("pool", "set", "local", "--cpus", 8)
+    claim = "mkdir lock && { [ $((COX_TASK % 4)) != 0 ] || sleep 0.02; } && rmdir lock"
+    cox("run", "--array", "1-120%1", "sh", "-c", claim)
 
 
 def test_a_sweep_widens_when_slots_come_free(cox):

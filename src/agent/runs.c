@@ -87,6 +87,13 @@ static void give_back_waiting(struct cox_agent *agent, struct cox_agent_job *job
     }
 }
 
+static void queue_result(struct cox_agent *agent, struct cox_agent_run *run)
+{
+    run->list = &agent->unsent;
+    TAILQ_INSERT_TAIL(run->list, run, link);
+    agent->unsent_count++;
+}
+
 static void send_results(void *arg)
 {
     struct cox_agent *agent = arg;
@@ -197,9 +204,7 @@ void cox_run_ended(struct cox_agent *agent, struct cox_agent_run *run, const voi
 {
     cox_entry_set_result(run->entry, result, size);
     struct cox_agent_job *job = vacate(agent, run);
-    run->list = &agent->unsent;
-    TAILQ_INSERT_TAIL(run->list, run, link);
-    agent->unsent_count++;
+    queue_result(agent, run);
 
     /* Until the server has counted a failure, we cannot know that the sweep is to go on. */
     struct cox_reader reader = {.data = result, .size = size};
@@ -249,6 +254,7 @@ void cox_run_on_report(struct cox_agent *agent, struct cox_agent_run *run,
 {
     if (frame->type == COX_MSG_STARTED) {
         remember(&run->started, frame);
+        send_results(agent); /* or the server would count two runs in this lane */
     } else if (frame->type == COX_MSG_OUTPUT) {
         remember(&run->output, frame);
     } else {
@@ -267,12 +273,15 @@ void cox_runs_repeat_reports(struct cox_agent *agent)
 {
     size_t cursor = 0;
     for (struct cox_agent_run *run; (run = cox_map_next(&agent->runs, &cursor));) {
+        if (run->entry && !run->keeper && !run->list)
+            queue_result(agent, run);
+    }
+    send_results(agent);
+    cursor = 0;
+    for (struct cox_agent_run *run; (run = cox_map_next(&agent->runs, &cursor));) {
         int64_t id = run->order.run;
-        if (run->entry && !run->keeper) {
-            unlist(agent, run);
-            cox_uplink_send(agent, COX_MSG_ENDED, id, run->entry->result, run->entry->result_size);
+        if (!run->keeper)
             continue;
-        }
         if (run->started.size)
             cox_uplink_send(agent, COX_MSG_STARTED, id, run->started.data, run->started.size);
         if (run->output.size)

@@ -99,8 +99,8 @@ void cox_home_free(struct cox_home *home)
     *home = (struct cox_home){0};
 }
 
-/* All that a detached process keeps of its starter's environment: where things are, which GPUs
- * were granted, and how a sanitized build reports. */
+/* All that a detached process keeps of its starter's environment: who and where the user is (for
+ * jobs that the console submits), which GPUs were granted, and how a sanitized build reports. */
 static void detached_environment(struct cox_strv *env)
 {
     static const char *const kept[] = {

@@ -225,8 +225,12 @@ static void finish(struct cox_run *run, const struct cox_result *result)
 {
     struct cox_job *job = run->job;
     struct cox_run_record *record = &run->record;
-    if (record->result.state == COX_STARTING && result->started_us)
+    if (record->result.state == COX_STARTING && result->started_us) {
+        /* It is over, so it is no evidence that the host runs more at once than we have counted. */
+        int64_t width = run->grant->width;
         mark_started(run, result->started_us);
+        cox_grant_set_width(run->grant, width);
+    }
     leave_grant(run);
     record->result = *result;
     add_to_totals(job, run);
