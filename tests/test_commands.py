@@ -270,6 +270,7 @@ def test_stop_leaves_jobs_running_and_stop_all_finds_them(cox):
 def test_gc_removes_old_jobs(cox):
     for _ in range(3):
         cox("run", "true")
+    assert cox("gc").stdout == "removed 0 jobs\n"
     choice = ("gc", "--older-than", "0", "--keep", "1")
     assert cox(*choice, "--dry-run").stdout == "would remove 2 jobs\n"
     assert cox(*choice).stdout == "removed 2 jobs\n"

@@ -80,8 +80,8 @@ void cox_job_values(const json_t *columns, const json_t *values, struct cox_buf 
 static const char *predicate(const char *state)
 {
     static const char *const phrases[][2] = {
-        {"held", "is held"},       {"queued", "is waiting"}, {"starting", "is starting"},
-        {"running", "is running"}, {"done", "is done"},      {"cancelled", "was cancelled"},
+        {"held", "is held"},       {"queued", "is queued"}, {"starting", "is starting"},
+        {"running", "is running"}, {"done", "is done"},     {"cancelled", "was cancelled"},
         {"timeout", "timed out"},  {"lost", "was lost"},
     };
     for (size_t i = 0; i < COX_COUNT(phrases); i++) {
@@ -240,7 +240,8 @@ static void describe_usage(struct sheet *sheet, const json_t *job)
     if (!cox_job_has_ended(job) && cox_json_int(usage, "mem_bytes", 0))
         add_part(sheet, "", cox_bytes_label(usage, "mem_bytes").text, " now");
     if (cox_json_int(usage, "peak_mem_bytes", 0))
-        add_part(sheet, "peak ", cox_bytes_label(usage, "peak_mem_bytes").text, "");
+        add_part(sheet, "peak ", cox_bytes_label(usage, "peak_mem_bytes").text,
+                 cox_job_is_sweep(job) ? " in one task" : "");
     end_line(sheet, "memory", COX_PLAIN_TEXT);
 
     const json_t *disk = json_object_get(job, "disk");

@@ -142,6 +142,8 @@ static int collect(struct cox_client *client, const struct cox_args *args, struc
     json_t *body = cox_args_to_json(args);
     if (keep >= 0)
         cox_json_set_int(body, "keep", keep);
+    else if (!cox_args_flag(args, "older-than"))
+        cox_json_set_str(body, "older_than", "30d");
     json_t *reply = cox_client_call(client, "POST", "/gc", body, err);
     json_decref(body);
     if (!reply)
@@ -198,7 +200,8 @@ const struct cox_command cox_server_commands[] = {
         .name = "gc",
         .group = "Hosts and the server",
         .summary = "remove old ended jobs and their stored output",
-        .description = "Working directories and files named with -o or -e are left alone.",
+        .description = "With no option, it removes those that ended over 30 days ago. Working "
+                       "directories and files named with -o or -e are left alone.",
         .options =
             (const struct cox_option[]){
                 {.name = "older-than", .value = "TIME", .help = "jobs that ended so long ago"},
