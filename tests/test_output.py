@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import subprocess
 from collections import Counter
 
@@ -149,3 +150,28 @@ def test_steps_that_share_the_tasks_pipe_tear_no_line(cox: Cox) -> None:
     script = "for word in a b; do srun -n2 seq -f $word%g 30000 & done; wait"
     lines = cox("run", "--once", "--oversubscribe", "-n4", "sh", "-c", script).stdout.splitlines()
     assert Counter(lines) == {f"{word}{n + 1}": 2 for word in "ab" for n in range(30000)}
+
+
+def test_a_task_writes_on_while_its_agent_is_stopped(cox: Cox) -> None:
+    script = "until [ -e go ]; do sleep 0.02; done; seq 1000000; echo x > written"
+    job = cox.submit("sh", "-c", script)
+    cox.await_state(job, "running")
+    agent = cox.agent_pid()
+    os.kill(agent, signal.SIGSTOP)
+    try:
+        cox.write("go", "")
+        cox.await_file("written")
+    finally:
+        os.kill(agent, signal.SIGCONT)
+    cox("wait", job)
+    assert cox("logs", job, text=False).stdout == subprocess.check_output(["seq", "1000000"])
+
+
+def test_a_terminal_is_resized(cox: Cox) -> None:
+    script = "trap 'stty size; exit' WINCH; echo x > up; while :; do sleep 0.02; done"
+    job = cox.submit("--pty", "sh", "-c", script)
+    cox.await_file("up")
+    cox.await_state(job, "running")
+    assert cox.api("POST", f"/jobs/{job}/resize", {"rows": 50, "columns": 132})[0] == 200
+    cox("wait", job)
+    assert cox("logs", job).stdout.split() == ["50", "132"]

@@ -278,3 +278,59 @@ def test_a_key_opens_only_its_own_run(cox: Cox) -> None:
     done = cox("run", "sh", "-c", "cox status mine; COX_KEY=0123 cox status theirs", code=None)
     assert done.returncode != 0
     assert cox.show("last")["status"] == "mine"
+
+
+@pytest.mark.parametrize("options", [["--once", "-n1"], ["--oversubscribe", "-n2"]])
+def test_a_step_inside_a_step_does_not_wait_for_it(cox: Cox, options: list[str]) -> None:
+    assert "deep" in cox("run", *options, "srun", "srun", "srun", "-n1", "echo", "deep").stdout
+
+
+def test_a_step_ends_its_own_processes_and_no_others(cox: Cox) -> None:
+    cox.write("step.sh", STUBBORN + "wait")
+    script = """sleep 600 & other=$!
+cox run -t 2s sh step.sh; echo $?
+kill -0 $(cat pid) || echo gone
+kill $other && echo spared"""
+    assert cox("run", "--grace", "1", "sh", "-c", script).stdout == "124\ngone\nspared\n"
+
+
+def test_a_steps_rank_gets_one_sigterm(cox: Cox) -> None:
+    code = """import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+open("up", "w").write("x")
+while signal.sigwait([signal.SIGTERM]): print("term")"""
+    job = cox.submit("--grace", "2", "srun", PYTHON, "-c", code)
+    cox.await_file("up")
+    cox("cancel", job)
+    cox("wait", job, code=None)
+    assert cox("logs", job).stdout.count("term\n") == 1
+
+
+def test_results_come_back_from_scratch_after_a_cancel(cox: Cox) -> None:
+    script = f"echo half > result; pwd > {cox.dir}/where; sleep 600"
+    job = cox.submit("--scratch", "sh", "-c", script)
+    scratch = Path(cox.await_file("where").strip())
+    assert scratch.stat().st_mode & 0o777 == 0o700
+    cox("cancel", job)
+    cox("wait", job, code=143)
+    assert (cox.dir / "result").read_text() == "half\n"
+    assert not list(scratch.parent.iterdir())
+
+
+def test_a_staging_failure_is_the_cause(cox: Cox) -> None:
+    cox.write("data", "x")
+    job = cox.submit("--hold", "--scratch", "--in", "data", "touch", cox.dir / "ran")
+    (cox.dir / "data").unlink()
+    cox("release", job)
+    cox("wait", job, code=125)
+    assert "data" in reason_of(cox, job)
+    assert not (cox.dir / "ran").exists()
+
+
+def test_a_keeper_leaks_no_descriptor(cox: Cox) -> None:
+    script = "ls /proc/$PPID/fd | wc -l; srun -n2 -l true; cox status x; exit 1"
+    options = ["--oversubscribe", "--pty", "--retries", "3"]
+    done = cox("run", *options, "sh", "-c", script, code=1)
+    counts = [int(word) for word in done.stdout.split()]
+    assert len(counts) == 4
+    assert counts[3] <= counts[1]
