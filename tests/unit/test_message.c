@@ -85,7 +85,7 @@ static void test_a_launch_and_its_order(void **state)
     char *gpus[] = {NULL, "", "0,2"};
     for (size_t i = 0; i < COX_COUNT(gpus); i++) {
         struct cox_launch launch = {
-            .order = {.job = INT64_MAX, .task = 2, .attempt = 3, .cpus = 4, .width = 5},
+            .order = {.job = INT64_MAX, .task = 2, .attempt = 3, .cpus = 4},
             .cpu_ids = (uint32_t[]){7, 1000},
             .cpu_id_count = i,
             .gpus = gpus[i],
