@@ -167,9 +167,8 @@ def test_watchers_carry_on_through_a_restart(cox):
         seen = [json.loads(events.stdout.readline())]
         kill_server(cox)
         (cox.dir / "gate").write_text("after\n")
-        while (seen[-1]["kind"], seen[-1]["state"]) != ("job", "failed"):
-            seen.append(json.loads(events.stdout.readline()))
-        events.terminate()
+        seen += map(json.loads, events.stdout)
+    assert (seen[-1]["kind"], seen[-1]["state"], events.returncode) == ("job", "failed", 0)
     assert seen == [json.loads(line) for line in cox("events", "--json", job).stdout.splitlines()]
     assert logs.communicate(timeout=TIMEOUT) == ("after\n", "")
     waiter.communicate(timeout=TIMEOUT)

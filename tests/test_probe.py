@@ -392,6 +392,15 @@ def test_an_archive_of_a_sweep_has_every_tasks_files(cox):
     assert sorted(found) == ["work/runs/a/r1", "work/runs/b/r2"]
 
 
+def test_an_archive_of_a_sweep_that_ran_outside_the_submit_directory(cox):
+    cox.write("here/points.csv", "p\na\nb\n")
+    for point in "ab":
+        cox.write(f"runs/{point}/input", "")
+    places = ("--sweep", "points.csv", "-D", f"{cox.dir}/runs/{{p}}")
+    cox("wait", cox.submit(*places, "touch", "result", cwd=cox.dir / "here"))
+    assert {"work/a/result", "work/b/result"} <= set(archived(cox, 1))
+
+
 WAITER = """
 #include <stdio.h>
 #include <stdlib.h>

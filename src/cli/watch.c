@@ -185,6 +185,7 @@ static int events(struct cox_client *client, const struct cox_args *args, struct
     cox_buf_add_str(&feed.path, "/events");
     cox_route_param(&feed.path, "job", job);
     cox_route_param(&feed.path, "follow", cox_args_flag(args, "follow") ? "1" : NULL);
+    cox_route_param(&feed.path, "until_end", job ? "1" : NULL);
     cox_route_param_int(&feed.path, last > 0 ? "last" : "after", last > 0 ? last : after);
     code = copy_events(&feed, cox_args_flag(args, "json"), err);
     cox_feed_free(&feed);
@@ -242,7 +243,9 @@ const struct cox_command cox_watch_commands[] = {
         .description = "With --json each event is one line.",
         .options =
             (const struct cox_option[]){
-                {.name = "follow", .letter = 'f', .help = "go on as more happen"},
+                {.name = "follow",
+                 .letter = 'f',
+                 .help = "go on as more happen, until JOB has ended"},
                 {.name = "last", .letter = 'n', .value = "N", .help = "start N events back"},
                 {.name = "after", .value = "SEQ", .help = "start after the event with this `seq`"},
                 {.name = "all", .letter = 'a', .help = "start with the oldest"},

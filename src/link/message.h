@@ -100,7 +100,7 @@ struct cox_result {
     int64_t cpu_us, peak_bytes;
     int64_t stdin_bytes; /* how much the program took */
     struct cox_extent output[2];
-    char reason[640]; /* empty when done */
+    char reason[640]; /* when done, empty or a remark on the files that came back */
     char status[256]; /* the last `cox status` */
 };
 enum { COX_MAX_RESULT_BYTES = 1000 }; /* encoded */

@@ -467,16 +467,16 @@ static void send_run(struct cox_run *run)
     cox_strv_free(&order.values);
 }
 
+/* The outbox is in the order of events, so a STORED comes before any RUN that it made room for. */
 void cox_runs_flush(struct cox_server *server)
 {
-    /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for.
-     */
-    for (struct cox_run *run;
-         (run = TAILQ_FIRST(&server->outbox)) && cox_store_is_stored(server->store, run->batch);) {
+    struct cox_run *next = TAILQ_FIRST(&server->outbox);
+    for (struct cox_run *run; (run = next) && cox_store_is_stored(server->store, run->batch);) {
+        next = TAILQ_NEXT(run, outbox_link);
         leave_outbox(run);
         if (!run->grant) {
             cox_host_send(run->host, COX_MSG_STORED, run->record.id, NULL, 0);
-            destroy(run); // NOLINT(clang-analyzer-unix.Malloc): it has left the list
+            destroy(run);
         } else if (run->host->conn) {
             send_run(run);
         }

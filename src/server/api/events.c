@@ -96,6 +96,16 @@ static bool send_brief(struct reader *reader)
     return brief.count == BRIEF_PAGE;
 }
 
+static bool has_ended(const struct reader *reader)
+{
+    if (!reader->filter.job)
+        return false;
+    struct cox_job *job = cox_job_get(reader->exchange->server, reader->filter.job);
+    bool ended = !job || cox_has_settled(job, reader->filter.task);
+    cox_job_put(job);
+    return ended;
+}
+
 static struct reader *begin(struct cox_exchange *exchange)
 {
     struct reader *reader = cox_exchange_keep(exchange, sizeof(*reader), NULL);
@@ -147,7 +157,7 @@ void cox_get_events(struct cox_exchange *exchange)
                                             PAGE, send_event, reader) == PAGE;
     if (more)
         return; /* the handler runs again when this page has left */
-    if (!reader->follow) {
+    if (!reader->follow || (cox_param_flag(exchange, "until_end") && has_ended(reader))) {
         cox_request_finish(exchange->request);
         return;
     }

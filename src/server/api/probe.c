@@ -134,6 +134,22 @@ static void on_drained(struct cox_exchange *exchange)
         cox_stream_acknowledge(&pipe->remote.stream);
 }
 
+/* What holds the directories of all of a sweep's tasks: the submit directory if it can. */
+static char *common_directory(const struct cox_spec *spec)
+{
+    char *fixed = cox_strdup(spec->workdir);
+    while (cox_has_placeholder(fixed, &spec->columns)) {
+        char *parent = cox_path_dir(fixed);
+        free(fixed);
+        fixed = parent;
+    }
+    size_t length = strlen(spec->submit_dir);
+    if (strncmp(fixed, spec->submit_dir, length) == 0 && fixed[length] == '/' &&
+        !strstr(fixed, "/.."))
+        fixed[length] = '\0';
+    return fixed;
+}
+
 /* The directory and the --out patterns of the task in question, or of the whole sweep. */
 static void describe_place(struct cox_exchange *exchange, const struct cox_run *live,
                            json_t *request)
@@ -146,8 +162,10 @@ static void describe_place(struct cox_exchange *exchange, const struct cox_run *
     struct cox_strv values = {0};
     struct cox_task task = cox_job_task(job, &run, &values);
     char *root = live && live->run_dir ? cox_strdup(live->run_dir) : cox_task_workdir(&task);
-    if (whole_sweep && cox_has_placeholder(spec->workdir, &spec->columns))
-        cox_str_replace(&root, spec->submit_dir);
+    if (whole_sweep && cox_has_placeholder(spec->workdir, &spec->columns)) {
+        free(root);
+        root = common_directory(spec);
+    }
     json_t *globs = json_array();
     for (size_t i = 0; i < spec->out_globs.count; i++) {
         /* For a whole sweep the service takes each {column} and %a for a wildcard. */
