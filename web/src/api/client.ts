@@ -17,7 +17,7 @@ export function jobUrl(ref: string, route = "", params: Params = {}): string {
 }
 
 const unreachable = () =>
-  new Problem("the server does not answer", "run 'cox web' on its host, and check any ssh tunnel");
+  new Problem("the server does not answer", "run `cox web` on its host, and check any ssh tunnel");
 
 function refusal(status: number, body: string, usedToken: string | null): Problem {
   if (status === 401) refuseToken(usedToken);

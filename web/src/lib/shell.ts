@@ -60,7 +60,7 @@ function toProgram(words: Word[]): Program {
   if (/^[A-Za-z_]\w*=/.test(words[0]?.raw ?? "")) {
     throw new Problem(
       "setting a variable needs a shell, and none is started",
-      "put 'env' in front of it, or choose Script",
+      "put `env` in front of it, or choose Script",
     );
   }
   const counted = argv[0] === "-n";

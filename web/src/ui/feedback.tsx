@@ -17,6 +17,12 @@ const TONE_ICONS = { info: "info", good: "done", warning: "alert", error: "faile
 /** A message of the server's, ready to show. */
 export const worded = (message: string) => sentence(printable(message));
 
+/** Hints set commands between backticks. */
+function Hint({ text }: { text: string }) {
+  const parts = worded(text).split(/`([^`]+)`/);
+  return <p>{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</p>;
+}
+
 interface NoticeProps {
   tone: Tone;
   title: string;
@@ -30,7 +36,7 @@ export function Notice({ tone, title, hint, children }: NoticeProps) {
       <Icon name={TONE_ICONS[tone]} />
       <div>
         <p class="notice-title">{worded(title)}</p>
-        {hint && <p>{worded(hint)}</p>}
+        {hint && <Hint text={hint} />}
         {children}
       </div>
     </div>
@@ -73,7 +79,7 @@ export function Failed({ problem, retry }: { problem: Problem; retry: () => void
   return (
     <div role="alert">
       <Empty icon="alert" title={worded(problem.message)}>
-        {problem.hint && <p>{worded(problem.hint)}</p>}
+        {problem.hint && <Hint text={problem.hint} />}
         <Button icon="refresh" onClick={retry}>
           Try again
         </Button>

@@ -50,7 +50,7 @@ export function Controls(view: JobView) {
           Hold
         </Button>
       )}
-      {wholeJob && tally(job.tasks, canRetry) > 0 && (
+      {(wholeJob ? tally(job.tasks, canRetry) > 0 : canRetry(job.state)) && (
         <Button icon="refresh" onClick={() => setOpen("retry")}>
           Retry
         </Button>

@@ -5,7 +5,7 @@ import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
 import { count } from "../../lib/format";
 import { href, type Route } from "../../lib/route";
-import { isFailure } from "../../lib/states";
+import { isFailure, tally } from "../../lib/states";
 import { StateBadge } from "../../ui/display";
 import { Loaded, Notice } from "../../ui/feedback";
 import { useTitle } from "../../ui/hooks";
@@ -89,7 +89,8 @@ function Page({ view, tab }: { view: JobView; tab: string }) {
 
 function Heading(view: JobView) {
   const { job, id } = view;
-  const tone = isFailure(job.state) ? "error" : "info";
+  const partlyFailed = isMany(view) && tally(job.tasks, isFailure) > 0;
+  const tone = isFailure(job.state) ? "error" : partlyFailed ? "warning" : "info";
   return (
     <div class="job-head">
       <nav class="crumbs small" aria-label="Breadcrumbs">

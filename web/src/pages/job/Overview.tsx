@@ -109,7 +109,9 @@ function Readings(view: JobView) {
       </Tile>
       <Tile
         label="CPU time"
-        note={job.host_load !== null && `host load ${job.host_load.toFixed(2)}`}
+        note={
+          !hasEnded(job.state) && job.host_load !== null && `host load ${job.host_load.toFixed(2)}`
+        }
       >
         {duration(job.cpu_time)}
       </Tile>
