@@ -1,0 +1,162 @@
+"""Holds the OpenAPI document against the server's routes, its replies and the manual."""
+
+import json
+import re
+from contextlib import closing
+
+import jsonschema
+
+from harness import ROOT, until
+
+DOCUMENT = json.loads((ROOT / "src/server/openapi.json").read_text())
+OPERATIONS = {
+    (method.upper(), path): operation
+    for path, item in DOCUMENT["paths"].items()
+    for method, operation in item.items()
+    if method != "parameters"
+}
+
+
+def strict(node):
+    """Plain JSON Schema, with references followed and no field allowed that is not described."""
+    if isinstance(node, list):
+        return [strict(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        _, _, section, name = node["$ref"].split("/")
+        return strict(DOCUMENT["components"][section][name])
+    schema = {key: strict(value) for key, value in node.items()}
+    if schema.pop("nullable", False):
+        schema["type"] = [schema["type"], "null"]
+    if "properties" in schema:
+        schema["additionalProperties"] = False
+    return schema
+
+
+def validate(value, schema):
+    jsonschema.Draft4Validator.check_schema(schema)
+    jsonschema.Draft4Validator(schema).validate(value)
+
+
+class Checker:
+    """Makes requests, and checks both them and their replies against the document."""
+
+    def __init__(self, cox):
+        self.cox = cox
+        self.answered = set()
+
+    def __call__(self, method, route, body=None, job=1, refused=False, **query):
+        operation = strict(OPERATIONS[method, route])
+        assert set(query) <= {parameter["name"] for parameter in operation.get("parameters", [])}
+        if isinstance(body, dict):
+            validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
+            body = json.dumps(body)
+        path = route.format(job=job, pool="local")
+        path += "?" + "&".join(f"{name}={value}" for name, value in query.items())
+        with closing(self.cox.connect()) as connection:
+            headers = {"Authorization": f"Bearer {self.cox.token()}"}
+            connection.request(method, f"/api/v1{path}", body, headers)
+            reply = connection.getresponse()
+            data = reply.read()
+
+        assert (reply.status >= 400) == refused, (path, data)
+        described = operation["responses"]["default" if refused else str(reply.status)]
+        assert all(reply.getheader(name) for name in described.get("headers", []))
+        kind = reply.getheader("Content-Type").partition(";")[0]
+        schema = described["content"][kind]["schema"]
+        values = [json.loads(line) for line in data.splitlines() if line] if "json" in kind else []
+        assert values or "json" not in kind
+        for value in values:
+            validate(value, schema)
+        if not refused:
+            self.answered.add((method, route))
+
+
+def test_the_document_and_the_route_table_agree():
+    table = (ROOT / "src/server/api/routes.c").read_text()
+    assert set(re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', table)) == set(OPERATIONS)
+
+
+def test_the_document_has_every_route_and_parameter_of_the_manual():
+    manual = (ROOT / "docs/api.md").read_text()
+    routes = re.findall(r"^\| `([A-Z]+) (/[^`?]*)\??([^`]*)`", manual, re.MULTILINE)
+    assert routes
+    for method, path, query in routes:
+        described = {p["name"] for p in strict(OPERATIONS[method, path]).get("parameters", [])}
+        assert set(re.findall(r"(\w+)=", query)) <= described, path
+
+
+def test_the_document_has_every_option_of_a_job():
+    table = (ROOT / "src/model/options.c").read_text()
+    options = {name.replace("-", "_") for name in re.findall(r'^    \{"([\w-]+)",', table, re.M)}
+    assert options == set(DOCUMENT["components"]["schemas"]["Options"]["properties"])
+
+
+def test_only_the_routes_described_as_open_answer_a_stranger(cox):
+    for (method, route), operation in OPERATIONS.items():
+        with closing(cox.connect()) as connection:
+            connection.request(method, "/api/v1" + route.format(job=1, pool="local"))
+            reply = connection.getresponse()
+            assert reply.status == (200 if operation.get("security") == [] else 401), route
+            if route == "/openapi.json":
+                assert json.load(reply) == DOCUMENT
+
+
+def check_descriptions(check, job):
+    for route in ("", "/tasks", "/why"):
+        check("GET", "/jobs/{job}" + route, job=job)
+    check("GET", "/jobs", state="active")
+    check("GET", "/events", job=job)
+
+
+def check_running_job(check):
+    check_descriptions(check, 1)
+    check("PUT", "/jobs/{job}/file", b"t y\n1 2\n2 nan\n", path="a.dat", mode="644")
+    for route in ("stat", "file", "plot"):
+        check("GET", "/jobs/{job}/" + route, path="a.dat")
+    for route in ("usage", "logs", "files", "tar", "archive", "disk", "stack"):
+        check("GET", "/jobs/{job}/" + route)
+    check("DELETE", "/jobs/{job}/file", path="a.dat")
+    check("GET", "/jobs/{job}/stat", path="a.dat", refused=True)
+    check("POST", "/jobs/{job}/shell", b"", rank=0, command="true")
+    check("POST", "/jobs/{job}/stdin", b"hello\n", offset=0)
+    check("POST", "/jobs/{job}/resize", {"rows": 30, "columns": 90})
+    check("POST", "/jobs/{job}/signal", {"signal": "CONT", "rank": 0})
+    check("POST", "/jobs/{job}/renice", {"nice": 19})
+
+
+def check_server(check):
+    check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
+    check("POST", "/server/listen", {})
+    check("POST", "/tickets", {"path": "/jobs/1/logs"})
+    for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
+        check("GET", route)
+    check("POST", "/gc", {"older_than": "30d", "keep": 1, "dry_run": True})
+    check("POST", "/server/stop", {"all": True})
+
+
+def test_every_route_replies_as_described(cox):
+    check = Checker(cox)
+    cox("pool", "set", "local", "--cpus", "1")
+    cat = {"argv": ["cat"], "cwd": str(cox.dir), "stdin": True}
+    check("POST", "/jobs", cat | {"options": {"dry_run": True}})
+    check("POST", "/jobs", cat | {"options": {"ntasks": 99999}}, refused=True)
+    check("POST", "/jobs", cat | {"options": {"pty": True, "mem": "1G", "time": "1h"}})
+    cox.await_state(1, "running")
+    check_running_job(check)
+
+    sweep = {"argv": ["test", "{n}", "=", "1"], "sweep_text": "n\n1\n2\n"}
+    check("POST", "/jobs", sweep | {"cwd": str(cox.dir), "options": {"sweep": "n.csv"}})
+    check("POST", "/jobs/{job}/hold", job=2)
+    check_descriptions(check, 2)
+    check("POST", "/jobs/{job}/release", job=2)
+    check("POST", "/jobs/{job}/cancel")
+    check("GET", "/jobs/{job}/wait", job=2)
+    check("POST", "/jobs/{job}/retry", {"options": {"mem": "1G"}}, job=2)
+    until(lambda: cox.show(2)["state"] == "failed", "the retry to fail")
+    for job in (1, 2, "2.2"):
+        check_descriptions(check, job)
+
+    check_server(check)
+    assert check.answered == set(OPERATIONS)
