@@ -128,6 +128,14 @@ def test_a_missing_file_is_named(files):
         files.sees("not there yet" if "plot" in view else "gone", ".empty h2")
 
 
+def test_columns_without_names_are_numbered(cox, files):
+    cox.write("bare", "1 7\n2 8\n")
+    files.click("Plot")
+    files.fill("Path of a file", "bare")
+    files.click("Plot it")
+    files.lists(DRAWN, ["column 2\n8"])
+
+
 def test_a_plot_grows_with_its_file_and_its_link_holds_the_choices(cox, files):
     log = cox.write("run.log", "solver 2.1\n# step residual lift\n1 0.5 0\n2 0.25 1.5\n3 0.1")
     files.click("Plot")

@@ -82,11 +82,12 @@ def test_signal_and_renice_reach_the_program(cox, console):
     console.click("Send")
     console.sees("caught", LINES)
 
+    nice = os.getpriority(os.PRIO_PROCESS, pid) + 1
     console.click("Renice")
-    console.fill("Niceness", "19")
+    console.fill("Niceness", str(nice))
     console.click("Renice")
     console.sees("Reniced")
-    assert os.getpriority(os.PRIO_PROCESS, pid) == 19
+    assert os.getpriority(os.PRIO_PROCESS, pid) == min(nice, 19)
 
     console.click("Events")
     console.sees("USR2", "[aria-label=Events]")
@@ -167,3 +168,16 @@ def test_the_archive_is_downloaded(cox, console):
     archive = console.download("Archive")
     assert archive.name.endswith(".tar.zst")
     assert b"result.txt" in subprocess.check_output(["tar", "tf", archive])
+
+
+def test_a_flood_of_output_leaves_the_page_usable(cox, console):
+    script = f"{AWAIT_GO}; yes flood | head -c 100000000; echo last; sleep 600"
+    job = cox.submit("sh", "-c", script)
+    console.open(f"jobs/{job}/log")
+    console.sees("No output yet")
+    cox.write("go", "")
+    console.sees("last", f"{LINES}:last-child")
+    assert len(console.texts(LINES)) == 5000
+    console.click("Cancel")
+    console.click(f"Cancel job {job}")
+    console.lists(STATE, ["cancelled"])

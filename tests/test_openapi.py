@@ -65,10 +65,11 @@ class Checker:
         assert all(reply.getheader(name) for name in described.get("headers", []))
         kind = reply.getheader("Content-Type").partition(";")[0]
         schema = described["content"][kind]["schema"]
-        values = [json.loads(line) for line in data.splitlines() if line] if "json" in kind else []
-        assert values or "json" not in kind
-        for value in values:
-            validate(value, schema)
+        if "json" in kind:
+            texts = [line for line in data.splitlines() if line] if "ndjson" in kind else [data]
+            assert texts
+            for text in texts:
+                validate(json.loads(text), schema)
         if not refused:
             self.answered.add((method, route))
 

@@ -126,8 +126,14 @@ function FilePlot({ job, id, path, params }: JobView & { path: string }) {
 // Links and requests name columns by number, since a name may hold a comma or occur twice.
 const numberOf = (plot: types.Plot, name: string) => plot.columns.indexOf(name) + 1;
 
+/** A column with no name comes with its number. */
+const labelOf = (plot: types.Plot, name: string) =>
+  name === String(numberOf(plot, name)) ? `column ${name}` : printable(name);
+
 function AxisChoices({ plot, log }: { plot: types.Plot; log: boolean }) {
-  const columns = plot.columns.map((name, index) => [String(index + 1), printable(name)] as const);
+  const columns = plot.columns.map(
+    (name, index) => [String(index + 1), labelOf(plot, name)] as const,
+  );
   return (
     <>
       <span class="row muted">
@@ -161,14 +167,17 @@ function Drawing({ plot, log, path }: { plot: types.Plot; log: boolean; path: st
       </Empty>
     );
   }
-  const series = plot.y.map((name) => ({ label: printable(name), colour: colourOf(plot, name) }));
+  const series = plot.y.map((name) => ({
+    label: labelOf(plot, name),
+    colour: colourOf(plot, name),
+  }));
   return (
     <div class="card-body stack">
       <ColumnChoices plot={plot} />
       <Chart
         label={`Plot of ${printable(path)}`}
         series={series}
-        xLabel={printable(plot.x)}
+        xLabel={labelOf(plot, plot.x)}
         log={log}
         dots={!ordered}
         data={data}
@@ -204,11 +213,11 @@ function ColumnChoices({ plot }: { plot: types.Plot }) {
             type="button"
             class="series"
             aria-pressed={position >= 0}
-            aria-label={printable(name)}
+            aria-label={labelOf(plot, name)}
             onClick={() => toggle(index + 1)}
           >
             <i style={{ color: seriesColour(colourOf(plot, name)) }} />
-            <span class="clip">{printable(name)}</span>
+            <span class="clip">{labelOf(plot, name)}</span>
             {position >= 0 && <b>{measure(plot.points.at(-1)?.[position + 1] ?? null)}</b>}
           </button>
         );
