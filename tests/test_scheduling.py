@@ -212,6 +212,12 @@ def test_max_failures_stops_a_sweep_at_once(cox):
     assert "--max-failures" in cox.json("why", f"{job}.500")["reason"]
 
 
+def test_a_task_that_outlasts_the_others_raises_the_time_left(cox):
+    cox("pool", "set", "local", "--cpus", 1)
+    job = cox.submit("--array", "1-1000", "sh", "-c", "[ $COX_TASK = 1 ] || exec sleep 600")
+    until(lambda: (cox.show(job)["time_left"] or 0) > 300, "the estimate to rise")
+
+
 def test_a_sweep_has_a_time_left(cox):
     cox("pool", "set", "local", "--cpus", 1)
     job = cox.submit("--array", "1-100000", "sleep", 0.05)

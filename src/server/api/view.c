@@ -145,7 +145,8 @@ static json_t *view_hosts(const char *names)
     return hosts;
 }
 
-/* From the mean of the tasks that have run, spread over the lanes that the job has now. */
+/* From the mean of the tasks that have run, spread over the lanes that the job has now. Tasks that
+ * are still going raise that mean once they have outlasted it. */
 static int64_t estimate_time_left(const struct cox_job *job, int64_t under_way_us)
 {
     const int64_t *n = job->record.counts;
@@ -153,10 +154,11 @@ static int64_t estimate_time_left(const struct cox_job *job, int64_t under_way_u
     int64_t lanes = cox_job_width(job);
     if (!finished || !lanes)
         return 0;
-    double work_us = (double)job->record.busy_us / (double)finished *
-                         (double)(n[COX_QUEUED] + n[COX_STARTING] + n[COX_RUNNING]) -
-                     (double)under_way_us;
-    return (int64_t)COX_MAX(work_us / (double)lanes, 1);
+    int64_t mean_us = COX_MAX(job->record.busy_us / finished,
+                              (job->record.busy_us + under_way_us) / (finished + n[COX_RUNNING]));
+    double waiting_us = (double)mean_us * (double)(n[COX_QUEUED] + n[COX_STARTING]);
+    double running_us = (double)COX_MAX(mean_us * n[COX_RUNNING] - under_way_us, 0);
+    return (int64_t)COX_MIN((waiting_us + running_us) / (double)lanes, (double)(INT64_MAX / 2));
 }
 
 static void set_progress(json_t *view, const struct cox_job *job)
