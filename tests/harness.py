@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -17,6 +18,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("COX_BUILD", ROOT / "build")).resolve()
 TIMEOUT = 60
+# All that LeakSanitizer says when a test kills a process that was already exiting.
+KILLED_IN_LEAK_CHECK = re.compile(r"(==\d+==Unable to get registers from thread \d+\.\n)*")
 
 Env = dict[str, str]
 
@@ -74,13 +77,17 @@ class Cox:
         try:
             self("server", "stop", "--all")
             until(lambda: not self.processes(), "every process to end", timeout=30)
-            reports = [path.read_text() for path in self.root.glob("sanitizer.*")]
+            reports = self.sanitizer_reports()
             assert not reports, "\n".join(reports)
         finally:
             for pid in self.processes():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             shutil.rmtree(self.root, ignore_errors=True)
+
+    def sanitizer_reports(self) -> list[str]:
+        texts = [path.read_text() for path in self.root.glob("sanitizer.*")]
+        return [text for text in texts if not KILLED_IN_LEAK_CHECK.fullmatch(text)]
 
     def processes(self) -> list[int]:
         """The live processes that this instance started, known by its private directory."""
