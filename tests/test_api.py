@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
+
 from harness import TIMEOUT, until
 
 OPEN_ROUTES = {"/health", "/openapi.json"}
@@ -87,7 +88,9 @@ def test_other_sites_and_other_names_are_refused(cox, headers, status):
 
 def test_a_proxy_need_not_strip_its_prefix(cox, port):
     assert b"<html" in ask(port, "GET", "/user/ada/proxy/")[1]
-    assert ask(port, "GET", "/user/ada/proxy/app.js")[2]["Content-Type"].startswith("text/javascript")
+    assert ask(port, "GET", "/user/ada/proxy/app.js")[2]["Content-Type"].startswith(
+        "text/javascript"
+    )
     assert ask(port, "GET", "/user/ada/proxy/api/v1/jobs", owner(cox))[:2] == (200, b"[]\n")
 
 
@@ -129,7 +132,9 @@ def test_a_ticket_opens_one_download_and_nothing_else(cox, port):
     ids=lambda value: repr(value)[:40],
 )
 def test_a_malformed_request_is_refused(cox, port, head, status):
-    start = f"POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {cox.token()}\r\n"
+    start = (
+        f"POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {cox.token()}\r\n"
+    )
     assert raw(port, start.encode() + head + b"\r\n").split()[1] == str(status).encode()
     assert cox.json("jobs") == []
 
@@ -187,7 +192,11 @@ def test_lists_are_filtered_and_paged(cox):
     assert ids("state=ended") == [2, 1]
     assert ids("state=active") == ids("state=held") == [3]
     assert ids("before=3&limit=1") == [2]
-    assert [task["task"] for task in cox.api("GET", "/jobs/3/tasks?after=5&limit=3")[1]] == [6, 8, 10]
+    assert [task["task"] for task in cox.api("GET", "/jobs/3/tasks?after=5&limit=3")[1]] == [
+        6,
+        8,
+        10,
+    ]
     for query in ("limit=0", "limit=1001", "state=odd", "before=x"):
         assert cox.api("GET", f"/jobs?{query}")[0] == 400
 
@@ -251,7 +260,10 @@ def test_the_link_gives_nothing_without_a_hosts_key(cox):
     agent = cox.agent_pid()
     link = Path(cox.json("server", "status")["socket"]).with_name("link")
     hello = json.dumps({"version": 1, "key": cox.token(), "cpus": 99}).encode()
-    for frame in (struct.pack("<IIq", len(hello), 1, 0) + hello, struct.pack("<IIq", 1 << 30, 1, 0)):
+    for frame in (
+        struct.pack("<IIq", len(hello), 1, 0) + hello,
+        struct.pack("<IIq", 1 << 30, 1, 0),
+    ):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(TIMEOUT)
             connection.connect(str(link))

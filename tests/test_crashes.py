@@ -9,9 +9,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
 from harness import alive, until
 
-GATED = "echo $$ > pid$COX_TASK; echo before; until [ -e go ]; do sleep 0.02; done; echo after; exit 7"
+GATED = (
+    "echo $$ > pid$COX_TASK; echo before; until [ -e go ]; do sleep 0.02; done; echo after; exit 7"
+)
 
 
 def kill(pid):

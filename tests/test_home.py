@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+
 from harness import Cox, alive, until
 
 PAGE = 4096
@@ -57,7 +58,11 @@ def test_a_wholly_lost_database_is_named_and_no_id_comes_back(cox, damage):
     if damage == "removed":
         database.unlink()
     else:
-        contents = {"zeroed": bytes(size), "emptied": b"", "garbage": random.Random(1).randbytes(size)}
+        contents = {
+            "zeroed": bytes(size),
+            "emptied": b"",
+            "garbage": random.Random(1).randbytes(size),
+        }
         database.write_bytes(contents[damage])
     submitted = cox("submit", "true")
     assert "jobs 1 to 3 were lost" in submitted.stderr
@@ -145,7 +150,9 @@ def test_a_full_home_refuses_new_jobs_and_keeps_the_rest_working(cox, small):
     endless = cox.submit("sleep", 600)
     cox.await_state(endless, "running")
     small(True)
-    refused = until(lambda: (done := cox("submit", "--hold", "true", code=None)).returncode and done)
+    refused = until(
+        lambda: (done := cox("submit", "--hold", "true", code=None)).returncode and done
+    )
     assert refused.stdout == ""
     assert "No space left on device" in refused.stderr
     assert str(cox.home / "cox.db") in refused.stderr
@@ -199,7 +206,9 @@ def test_a_second_host_does_not_serve_a_home_that_is_in_use(cox):
     cox.submit("--hold", "true")
     other_runtime = cox.root / "b"
     other_runtime.mkdir()
-    rename = "import os, socket, sys; socket.sethostname('login2'); os.execv(sys.argv[1], sys.argv[1:])"
+    rename = (
+        "import os, socket, sys; socket.sethostname('login2'); os.execv(sys.argv[1], sys.argv[1:])"
+    )
     elsewhere = subprocess.run(
         ["unshare", "--map-root-user", "--uts", "python3", "-c", rename, cox.path, "jobs"],
         env=cox.env | {"COX_RUNTIME_DIR": str(other_runtime)},

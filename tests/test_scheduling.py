@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from harness import until
 
 HOLD_SLOT = "echo x > up$COX_JOB.$COX_TASK; until [ -e go$COX_JOB ]; do sleep 0.02; done"
@@ -51,7 +52,7 @@ def test_no_gpu_or_cpu_slot_is_given_twice(cox):
     cox("wait", *jobs)
 
     cox("pool", "set", "local", "--cpus", "auto")
-    claim = "cpu=$(taskset -cp $$ | cut -d: -f2); mkdir \"$cpu\" && sleep 0.005 && rmdir \"$cpu\""
+    claim = 'cpu=$(taskset -cp $$ | cut -d: -f2); mkdir "$cpu" && sleep 0.005 && rmdir "$cpu"'
     cox("wait", *(cox.submit("--array", "1-30", "sh", "-c", claim) for _ in range(3)))
 
 

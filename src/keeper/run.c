@@ -25,7 +25,7 @@
 
 enum {
     BRIEF_RUN_MS = 10,
-    FIRST_SAMPLE_MS = 100,
+    FIRST_SAMPLE_MS = 300, /* reading /proc would slow the ranks of an MPI job as they start */
     USAGE_REPORT_MS = 900,
     LAST_OUTPUT_MS = 1000 /* how long a cancelled run waits for a full disk or a slow reader */
 };
