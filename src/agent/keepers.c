@@ -144,6 +144,7 @@ static void greet(struct cox_agent_keeper *keeper, int fd)
     cox_conn_trust(keeper->conn);
     json_t *hello = json_object();
     cox_json_set_int(hello, "version", COX_PROTOCOL_VERSION);
+    cox_json_set_int(hello, "pid", getpid());
     json_object_set(hello, "key", json_object_get(agent->settings, "key"));
     json_object_set(hello, "host", json_object_get(agent->settings, "host"));
     json_object_set(hello, "cache_dir", json_object_get(agent->settings, "cache_dir"));

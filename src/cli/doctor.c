@@ -294,8 +294,8 @@ static void check_debugger(struct doctor *doctor)
     int64_t scope = 0;
     cox_parse_int(text, 0, INT32_MAX, &scope);
     free(text);
-    if (scope > 0)
-        report(doctor, "ptrace", NOTE, "root can allow it: sysctl kernel.yama.ptrace_scope=0",
+    if (scope > 1)
+        report(doctor, "ptrace", NOTE, "root can allow it: sysctl kernel.yama.ptrace_scope=1",
                "ptrace_scope is %" PRId64 ", so `cox stack` cannot look at a rank", scope);
     else
         report(doctor, "ptrace", OK, NULL, "`cox stack` may look at a rank");

@@ -111,6 +111,7 @@ static bool on_hello(void *arg, const json_t *hello, struct cox_conn *conn, bool
                                    : cox_key_equal(cox_json_word(hello, "key"), keeper->key)))
         return false;
     keeper->agent = conn;
+    keeper->site.agent_pid = (pid_t)cox_json_int(hello, "pid", 0);
     cox_timer_stop(keeper->revival);
     cox_conn_send_json(conn, COX_MSG_WELCOME, cox_report_run(keeper->site.report),
                        json_pack("{si}", "version", COX_PROTOCOL_VERSION));

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -157,6 +158,8 @@ static enum stage become_program(const struct attempt *attempt)
         return ENTERING;
     if (attempt->cpus)
         sched_setaffinity(0, attempt->cpus_size, attempt->cpus);
+    if (spawn->debugger > 1)
+        prctl(PR_SET_PTRACER, spawn->debugger); /* fails where there is no Yama */
     take_heritage(spawn->heritage);
     execve(attempt->path, attempt->argv, spawn->env);
     return EXECUTING;

@@ -48,6 +48,7 @@ struct cox_spawn {
     const struct cox_heritage *heritage;
     struct cox_cpus cpus;
     int fds[4];      /* to become 0 to 3; all above 2. With -1, input is ours and 3 is closed */
+    pid_t debugger;  /* whose descendants Yama is to let attach, as `cox stack` does; or 0 */
     int terminal_fd; /* to become its controlling terminal, or -1 */
     int cgroup_fd;   /* the cgroup.procs to join, or -1 */
 };
