@@ -25,6 +25,16 @@ static void complain(struct reading *reading, int line, const char *what)
     cox_strv_take(reading->problems, cox_strdupf("%s, line %d: %s", reading->path, line, what));
 }
 
+/* Text pasted from a web page has no-break spaces. Those before the value are only layout. */
+static void unbreak_spaces(char *line)
+{
+    for (bool in_key = true; *line && (in_key || *line == ' ' || *line == '\xc2'); line++) {
+        if (cox_starts_with(line, "\xc2\xa0"))
+            line[0] = line[1] = ' ';
+        in_key &= *line != '=';
+    }
+}
+
 /* Feeds inih one line at a time, so that we know the line of each key and none is cut in two. */
 static char *next_line(char *line, int capacity, void *arg)
 {
@@ -40,6 +50,7 @@ static char *next_line(char *line, int capacity, void *arg)
     }
     memcpy(line, reading->at + indent, length - indent);
     memcpy(line + length - indent, "\n", 2);
+    unbreak_spaces(line);
     reading->at += length + (cox_starts_with(reading->at + length, "\r\n") ? 2 : 1);
     return line;
 }
@@ -102,6 +113,7 @@ void cox_config_parse(const char *path, const char *text, size_t size, struct co
     size_t earlier_problems = problems->count;
     struct reading reading = {path, text, text + size, 0, config, problems};
     ini_max_line = MAX_LINE;
+    ini_inline_comment_prefixes = ";#";
     int bad_line = 0;
     if (strlen(text) != size)
         complain(&reading, 1, "this is not UTF-8 text; save it as such");

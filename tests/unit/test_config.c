@@ -8,6 +8,8 @@ static void is_read_as_people_save_it(void **state)
 {
     (void)state;
     static const char *const texts[] = {
+        "[server]\nkeep_jobs\xc2\xa0=\xc2\xa0"
+        "7 # few\nscratch_dir=/a b\nallow_hosts=x,y",
         "[server]\nkeep_jobs=7\nscratch_dir=/a b\nallow_hosts=x,y",
         "\xef\xbb\xbf[Server]\r\n  Keep_Jobs = 7 ; few\r\n\tscratch_dir: \"/a b\"\r\nallow_hosts = "
         "x y\r\n",
