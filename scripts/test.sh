@@ -4,6 +4,8 @@
 
 passed=0
 failed=0
+possible="(slow or not slow)" # a marker expression for the tests that this system can run
+not_run=()
 
 # stage PATH...: make these, from the checkout, readable at the same place under $tree.
 stage() {
@@ -102,16 +104,25 @@ test_build() {
     run_pytest "$1" -m "$2"
 }
 
+# leave_out MARKER REASON: what this system cannot run is named at the end. In CI it is a failure.
+leave_out() {
+    [[ -z ${CI:-} ]] || die "$2"
+    possible+=" and not $1"
+    not_run+=("$2")
+}
+
+check_namespaces() {
+    as_tester unshare --map-root-user --mount --uts true 2>/dev/null ||
+        leave_out namespaces "a few tests need user namespaces, which this system forbids"
+}
+
 test_everything() {
-    local markers='' reason="the browser tests need chromedriver, and a chromium that is not a snap"
-    if ! need_browser; then
-        [[ -z ${CI:-} ]] || die "$reason"
-        markers="not browser"
-    fi
-    test_build build "$markers"
+    check_namespaces
+    need_browser ||
+        leave_out browser "the browser tests need chromedriver, and a chromium that is not a snap"
+    test_build build "$possible"
     run_console_tests
-    test_build build-asan "not browser and not slow"
-    [[ -z $markers ]] || say "NOT RUN: $reason; see docs/development.md"
+    test_build build-asan "$possible and not browser and not slow"
 }
 
 run_tests() {
@@ -120,11 +131,16 @@ run_tests() {
     case $* in
     '') test_everything ;;
     --quick)
-        test_build build "not browser and not slow"
+        check_namespaces
+        test_build build "$possible and not browser and not slow"
         run_console_tests
         ;;
     *) test_selection "$@" ;;
     esac
+    local reason
+    for reason in "${not_run[@]}"; do
+        say "NOT RUN: $reason; see docs/development.md"
+    done
     printf '\n%d passed, %d failed\n' "$passed" "$failed"
     ((failed == 0))
 }

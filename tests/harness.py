@@ -101,6 +101,14 @@ class Cox:
                 continue
         return found
 
+    def processes_named(self, name: str) -> list[int]:
+        found = []
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text().strip() == name:
+                    found.append(pid)
+        return found
+
     def _options(self, env: Env | None, options: dict[str, Any]) -> dict[str, Any]:
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

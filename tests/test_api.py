@@ -144,7 +144,8 @@ def test_requests_may_be_pipelined_and_cut_anywhere(cox, port):
     head = f"HTTP/1.1\r\nHost: localhost\r\nEmpty:\r\nAuthorization: Bearer {cox.token()}\r\n"
     requests = (
         f"POST /api/v1/jobs {head}Content-Length: {len(body)}\r\n\r\n{body}"
-        f"POST /api/v1/jobs {head}Transfer-Encoding: chunked\r\n\r\n{len(body):x}\r\n{body}\r\n0\r\n\r\n"
+        f"POST /api/v1/jobs {head}Transfer-Encoding: chunked\r\n\r\n"
+        f"{len(body):x}\r\n{body}\r\n0\r\n\r\n"
         f"GET /api/v1/jobs/2/wait {head}Connection: close\r\n\r\n"
     ).encode()
     with socket.create_connection(("127.0.0.1", port), timeout=TIMEOUT) as connection:

@@ -22,17 +22,6 @@ def kill(pid):
     until(lambda: not alive(pid), f"process {pid} to die")
 
 
-def processes_named(cox, name):
-    found = []
-    for pid in cox.processes():
-        try:
-            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
-                found.append(pid)
-        except OSError:
-            continue
-    return found
-
-
 class Killer(threading.Thread):
     """Kills this instance's server or agent at seeded random moments, a bounded number of times."""
 
@@ -46,7 +35,7 @@ class Killer(threading.Thread):
         while self.left and not self.done.wait(self.random.uniform(0, 0.12)):
             names = self.random.choice([["cox-server"], ["cox-agent"], ["cox-server", "cox-agent"]])
             for name in names:
-                for pid in processes_named(self.cox, name):
+                for pid in self.cox.processes_named(name):
                     try:
                         os.kill(pid, signal.SIGKILL)
                     except ProcessLookupError:
@@ -162,7 +151,7 @@ def test_a_dead_keeper_loses_its_task_and_leaves_no_process(cox, agent_too):
     script = "setsid sh -c 'trap \"\" TERM; echo $$ > stray; exec sleep 600' & echo $$ > pid; wait"
     job = cox.submit("sh", "-c", script)
     pids = [int(cox.await_file(name)) for name in ("pid", "stray")]
-    (keeper,) = processes_named(cox, "cox-keeper")
+    (keeper,) = cox.processes_named("cox-keeper")
     if agent_too:
         agent = cox.agent_pid()
         os.kill(agent, signal.SIGSTOP)
@@ -230,7 +219,7 @@ def test_an_agent_restarted_from_a_bound_process_keeps_the_hosts_cpus(cox):
     cpus = os.sched_getaffinity(0)
     job = cox.submit("sh", "-c", GATED)
     cox.await_file("pid0")
-    (keeper,) = processes_named(cox, "cox-keeper")
+    (keeper,) = cox.processes_named("cox-keeper")
     for restarter in (keeper, cox.server_pid()):
         os.sched_setaffinity(restarter, {min(cpus)})
     kill(cox.agent_pid())
@@ -263,7 +252,7 @@ def test_many_first_commands_start_one_server(cox):
     ids = sorted(int(client.communicate(timeout=60)[0]) for client in clients)
     assert ids == list(range(1, 13))
     cox("wait", *ids)
-    until(lambda: len(processes_named(cox, "cox-server")) == 1, "the spare servers to leave")
+    until(lambda: len(cox.processes_named("cox-server")) == 1, "the spare servers to leave")
 
 
 def test_the_server_keeps_nothing_of_its_first_client(cox):

@@ -115,7 +115,7 @@ def test_a_database_from_the_future_is_left_alone(cox):
 
 @pytest.fixture
 def small(cox):
-    """The same `cox`, with its home on a file system of 4 MiB. Yields a way to fill and empty it."""
+    """Puts the home of `cox` on a file system of 4 MiB. Yields a way to fill and empty it."""
     cox.home.mkdir()
     mount = f"mount -t tmpfs -o size=4m none {shlex.quote(str(cox.home))} && echo ready && exec cat"
     holder = subprocess.Popen(
@@ -144,6 +144,7 @@ def small(cox):
     cox.path = outside
 
 
+@pytest.mark.namespaces
 def test_a_full_home_refuses_new_jobs_and_keeps_the_rest_working(cox, small):
     cox("pool", "set", "local", "--cpus", 2)
     finishing = cox.submit("sh", "-c", "until [ -e go ]; do sleep 0.02; done; exit 3")
@@ -171,6 +172,7 @@ def test_a_full_home_refuses_new_jobs_and_keeps_the_rest_working(cox, small):
     assert cox.show(finishing)["exit_code"] == 3
 
 
+@pytest.mark.namespaces
 def test_output_waits_for_room_and_is_whole(cox, small):
     job = cox.submit("sh", "-c", "until [ -e go ]; do sleep 0.02; done; seq 100000")
     cox.await_state(job, "running")
@@ -202,6 +204,7 @@ def test_nothing_in_the_home_is_open_to_others(cox):
             assert stat.S_ISLNK(mode) or not mode & 0o077, path
 
 
+@pytest.mark.namespaces
 def test_a_second_host_does_not_serve_a_home_that_is_in_use(cox):
     cox.submit("--hold", "true")
     other_runtime = cox.root / "b"

@@ -43,18 +43,6 @@ def environment(pid):
     return dict(entry.split("=", 1) for entry in entries if entry)
 
 
-def named(cox, name):
-    """This instance's processes of that name."""
-    found = []
-    for pid in cox.processes():
-        try:
-            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
-                found.append(pid)
-        except OSError:
-            continue
-    return found
-
-
 def start_waiting(cox, actor):
     """A job of two ranks that are past MPI_Init, and the pid of the one that waits for `go`."""
     job = cox.submit("--oversubscribe", "-n", 2, actor, "wait", 1)
@@ -171,7 +159,7 @@ def test_other_programs_need_no_libpmix(cox):
 
 def test_a_plain_mpich_program_starts_no_helper(cox):
     run(cox, "-n", 2, MPICH)
-    assert named(cox, "cox-pmix") == []
+    assert cox.processes_named("cox-pmix") == []
 
 
 def test_the_libpmix_on_the_jobs_library_path_is_used(cox):
@@ -179,14 +167,14 @@ def test_the_libpmix_on_the_jobs_library_path_is_used(cox):
     own = cox.write("mpi/lib/libpmix.so.2", system.read_bytes())
     done = run(cox, "-n", 2, OPEN_MPI, env={"LD_LIBRARY_PATH": str(own.parent)})
     assert lines(done.stdout) == greetings(0, 0)
-    (helper,) = named(cox, "cox-pmix")
+    (helper,) = cox.processes_named("cox-pmix")
     assert str(own) in Path(f"/proc/{helper}/maps").read_text()
 
 
 def test_one_helper_serves_step_after_step(cox):
     script = wrapper(cox, f"srun -O -n 2 {OPEN_MPI} crash 1 9; srun -O -n 3 {OPEN_MPI}")
     assert lines(cox("run", script).stdout) == greetings(0, 0, 0)
-    assert len(named(cox, "cox-pmix")) == 1
+    assert len(cox.processes_named("cox-pmix")) == 1
 
 
 def test_open_mpi_yields_only_when_oversubscribed(cox):
@@ -226,7 +214,7 @@ def test_killed_ranks_leave_no_files(cox):
 def test_the_helper_and_its_files_go_when_the_keeper_dies(cox):
     job, pid = start_waiting(cox, OPEN_MPI)
     dirs = private_dirs(pid)
-    (helper,) = named(cox, "cox-pmix")
+    (helper,) = cox.processes_named("cox-pmix")
     keeper = int(Path(f"/proc/{helper}/stat").read_text().rpartition(")")[2].split()[1])
     os.kill(keeper, signal.SIGKILL)
     cox.await_state(job, "lost")
@@ -249,7 +237,7 @@ def test_a_new_helper_removes_only_abandoned_shared_memory(cox):
 def test_the_helpers_death_is_named_and_the_next_job_runs(cox):
     job, pid = start_waiting(cox, OPEN_MPI)
     dirs = private_dirs(pid)
-    os.kill(named(cox, "cox-pmix")[0], signal.SIGKILL)
+    os.kill(cox.processes_named("cox-pmix")[0], signal.SIGKILL)
     assert "the PMIx helper has died" in cox.await_state(job, "failed")["reason"]
     until(lambda: not any(path.exists() for path in dirs), "the directories to go")
     assert lines(run(cox, "-n", 2, OPEN_MPI).stdout) == greetings(0, 0)
