@@ -59,6 +59,22 @@ def test_a_value_is_never_code_in_wrap(cox):
     assert not (cox.dir / "made").exists()
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "$(printf "<%s>" {})"',
+        'echo "`printf "<%s>" {}`"',
+        "echo \"$( (printf '<{}') )>\"",
+        'echo "$(echo "<"){}>"',
+        "cat <<END\n<{}>\nEND",
+        "cat <<END\nEND\nprintf '<%s>' {}",
+    ],
+)
+def test_a_value_stays_whole_in_substitutions_and_here_documents(cox, command):
+    cox.write("lines", "a  b *\n")
+    assert lines_of(cox, "--each-line", "lines", "--wrap", command) == ["<a  b *>"]
+
+
 def test_lines_are_bytes_and_become_the_last_argument(cox):
     cox.write("lines", b"caf\xe9.dat\r\n\r\n two  words\r\n")
     done = cox("run", "--each-line", "lines", "printf", "[%s]\\n", text=False)

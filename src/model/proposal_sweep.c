@@ -358,6 +358,48 @@ int cox_proposal_add_sweep(struct cox_proposal *proposal, struct cox_buf *text,
     return 0;
 }
 
+/* Where in a line of shell we are. Quoting starts afresh inside $(...) and `...`. */
+struct quoting {
+    char quote;           /* the open one, or 0 */
+    struct cox_buf outer; /* for each open level, the quote around it and what closes it */
+};
+
+/* Pass over what starts at `at`, and return its length. */
+static size_t follow_quoting(struct quoting *state, const char *at)
+{
+    struct cox_buf *outer = &state->outer;
+    bool acts = state->quote != '\'';
+    size_t length = acts && cox_starts_with(at, "$(") ? 2 : 1;
+    if (acts && *at == '\\')
+        return at[1] && at[1] != '{' ? 2 : 1;
+    if (!state->quote && outer->size && *at == outer->data[outer->size - 1]) {
+        state->quote = outer->data[outer->size - 2];
+        cox_buf_truncate(outer, outer->size - 2);
+    } else if (length == 2 || (acts && *at == '`') || (!state->quote && *at == '(')) {
+        cox_buf_add_char(outer, state->quote);
+        cox_buf_add_char(outer, *at == '`' ? '`' : ')');
+        state->quote = 0;
+    } else if (*at == state->quote) {
+        state->quote = 0;
+    } else if (!state->quote && (*at == '"' || *at == '\'')) {
+        state->quote = *at;
+    }
+    return length;
+}
+
+/* Plain quotes would show in a here-document; inside ${1+...} they act there too. */
+static void add_parameter(struct cox_buf *out, size_t number, char quote)
+{
+    if (quote == '"')
+        cox_buf_addf(out, "${%zu}", number);
+    else if (quote)
+        cox_buf_addf(out, "'\"${%zu}\"'", number);
+    else if (strstr(cox_buf_str(out), "<<"))
+        cox_buf_addf(out, "${%zu+\"${%zu}\"}", number, number);
+    else
+        cox_buf_addf(out, "\"${%zu}\"", number);
+}
+
 /* Each {column} becomes a positional parameter, quoted to suit its place, and the column follows
  * as an argument: sh -c 'echo "${1}"' wrap {name}. */
 void cox_proposal_protect_wrap(struct cox_proposal *proposal)
@@ -369,25 +411,20 @@ void cox_proposal_protect_wrap(struct cox_proposal *proposal)
         return;
     cox_strv_add(argv, "wrap");
     struct cox_buf out = {0};
-    char quote = 0;
+    struct quoting quoting = {0};
     for (const char *at = code; *at;) {
         size_t column = 0;
         size_t length = cox_placeholder_at(code, at, columns, &column);
         if (length) {
-            const char *around = quote == '"' ? "" : "\"";
-            const char *leave = quote == '\'' ? "'" : "";
-            cox_buf_addf(&out, "%s%s${%zu}%s%s", leave, around, argv->count - 3, around, leave);
+            add_parameter(&out, argv->count - 3, quoting.quote);
             cox_strv_take(argv, cox_memdup(at, length));
         } else {
-            length = *at == '\\' && quote != '\'' && at[1] && at[1] != '{' ? 2 : 1;
-            if (*at == quote)
-                quote = 0;
-            else if (!quote && (*at == '"' || *at == '\''))
-                quote = *at;
+            length = follow_quoting(&quoting, at);
             cox_buf_add(&out, at, length);
         }
         at += length;
     }
+    cox_buf_free(&quoting.outer);
     free(code);
     argv->items[2] = cox_buf_take(&out);
 }
