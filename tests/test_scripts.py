@@ -92,6 +92,11 @@ def test_each_task_of_a_slurm_array_has_its_own_id_and_file(cox):
     ]
 
 
+def test_a_program_behind_an_interpreter_finds_its_number_in_an_array(cox):
+    cox.write("case.sh", 'echo "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT ${SLURM_NTASKS-no}"\n')
+    assert output_of(cox, "--array", "3,5", "sh", "case.sh") == "3/2 no\n5/2 no\n"
+
+
 def test_a_pbs_script_runs_unchanged(cox):
     cox("pool", "set", "local", "--cpus", 2)
     cox.write(

@@ -125,9 +125,17 @@ static void add_slurm_job(const struct cox_task *task, struct cox_strv *env)
         add_number(env, "SLURM_GPUS", spec->gpus);
         add_number(env, "SLURM_GPUS_ON_NODE", spec->gpus);
     }
-    if (spec->kind == COX_PLAIN)
-        return;
-    const struct cox_array *array = &spec->array;
+}
+
+/* --array is Slurm's, and a program that missed its number would run one case many times. */
+static bool is_slurm_array(const struct cox_spec *spec)
+{
+    return spec->kind == COX_ARRAY || (spec->slurm && spec->kind != COX_PLAIN);
+}
+
+static void add_slurm_array(const struct cox_task *task, struct cox_strv *env)
+{
+    const struct cox_array *array = &task->spec->array;
     add_number(env, "SLURM_ARRAY_JOB_ID", task->job);
     add_number(env, "SLURM_ARRAY_TASK_COUNT", array->count);
     add_number(env, "SLURM_ARRAY_TASK_MIN", cox_array_number(array, 0));
@@ -189,6 +197,8 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
         add_number(env, "COX_GPUS", spec->gpus);
     if (spec->slurm)
         add_slurm_job(task, env);
+    if (is_slurm_array(spec))
+        add_slurm_array(task, env);
     if (spec->pbs)
         add_pbs_job(task, env);
 }
@@ -199,8 +209,6 @@ static void add_slurm_task(const struct cox_task *task, const char *gpus, struct
     add_text(env, "SLURM_JOB_ID", id);
     add_text(env, "SLURM_JOBID", id);
     free(id);
-    if (task->spec->kind != COX_PLAIN)
-        add_number(env, "SLURM_ARRAY_TASK_ID", task->number);
     if (task->attempt > 1)
         add_number(env, "SLURM_RESTART_COUNT", task->attempt - 1);
     if (task->spec->gpus)
@@ -245,6 +253,8 @@ void cox_env_of_task(const struct cox_task *task, const char *run_dir, const cha
     }
     if (spec->slurm)
         add_slurm_task(task, gpus, env);
+    if (is_slurm_array(spec))
+        add_number(env, "SLURM_ARRAY_TASK_ID", task->number);
     if (spec->pbs)
         add_pbs_task(task, env);
 }
