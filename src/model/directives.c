@@ -203,6 +203,16 @@ static int apply_lines(struct cox_directives *directives, const char *text, bool
     return 0;
 }
 
+bool cox_directives_exist(const char *text)
+{
+    for (const char *line = text; *line; line += *line == '\n') {
+        if (dialect_of(line))
+            return true;
+        line += strcspn(line, "\n");
+    }
+    return false;
+}
+
 int cox_directives_apply(struct cox_directives *directives, const char *text,
                          const struct cox_strv *env, struct cox_error *err)
 {

@@ -24,6 +24,8 @@ struct cox_directives {
 int cox_directives_apply(struct cox_directives *directives, const char *text,
                          const struct cox_strv *env, struct cox_error *err);
 
+bool cox_directives_exist(const char *text);
+
 /* The rest joins directives.c to the reader of each engine's words. */
 
 int cox_sbatch_apply(struct cox_directives *directives, const struct cox_strv *words,

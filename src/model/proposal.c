@@ -194,6 +194,29 @@ int cox_proposal_add_script(struct cox_proposal *proposal, struct cox_buf *text,
     return 0;
 }
 
+/* As in `env A=1 mpirun ./a` and `sh -c 'cd run && srun ./a'`. */
+static bool arguments_launch(const struct cox_strv *argv)
+{
+    for (size_t i = 1; i < argv->count; i++) {
+        bool code = i > 1 && cox_is_shell(argv->items[i - 2]) && *argv->items[i - 1] == '-' &&
+                    cox_ends_with(argv->items[i - 1], "c");
+        if (code ? cox_script_launches(argv->items[i]) : cox_is_launcher(argv->items[i]))
+            return true;
+    }
+    return false;
+}
+
+void cox_proposal_note_shell_file(struct cox_proposal *proposal, const char *text)
+{
+    char *const *argv = proposal->spec->programs->argv.items;
+    proposal->file_launches = cox_script_launches(text);
+    if (cox_directives_exist(text))
+        cox_warn(&proposal->submission->warnings,
+                 "the directives in '%s' are ignored, since the program is '%s'; leave out '%s' "
+                 "for them to count",
+                 argv[1], argv[0], argv[0]);
+}
+
 /* Say so where the number of copies may come as a surprise. */
 static void explain_start(struct cox_proposal *proposal)
 {
@@ -212,6 +235,11 @@ static void explain_start(struct cox_proposal *proposal)
                  "'%s' is a script, so it runs once and holds the slots of %u ranks; "
                  "--each-rank starts a copy for each, and --once silences this",
                  what, spec->ranks);
+    else if (!spec->once && (proposal->file_launches || arguments_launch(argv)))
+        cox_warn(warnings,
+                 "each of %u copies of '%s' will start ranks of its own; --once starts just one, "
+                 "and --each-rank silences this",
+                 spec->ranks, what);
     else if (!spec->once && !proposal->attached && cox_is_shell(what) && argv->count > 1 &&
              *argv->items[1] != '-')
         cox_warn(warnings,

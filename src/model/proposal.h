@@ -25,9 +25,10 @@ struct cox_proposal {
     bool attached; /* `cox run`, not `cox submit` */
     bool separate_stderr;
 
-    bool is_script; /* spec->script holds its text */
-    bool repaired;  /* which is not that of the file */
-    bool launches;  /* the program is, or starts, mpirun or its like */
+    bool is_script;     /* spec->script holds its text */
+    bool repaired;      /* which is not that of the file */
+    bool launches;      /* the program is, or starts, mpirun or its like */
+    bool file_launches; /* the program is a shell, and its file does */
 };
 
 /* `request` and `defaults` outlive the proposal. Whatever happens, the caller closes the proposal
@@ -38,6 +39,8 @@ int cox_proposal_open(struct cox_proposal *proposal, const json_t *request,
 /* Takes the contents of `text`, the first program's, and applies its directives. */
 int cox_proposal_add_script(struct cox_proposal *proposal, struct cox_buf *text,
                             struct cox_error *err);
+/* The program is a shell, and `text` the start of the file that its first argument names. */
+void cox_proposal_note_shell_file(struct cox_proposal *proposal, const char *text);
 /* `text` is the file that settings.sweep_file names. It is changed, and stays the caller's. */
 int cox_proposal_add_sweep(struct cox_proposal *proposal, struct cox_buf *text,
                            struct cox_error *err);

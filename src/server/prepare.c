@@ -306,6 +306,21 @@ static int add_sweep(struct cox_proposal *proposal, const json_t *request, struc
     return result;
 }
 
+/* `bash job.sh` is a habit from the terminal, and hides the script from us. */
+static void look_into_shell_file(struct cox_proposal *proposal)
+{
+    const struct cox_strv *argv = &proposal->spec->programs->argv;
+    if (argv->count < 2 || !cox_is_shell(argv->items[0]) || *argv->items[1] == '-')
+        return;
+    char *path = cox_path_join(proposal->spec->workdir, argv->items[1]);
+    struct cox_buf text = {0};
+    int64_t size = 0;
+    if (cox_prepare_read(path, LARGE_SCRIPT_HEAD_BYTES, &text, &size) == 0)
+        cox_proposal_note_shell_file(proposal, cox_buf_str(&text));
+    cox_buf_free(&text);
+    free(path);
+}
+
 static int complete(struct cox_proposal *proposal, const json_t *request, struct place places[],
                     struct cox_error *err)
 {
@@ -318,6 +333,7 @@ static int complete(struct cox_proposal *proposal, const json_t *request, struct
         if (find_program(proposal, i, &places[i], &in_place, err) < 0)
             return -1;
     }
+    look_into_shell_file(proposal);
     if (add_sweep(proposal, request, err) < 0 || cox_proposal_finish(proposal, err) < 0 ||
         cox_prepare_check_files(proposal, err) < 0 ||
         (proposal->is_script && check_interpreter(proposal, err) < 0))

@@ -159,6 +159,24 @@ static void test_once_or_for_each_rank(void **state)
     expect_warnings(user, WORDS("--once"));
 }
 
+static void test_a_launcher_or_directives_behind_a_binary_are_reported(void **state)
+{
+    struct submitter *user = *state;
+    user->mode = "run";
+    assert_false(submit(user, WORDS("-n2", "sh", "-ec", "cd run && srun ./a"))->once);
+    expect_warnings(user, WORDS("each of 2 copies of 'sh' will start ranks"));
+    submit(user, WORDS("-n2", "env", "A=1", "mpirun", "./a"));
+    expect_warnings(user, WORDS("each of 2 copies of 'env'"));
+    submit(user, WORDS("-n2", "sh", "-c", "echo use srun"));
+    expect_warnings(user, NO_WARNINGS);
+    save(user, "j", "#!/bin/sh\n#SBATCH -t 5\nsrun ./a\n");
+    submit(user, WORDS("-n2", "sh", "j"));
+    expect_warnings(user, WORDS("the directives in 'j' are ignored", "each of 2 copies"));
+    save(user, "j", "##SBATCH -t 5\nsrun ./a\n");
+    submit(user, WORDS("sh", "j"));
+    expect_warnings(user, NO_WARNINGS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +188,7 @@ int main(void)
         submitter_test(test_a_large_script_runs_in_place_with_its_directives),
         submitter_test(test_the_task_will_find_the_same_program),
         submitter_test(test_once_or_for_each_rank),
+        submitter_test(test_a_launcher_or_directives_behind_a_binary_are_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
