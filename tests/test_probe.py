@@ -330,8 +330,14 @@ def test_probe_keeps_the_order_and_stops_at_kill(cox, here):
         ("status", "running"),
         ("kill", None),
     ]
-    cox.await_state(job, "cancelled")
     assert contents(cox.dir / "sub") == {"input": (b"go", 0)}
+
+
+def test_kill_returns_once_the_job_has_ended(cox):
+    job = cox.submit("--grace", 0.5, "sh", "-c", "trap '' TERM; echo $$ >pid; exec sleep 600")
+    cox.await_file("pid")
+    cox("probe", job, "--kill")
+    assert cox.show(job)["state"] == "cancelled"
 
 
 def test_disk_use(cox, job):

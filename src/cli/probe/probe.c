@@ -134,10 +134,16 @@ static json_t *do_renice(struct probe *probe, const char *value, struct cox_erro
     return NULL;
 }
 
+/* Like `cox cancel`, it is over when the job is. */
 static json_t *do_kill(struct probe *probe, const char *value, struct cox_error *err)
 {
     (void)value;
-    return order(probe, "cancel", NULL, err);
+    json_t *job = cox_job_insist(probe->here.client, probe->here.job, "cancel", NULL, err);
+    json_t *ended = job ? call(probe, "GET", "wait", NULL, err) : NULL;
+    json_t *result = nothing_if(ended);
+    json_decref(ended);
+    json_decref(job);
+    return result;
 }
 
 static operation *find_operation(const char *name)
@@ -197,7 +203,7 @@ static int perform_all(struct probe *probe, const struct cox_args *args, struct 
         if (!find_operation(name))
             continue;
         if (cox_streq(last, "kill")) {
-            cox_print_note("nothing is done after --kill, so --%s and what follows were not", name);
+            cox_print_note("skipped --%s and what follows, since nothing is done after --kill", name);
             break;
         }
         if (perform(probe, name, args->options[i].value, err) < 0)
