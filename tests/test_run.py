@@ -178,6 +178,13 @@ def test_output_that_cannot_be_written_is_a_failure_but_is_kept(cox):
     assert cox("logs", "last").stdout == "kept\n"
 
 
+def test_a_full_disk_that_holds_the_job_up_is_named(cox):
+    process = attach(cox, "echo result", "-o", "/dev/full")
+    assert "'/dev/full': No space left" in process.stderr.readline()
+    cox("cancel", "last")
+    assert finish(process)[0] == 143
+
+
 def test_a_program_may_catch_the_interrupt(cox):
     process = attach(cox, "trap 'echo caught; exit 0' INT; echo up; while :; do sleep 0.05; done")
     assert process.stdout.readline() == "up\n"

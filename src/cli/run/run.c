@@ -14,6 +14,7 @@
 #include "cli/terminal.h"
 #include "model/state.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -107,6 +108,16 @@ static void show_output(struct attachment *run, struct outlet *outlet,
     }
 }
 
+/* A job that runs has a reason only when something holds it up, such as a full disk; or, in a
+ * sweep, to count the failures so far, which are reported at the end. */
+static bool is_held_up(const json_t *job)
+{
+    char *reason = cox_json_dup(job, "reason");
+    bool held_up = reason && *reason && !isdigit((unsigned char)*reason);
+    free(reason);
+    return held_up;
+}
+
 /* While the job waits the terminal is not raw, so that Ctrl-C cancels it. */
 static void note_state(struct attachment *run, const struct cox_log_frame *frame)
 {
@@ -119,7 +130,7 @@ static void note_state(struct attachment *run, const struct cox_log_frame *frame
     if (!run->waiting)
         run->notice_ms = cox_monotonic_ms() + NOTICE_MS;
     json_decref(run->waiting);
-    run->waiting = waits ? json_incref(job) : NULL;
+    run->waiting = waits || is_held_up(job) ? json_incref(job) : NULL;
     json_decref(job);
 }
 
