@@ -90,6 +90,32 @@ static bool is_known(const struct cox_task *task, const char *pattern)
     return same;
 }
 
+/* Missing directories are made, so the nearest thing that exists decides. */
+static int check_writable(const struct cox_task *task, const char *pattern, struct cox_error *err)
+{
+    char *dir_pattern = pattern ? cox_path_dir(pattern) : NULL;
+    bool known = pattern && is_known(task, dir_pattern);
+    free(dir_pattern);
+    if (!known)
+        return 0;
+    char *path = cox_task_path(task, pattern);
+    char *nearest = cox_strdup(path);
+    int code = 0;
+    while ((code = access(nearest, W_OK) < 0 ? errno : 0) == ENOENT) {
+        char *parent = cox_path_dir(nearest);
+        free(nearest);
+        nearest = parent;
+    }
+    if (code) {
+        cox_fail(err, EINVAL, "cannot write the output file '%s': %s at '%s'", pattern,
+                 strerror(code), nearest);
+        cox_error_hint(err, "name another with %s", pattern == task->spec->error ? "-e" : "-o");
+    }
+    free(nearest);
+    free(path);
+    return code ? -1 : 0;
+}
+
 static int check_task(const struct cox_task *task, struct cox_error *err)
 {
     const struct cox_spec *spec = task->spec;
@@ -104,7 +130,8 @@ static int check_task(const struct cox_task *task, struct cox_error *err)
             check_path("the --in file", cox_task_path(task, file), ANYTHING, err) < 0)
             return -1;
     }
-    return 0;
+    return check_writable(task, spec->output, err) < 0 ? -1
+                                                       : check_writable(task, spec->error, err);
 }
 
 static bool varies(const char *pattern)

@@ -62,6 +62,9 @@ static void test_missing_things_are_only_warnings_for_a_job_that_waits(void **st
     expect_refusal(*state, WORDS("--in", "gone", "true"), EINVAL, "the --in file");
     expect_refusal(*state, WORDS("-o", ".", "true"), EINVAL, "is a directory");
     save(*state, "in1", "");
+    expect_refusal(*state, WORDS("-o", "in1/new/%j.out", "true"), EINVAL, "Not a directory");
+    expect_refusal(*state, WORDS("-e", "in1/log", "true"), EINVAL, "another with -e");
+    submit(*state, WORDS("-o", "new/deeper/%j.out", "true"));
     expect_refusal(*state, WORDS("-a1-2", "-i", "in%a", "true"), EINVAL, "task 2: ");
     submit(*state, WORDS("-dafterok:1", "-i", "later", "./built"));
     expect_warnings(*state, WORDS("'./built'", "/later'"));
