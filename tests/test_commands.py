@@ -334,3 +334,9 @@ def test_the_demo_runs_on_one_cpu_and_leaves_no_job_running(cox):
     assert shown.endswith(f"#token={cox.token()}\n")
     states = {job["name"]: job["state"] for job in cox.json("jobs")}
     assert states == {"throws": "done", "too-slow": "timeout", "heat": "done"}
+
+
+def test_a_malformed_value_is_wrong_usage_and_an_impossible_one_a_failure(cox):
+    assert "'soon' is not a length of time" in cox("submit", "-t", "soon", "true", code=2).stderr
+    assert "'lots' is not a size" in cox("retry", "1", "--mem", "lots", code=2).stderr
+    cox("submit", "--mem", "900P", "true", code=1)

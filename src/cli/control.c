@@ -6,6 +6,7 @@
 #include "cli/print.h"
 #include "cli/route.h"
 #include "cli/step.h"
+#include "model/settings.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -97,6 +98,10 @@ static int renice(struct cox_client *client, const struct cox_args *args, struct
 static int retry(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     json_t *body = json_pack("{s:o}", "options", cox_args_to_json(args));
+    if (cox_settings_check(json_object_get(body, "options"), err) < 0) {
+        json_decref(body);
+        return cox_usage_failure(args, err);
+    }
     json_t *job = cox_job_call(client, "POST", args->words[0], "retry", body, err);
     json_decref(body);
     if (!job)

@@ -8,6 +8,7 @@
 #include "cli/help.h"
 #include "cli/inherited.h"
 #include "cli/print.h"
+#include "model/settings.h"
 #include "model/submission.h"
 
 #include <errno.h>
@@ -156,12 +157,14 @@ static int submit(struct cox_client *client, const struct cox_args *args, struct
         return code;
     bool as_json = json_object_del(json_object_get(submission, "options"), "json") == 0;
     json_t *reply = NULL;
-    if (cox_submit_complete(submission, err) == 0 && (client = cox_client_create(err)))
+    if (cox_settings_check(json_object_get(submission, "options"), err) < 0)
+        code = cox_usage_failure(args, err);
+    else if (cox_submit_complete(submission, err) == 0 && (client = cox_client_create(err)))
         reply = cox_submit_send(client, submission, err);
     cox_client_destroy(client);
     json_decref(submission);
     if (!reply)
-        return -1;
+        return code ? code : -1;
 
     if (as_json)
         cox_print_json(reply);

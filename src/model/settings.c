@@ -410,6 +410,16 @@ int cox_settings_apply(struct cox_settings *settings, const json_t *options, str
     return check_rivals(options, err);
 }
 
+int cox_settings_check(const json_t *options, struct cox_error *err)
+{
+    struct cox_settings trial = {.spec = cox_alloc(1, sizeof(struct cox_spec))};
+    trial.spec->submit_dir = cox_strdup("/");
+    int result = cox_settings_apply(&trial, options, err);
+    cox_spec_destroy(trial.spec);
+    cox_settings_free(&trial);
+    return result;
+}
+
 static int resolve_ranks(struct cox_settings *settings, struct cox_error *err)
 {
     struct cox_spec *spec = settings->spec;

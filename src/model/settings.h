@@ -36,6 +36,8 @@ int cox_settings_set(struct cox_settings *settings, const char *key, const char 
                      struct cox_error *err);
 /* Apply an object of options, as options.h describes it. Accepts NULL. */
 int cox_settings_apply(struct cox_settings *settings, const json_t *options, struct cox_error *err);
+/* Whether each of those options has a value of the right form. */
+int cox_settings_check(const json_t *options, struct cox_error *err);
 /* Work out the ranks, hosts, memory and GPUs of the spec, which has its programs. Call it once. */
 int cox_settings_resolve(struct cox_settings *settings, struct cox_error *err);
 void cox_settings_free(struct cox_settings *settings);
