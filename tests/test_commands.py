@@ -340,3 +340,17 @@ def test_a_malformed_value_is_wrong_usage_and_an_impossible_one_a_failure(cox):
     assert "'soon' is not a length of time" in cox("submit", "-t", "soon", "true", code=2).stderr
     assert "'lots' is not a size" in cox("retry", "1", "--mem", "lots", code=2).stderr
     cox("submit", "--mem", "900P", "true", code=1)
+
+
+def test_asking_for_errors_that_were_not_kept_apart_is_explained(cox):
+    together = cox.submit("sh", "-c", "echo trouble >&2")
+    apart = cox.submit("-e", "errors", "sh", "-c", "echo trouble >&2")
+    cox("wait", together, apart)
+    assert "leave out --stderr" in cox("logs", together, "--stderr").stderr
+    shown = cox("logs", apart, "--stderr")
+    assert (shown.stdout, shown.stderr) == ("trouble\n", "")
+
+
+def test_a_verdict_does_not_repeat_the_state(cox):
+    job = cox.submit("--hold", "true")
+    assert cox("why", job).stdout.startswith(f"job {job} is held by its user\n")

@@ -123,6 +123,9 @@ int cox_args_int(const struct cox_args *args, const char *name, int64_t min, int
     const char *text = cox_args_value(args, name);
     if (!text || cox_parse_int(text, min, max, value))
         return 0;
+    if (max == INT64_MAX)
+        return cox_usage_error(args, "--%s takes a whole number of %" PRId64 " or more, not '%s'",
+                               name, min, text);
     return cox_usage_error(args,
                            "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
                            name, min, max, text);

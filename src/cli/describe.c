@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct cox_label cox_job_label(const json_t *job)
 {
@@ -95,9 +96,12 @@ void cox_job_explain(const json_t *job, struct cox_error *verdict)
 {
     char *reason = cox_json_dup(job, "reason");
     char *hint = cox_json_dup(job, "hint");
+    const char *state = cox_json_word(job, "state");
+    const char *rest = reason ? reason : "";
+    bool repeats = state && cox_starts_with(rest, state); /* as in "held by its user" */
     cox_fail(verdict, 0, "%s %s %s%s%s", cox_json_int(job, "task", -1) < 0 ? "job" : "task",
-             cox_job_label(job).text, predicate(cox_json_word(job, "state")),
-             reason && *reason ? ": " : "", reason ? reason : "");
+             cox_job_label(job).text, predicate(state), *rest && !repeats ? ": " : "",
+             repeats ? rest + strlen(state) : rest);
     cox_error_hint(verdict, "%s", hint ? hint : "");
     free(reason);
     free(hint);

@@ -88,6 +88,19 @@ static int copy_frames(struct cox_feed *feed, struct cox_error *err)
     }
 }
 
+/* Or else an empty answer would pass for "no errors". */
+static void note_if_merged(struct cox_client *client, const char *reference)
+{
+    struct cox_error ignored; /* the request for the output will meet it too */
+    json_t *job = cox_job_call(client, "GET", reference, NULL, NULL, &ignored);
+    const json_t *out = json_object_get(job, "stdout");
+    const json_t *errors = json_object_get(job, "stderr");
+    if (json_is_string(out) && (!json_is_string(errors) || json_equal(out, errors)))
+        cox_print_note("job %s keeps standard error with its output; leave out --stderr",
+                       reference);
+    json_decref(job);
+}
+
 static int logs(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     int64_t tail_bytes = -1;
@@ -97,6 +110,8 @@ static int logs(struct cox_client *client, const struct cox_args *args, struct c
     char *job = cox_job_pin(client, args->words[0], err);
     if (!job)
         return -1;
+    if (cox_args_flag(args, "stderr") && !cox_args_flag(args, "stdout"))
+        note_if_merged(client, job);
     struct cox_feed feed = {.client = client};
     cox_route_job(&feed.path, job, "logs?format=frames");
     free(job);

@@ -353,6 +353,9 @@ int cox_proposal_add_sweep(struct cox_proposal *proposal, struct cox_buf *text,
     if (result < 0)
         return -1;
     check_values_in_code(proposal);
+    if (cox_has_placeholder(proposal->settings.export, &proposal->spec->columns))
+        cox_warn(&proposal->submission->warnings,
+                 "a {column} in --export stays as it is; write `env NAME={column} PROGRAM`");
     if (proposal->settings.each_line)
         append_line(proposal);
     return 0;

@@ -117,6 +117,8 @@ static int not_found(const struct cox_spec *spec, const char *name, struct cox_e
         cox_fail(err, ENOENT, "cannot run '%s': command not found", name);
     if (strpbrk(name, " |;"))
         return cox_error_hint(err, "to run a line of shell, use --wrap");
+    if (name[strcspn(name, "=/")] == '=')
+        return cox_error_hint(err, "set a variable before `cox`, or put `env` before it");
     if (*name == '/')
         return -1;
     return cox_error_hint(err, "it is %snot in '%s'", strchr(name, '/') ? "" : "not on PATH, and ",

@@ -43,6 +43,7 @@ static void test_what_cannot_run_is_refused_with_the_cause(void **state)
     struct submitter *user = *state;
     expect_refusal(user, WORDS("nothing"), ENOENT, "'nothing': command not found");
     expect_refusal(user, WORDS("echo hi"), ENOENT, "--wrap");
+    expect_refusal(user, WORDS("OMP_NUM_THREADS=2", "true"), ENOENT, "`env`");
     expect_refusal(user, WORDS("/"), ENOEXEC, "Is a directory");
     expect_refusal(user, WORDS("/dev/zero"), ENOEXEC, "a pipe or a device");
     save_bytes(user, "elf", BYTES("\177ELF\2\1\1\0"), 0644);

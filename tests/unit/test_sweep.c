@@ -139,6 +139,8 @@ static void test_a_line_is_appended_unless_it_is_placed(void **state)
     expect_command(*state, WORDS("--each-line=l", "--wrap=ls"),
                    "/bin/bash -c 'ls \"${1}\"' wrap '{}'");
     expect_command(*state, WORDS("--each-line=l", "{}"), "'{}'");
+    submit(*state, WORDS("--each-line=l", "--export=ALL,CASE={}", "echo"));
+    expect_warnings(*state, WORDS("in --export stays as it is"));
     expect_refusal(*state, WORDS("--each-line=l", "echo", "{file}"), EINVAL, "{} or {line}");
     submit(*state, WORDS("--each-line=l", "sh", "-c", "echo {}"));
     expect_warnings(*state, WORDS("as code"));
