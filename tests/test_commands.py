@@ -354,3 +354,9 @@ def test_asking_for_errors_that_were_not_kept_apart_is_explained(cox):
 def test_a_verdict_does_not_repeat_the_state(cox):
     job = cox.submit("--hold", "true")
     assert cox("why", job).stdout.startswith(f"job {job} is held by its user\n")
+
+
+def test_the_link_comes_as_json_too(cox):
+    link = cox.json("web")
+    assert link["url"] == cox("web", "--print").stdout.strip()
+    assert f":{link['port']}/" in link["url"]

@@ -110,13 +110,20 @@ static int web(struct cox_client *client, const struct cox_args *args, struct co
     char *link = cox_web_link(client, cox_args_value(args, "listen"), &port, err);
     if (!link)
         return -1;
-    cox_print_text(stdout, COX_PLAIN_TEXT, link);
-    putchar('\n');
+    bool as_json = cox_args_flag(args, "json");
+    if (as_json) {
+        json_t *result = json_pack("{s:o,s:i}", "url", cox_json_str(link), "port", port);
+        cox_print_json(result);
+        json_decref(result);
+    } else {
+        cox_print_text(stdout, COX_PLAIN_TEXT, link);
+        putchar('\n');
+    }
     bool has_display = is_set("DISPLAY") || is_set("WAYLAND_DISPLAY");
     const char *connection = getenv("SSH_CONNECTION");
     if (connection && *connection)
         explain_tunnel(connection, port);
-    else if (has_display && !cox_args_flag(args, "print") &&
+    else if (has_display && !as_json && !cox_args_flag(args, "print") &&
              open_browser(cox_client_home(client), link, err) < 0)
         cox_print_note("%s; open the link yourself", err->message);
     free(link);
@@ -139,6 +146,7 @@ const struct cox_command cox_web_commands[] = {
                 {0},
             },
         .example = "cox web\ncox web --print --listen 127.0.0.1:8750",
+        .json = true,
         .run = web,
     },
     {0},
