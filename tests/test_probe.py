@@ -493,3 +493,16 @@ def test_a_shell_on_a_terminal(cox, job):
         screen.expect(PROMPT)
         assert not screen.is_raw()
         assert screen.run("echo $?") == "5\n"
+
+
+def test_rm_goes_on_past_a_file_that_is_missing(cox):
+    job = running(cox, "sleep", "600")
+    cox.write("core.1", "")
+    assert "match nothing here" in cox("rm", f"{job}:core.*", f"{job}:core.1", code=1).stderr
+    assert not (cox.dir / "core.1").exists()
+
+
+def test_an_archive_under_the_name_of_another_format_is_pointed_out(cox):
+    cox("run", "true")
+    assert "despite its name" in cox("archive", "last", "all.tar.gz").stderr
+    assert not cox("archive", "last", "all.tar.zst").stderr

@@ -1,6 +1,7 @@
 /* ls, stat, get, put, rm and archive. */
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "cli/print.h"
 #include "cli/probe/commands.h"
 #include "cli/probe/listing.h"
@@ -28,6 +29,8 @@ static int act_on(struct cox_client *client, const char *word, action *act,
     int result = cox_job_path_parse(client, word, &remote, err);
     if (result == 0)
         result = act(&remote, args, err);
+    if (result < 0 && err->code == ENOENT && !err->hint[0] && strpbrk(remote.path, "*?"))
+        cox_error_hint(err, "'*' and '?' match nothing here; name one file, or a directory");
     cox_job_path_free(&remote);
     return result;
 }
@@ -115,9 +118,24 @@ int cox_command_rm(struct cox_client *client, const struct cox_args *args, struc
     int result = 0;
     for (size_t i = 0; i < args->word_count && result == 0; i++)
         result = cox_expect_job_path(args, args->words[i]);
-    for (size_t i = 0; i < args->word_count && result == 0; i++)
-        result = act_on(client, args->words[i], erase, args, err);
+    if (result)
+        return result;
+    for (size_t i = 0; i < args->word_count; i++) {
+        if (act_on(client, args->words[i], erase, args, err) < 0) {
+            cox_print_error(err);
+            result = COX_EXIT_FAILURE;
+        }
+    }
     return result;
+}
+
+static void note_if_misnamed(const char *path)
+{
+    static const char *const others[] = {".tar", ".gz", ".tgz", ".bz2", ".xz", ".zip"};
+    for (size_t i = 0; i < COX_COUNT(others); i++) {
+        if (cox_ends_with(path, others[i]))
+            cox_print_note("'%s' is a .tar.zst file despite its name; `tar -xf` unpacks it", path);
+    }
 }
 
 static int archive(const struct cox_job_path *remote, const struct cox_args *args,
@@ -136,6 +154,8 @@ static int archive(const struct cox_job_path *remote, const struct cox_args *arg
     int result = cox_download_archive(remote, &route, path, err);
     if (result == 0 && (into || !given))
         cox_print_note("wrote '%s'", path);
+    else if (result == 0)
+        note_if_misnamed(path);
     free(path);
     free(name);
     return result;
