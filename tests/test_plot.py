@@ -118,3 +118,28 @@ def test_the_chart_is_plain_in_a_pipe_and_braille_on_a_terminal(cox, job):
         drawn = screen.run(f"cox {command}")
     assert any("\u2801" <= character <= "\u28ff" for character in drawn)
     assert "\x1b[36m" in drawn
+
+
+@pytest.mark.parametrize("options", [[], ["-o", "logs/%j.txt"]])
+def test_what_a_job_prints_is_plotted_as_it_comes(cox, options):
+    script = "echo 1 5; until [ -e go ]; do sleep 0.02; done; echo 2 6"
+    job = cox.submit("--hold", *options, "sh", "-c", script)
+    with cox.start("plot", job, "-f", "--json") as process:
+        follower = Follower(process)
+        follower.await_points([])
+        cox("release", job)
+        follower.await_points([[1, 5]])
+        cox.write("go", "")
+        follower.await_points([[1, 5], [2, 6]])
+        process.communicate(timeout=TIMEOUT)
+    assert process.returncode == 0
+
+
+def test_output_is_plotted_for_one_task_and_only_through_its_own_job(cox, job):
+    sweep = cox.submit("--oversubscribe", "--array", "1-2", "sh", "-c", "echo 1 $COX_TASK")
+    cox("cancel", job)
+    cox("wait", sweep)
+    assert cox.json("plot", f"{sweep}.2")["points"] == [[1, 2]]
+    assert "name a task" in cox("plot", sweep, code=1).stderr
+    other = cox.show(f"{sweep}.2")["stdout"]
+    assert "outside" in cox("plot", f"{job}:{other}", code=1).stderr

@@ -3,10 +3,12 @@
 #include "agent/service/columns.h"
 #include "agent/service/request.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,11 +69,24 @@ static void take_chunk(struct plot *plot, const char *chunk, size_t size)
     cox_columns_feed(plot->columns, chunk, size);
 }
 
+/* Of all that lies outside the working directory, the job's own stored output can be drawn. */
+static int open_file(const struct cox_service_request *request, struct stat *status,
+                     struct cox_error *err)
+{
+    char *job_dir = cox_json_dup(request->json, "job_dir");
+    char *dir = cox_path_dir(request->path);
+    bool stored = cox_streq(dir, job_dir) && cox_ends_with(request->path, ".out");
+    free(dir);
+    free(job_dir);
+    return stored ? cox_open_regular(AT_FDCWD, request->path, request->path, status, err)
+                  : cox_service_open(request, status, err);
+}
+
 /* Read up to the size that the file has now. Returns 1 if the deadline came first. */
 static int read_news(struct plot *plot, int64_t deadline_ms, struct cox_error *err)
 {
     struct stat status;
-    int fd = cox_service_open(plot->request, &status, err);
+    int fd = open_file(plot->request, &status, err);
     if (fd < 0)
         return -1;
     if (!cox_same_file(&status, &plot->file) || !still_there(fd, &plot->first) ||

@@ -117,9 +117,10 @@ const struct cox_command cox_probe_commands[] = {
      .run = cox_command_archive},
     {.name = "plot",
      .group = GROUP,
-     .summary = "draw columns of a job's file",
-     .usage = "JOB:FILE",
-     .description = "A COLUMN is a name from the header, or a number from 1. By default the other "
+     .summary = "draw columns of a job's file or output",
+     .usage = "JOB[:FILE]",
+     .description = "With no FILE it draws what the job prints. A COLUMN is a name from the "
+                    "header, or a number from 1. By default the other "
                     "columns are drawn against the first. Tables with blanks, commas, semicolons "
                     "or tabs are read, and so are lines such as `step=3 residual=1e-4`. Other "
                     "text and a half-written last line are passed over.",

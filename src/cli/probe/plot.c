@@ -20,6 +20,7 @@ enum { MAX_CHART_ROWS = 32, MAX_CHART_COLUMNS = 200 };
 struct view {
     const struct cox_args *args;
     struct cox_job_path remote;
+    char *title;
     struct cox_buf input; /* a line that is not whole yet */
     json_t *plot;         /* the latest update, with all points */
     size_t drawn_lines;
@@ -70,13 +71,11 @@ static void draw(struct view *view)
         cox_buf_addf(&text, "\x1b[%zuF\x1b[J", view->drawn_lines);
     else if (view->drawn_lines)
         cox_buf_add_char(&text, '\n');
-    char *title = cox_strdupf("%s:%s", view->remote.job, view->remote.path);
-    cox_chart_draw(view->plot, title, style, &text);
+    cox_chart_draw(view->plot, view->title, style, &text);
     view->drawn_lines = 0;
     for (size_t i = 0; i < text.size; i++)
         view->drawn_lines += text.data[i] == '\n';
     fwrite(text.data, 1, text.size, stdout);
-    free(title);
     cox_buf_free(&text);
 }
 
@@ -174,12 +173,34 @@ static int follow(struct view *view, struct cox_error *err)
     return result;
 }
 
+/* With no file named, it is the one that has the job's output. */
+static int choose_file(struct view *view, struct cox_error *err)
+{
+    struct cox_job_path *remote = &view->remote;
+    view->title = *remote->path ? cox_strdupf("%s:%s", remote->job, remote->path)
+                                : cox_strdupf("the output of %s", remote->job);
+    if (*remote->path)
+        return 0;
+    json_t *job = cox_job_call(remote->client, "GET", remote->job, NULL, NULL, err);
+    if (!job)
+        return -1;
+    char *path = cox_json_dup(job, "stdout");
+    json_decref(job);
+    if (!path) {
+        cox_fail(err, EINVAL, "job %s has no one file of output", remote->job);
+        return cox_error_hint(err, "name a task as in 7.3, or a file as in 7:residual.log");
+    }
+    free(remote->path);
+    remote->path = path;
+    return 0;
+}
+
 int cox_command_plot(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
-    if (cox_expect_job_path(args, args->words[0]))
-        return COX_EXIT_USAGE;
     struct view view = {.args = args};
     int result = cox_job_path_parse(client, args->words[0], &view.remote, err);
+    if (result == 0)
+        result = choose_file(&view, err);
     if (result == 0 && cox_args_flag(args, "follow"))
         result = follow(&view, err);
     if (result == 0) {
@@ -187,6 +208,7 @@ int cox_command_plot(struct cox_client *client, const struct cox_args *args, str
             continue;
     }
     json_decref(view.plot);
+    free(view.title);
     cox_buf_free(&view.input);
     cox_job_path_free(&view.remote);
     return result;
