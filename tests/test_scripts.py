@@ -125,3 +125,20 @@ def test_export_none_leaves_a_job_able_to_call_cox(cox):
     seen = output_of(cox, "--export=NONE", "--wrap", command, env={"SECRET": "x"})
     assert seen.startswith("unset\n")
     assert '"wrap"' in seen
+
+
+def test_a_signal_passes_a_script_without_a_trap_to_the_program_that_handles_it(cox):
+    cox.write("solver", "trap 'echo saved; exit' USR1; echo up >up; while :; do sleep 0.02; done")
+    cox.write("job.sh", "sh solver | cat\necho after\n")
+    job = cox.submit("job.sh")
+    cox.await_file("up")
+    cox("signal", job, "USR1")
+    cox("wait", job)
+    assert cox("logs", job).stdout == "saved\nafter\n"
+
+
+def test_a_signal_that_nothing_handles_ends_the_script(cox):
+    job = cox.submit("--wrap", "echo up >up; sleep 600; echo after")
+    cox.await_file("up")
+    cox("signal", job, "USR2")
+    cox("wait", job, code=140)

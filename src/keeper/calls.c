@@ -5,7 +5,28 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
+
+/* Signal the programs below `script` that have a handler, but not what they have started. */
+static size_t signal_listeners(const struct cox_family *family, pid_t script, int number)
+{
+    struct cox_proc_list procs = cox_family_list(family);
+    struct cox_map deaf = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < procs.count; i++) {
+        struct cox_proc *proc = &procs.items[i];
+        if (proc->pid != script && !cox_map_get(&deaf, proc->parent))
+            continue;
+        if (proc->pid != script && proc->state != 'Z' && cox_process_catches(proc->pid, number))
+            count += kill(proc->pid, number) == 0;
+        else
+            cox_map_put(&deaf, proc->pid, proc);
+    }
+    cox_map_free(&deaf);
+    free(procs.items);
+    return count;
+}
 
 /* A script that has not asked for a signal would die of the one that is meant for its program. */
 size_t cox_call_signal(struct cox_keeper_run *run, int number, int64_t rank)
@@ -19,8 +40,11 @@ size_t cox_call_signal(struct cox_keeper_run *run, int number, int64_t rank)
     if (run->steps &&
         (one_rank ? script : for_groups || (script && !run->task.spec->warn_script_only)))
         count = cox_steps_signal(run->steps, number, rank);
-    if (count && script &&
-        (one_rank || (!for_groups && !cox_process_catches(cox_group_pid(run->group, 0), number))))
+    pid_t pid = cox_group_pid(run->group, 0);
+    bool deaf = script && !for_groups && !cox_process_catches(pid, number);
+    if (!count && deaf && !one_rank && !run->task.spec->warn_script_only)
+        count = signal_listeners(&run->site->family, pid, number);
+    if (count && script && (one_rank || deaf))
         return count;
     return count + cox_group_signal(run->group, number, rank);
 }
