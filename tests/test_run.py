@@ -178,6 +178,18 @@ def test_output_that_cannot_be_written_is_a_failure_but_is_kept(cox):
     assert cox("logs", "last").stdout == "kept\n"
 
 
+def test_output_sent_to_our_own_streams_is_shown_there(cox):
+    done = cox("run", "-o", "/dev/stderr", "echo", "hello")
+    assert (done.stdout, done.stderr) == ("", "hello\n")
+
+
+def test_descriptors_that_cannot_reach_the_job_are_pointed_out(cox):
+    for option, name in (("-o", "/dev/fd/4"), ("-e", "/proc/self/fd/3"), ("-i", "/dev/stdin")):
+        assert "a job cannot open" in cox("run", option, name, "true", code=125).stderr
+    assert "works inside --wrap" in shell(cox, "cox run cat <(echo a)").stderr
+    assert cox("run", "--wrap", "cat <(echo a)").stdout == "a\n"
+
+
 def test_a_full_disk_that_holds_the_job_up_is_named(cox):
     process = attach(cox, "echo result", "-o", "/dev/full")
     assert "'/dev/full': No space left" in process.stderr.readline()

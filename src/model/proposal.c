@@ -314,6 +314,36 @@ static void check_warning_signal(struct cox_proposal *proposal)
                  cox_duration_label(spec->time_limit_ms).text);
 }
 
+static bool names_descriptor(const char *path)
+{
+    return path && (cox_starts_with(path, "/dev/fd/") || cox_starts_with(path, "/proc/self/fd/"));
+}
+
+/* The shell's <(...) and >(...) give such names. In a task they would mean other files. */
+static int check_descriptors(struct cox_proposal *proposal, struct cox_error *err)
+{
+    const struct cox_spec *spec = proposal->spec;
+    const char *files[] = {spec->input, spec->output, spec->error};
+    for (size_t i = 0; i < COX_COUNT(files); i++) {
+        if (!names_descriptor(files[i]) && !cox_streq(files[i], "/dev/stdin"))
+            continue;
+        cox_fail(err, EINVAL, "'%s' is a descriptor of this command, which a job cannot open",
+                 files[i]);
+        return cox_error_hint(err, "name a file, or use `cox run` with <, > or |");
+    }
+    const struct cox_strv *argv = &spec->programs->argv;
+    for (size_t i = 1; i < argv->count; i++) {
+        int64_t fd = 0;
+        if (names_descriptor(argv->items[i]) &&
+            cox_parse_int(cox_path_base(argv->items[i]), 3, INT32_MAX, &fd))
+            cox_warn(&proposal->submission->warnings,
+                     "the job will not have '%s', since only the standard streams reach it; <(...) "
+                     "works inside --wrap",
+                     argv->items[i]);
+    }
+    return 0;
+}
+
 static int measure(const struct cox_strv *words, size_t *total, struct cox_error *err)
 {
     for (size_t i = 0; i < words->count; i++) {
@@ -341,6 +371,8 @@ int cox_proposal_finish(struct cox_proposal *proposal, struct cox_error *err)
         cox_proposal_protect_wrap(proposal);
     cox_proposal_settle_output(proposal);
     check_warning_signal(proposal);
+    if (check_descriptors(proposal, err) < 0)
+        return -1;
     size_t total = 0;
     for (size_t i = 0; i < spec->program_count; i++) {
         if (measure(&spec->programs[i].argv, &total, err) < 0)

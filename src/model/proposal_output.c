@@ -117,7 +117,7 @@ void cox_proposal_settle_output(struct cox_proposal *proposal)
         spec->merge = spec->output || !proposal->separate_stderr;
     spec->merge |= spec->pty;
     /* These would be the keeper's own streams; the user means the usual ones. */
-    if (cox_streq(spec->output, "/dev/stdout"))
+    if (cox_streq(spec->output, "/dev/stdout") || cox_streq(spec->output, "/dev/stderr"))
         cox_str_replace(&spec->output, NULL);
     if (spec->merge || cox_streq(spec->error, "/dev/stderr"))
         cox_str_replace(&spec->error, NULL);

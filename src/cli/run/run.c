@@ -53,11 +53,13 @@ static bool has_option(const json_t *submission, const char *name)
     return json_object_get(json_object_get(submission, "options"), name) != NULL;
 }
 
-/* `fd`, or -1 if the option sends that stream to a file. */
+/* Where the stream that would go to `fd` is shown, or -1 if the option sends it to a file. */
 static int shown_on(const json_t *submission, const char *option, int fd)
 {
     const char *file = cox_json_word(json_object_get(submission, "options"), option);
-    return !file || cox_streq(file, "/dev/stdout") || cox_streq(file, "/dev/stderr") ? fd : -1;
+    if (cox_streq(file, "/dev/stderr"))
+        return STDERR_FILENO;
+    return !file || cox_streq(file, "/dev/stdout") ? fd : -1;
 }
 
 static void describe_streams(json_t *submission)
