@@ -360,3 +360,7 @@ def test_the_link_comes_as_json_too(cox):
     link = cox.json("web")
     assert link["url"] == cox("web", "--print").stdout.strip()
     assert f":{link['port']}/" in link["url"]
+
+
+def test_status_outside_a_job_points_to_show(cox):
+    assert "`cox show JOB`" in cox("status", "7", code=1).stderr

@@ -45,6 +45,7 @@ def test_the_version(cox):
     ("words", "said"),
     [
         (["sumbit"], "did you mean `cox submit`?"),
+        (["kill", "7"], "did you mean `cox cancel`?"),
         (["server"], "`cox server stop`"),
         (["server", "halt"], "unknown command 'server halt'"),
         (["show"], "usage: cox show JOB"),

@@ -52,6 +52,7 @@ def test_what_cannot_be_plotted_is_explained(cox, job):
     assert "step, time, residual" in cox("plot", f"{job}:log", "--y", "error", code=1).stderr
     assert "no whole line with a number" in cox("plot", f"{job}:words", code=1).stderr
     assert "No such file" in cox("plot", f"{job}:none", code=1).stderr
+    assert "no output to plot" in cox("plot", job, code=1).stderr
     assert "at most 16" in cox("plot", f"{job}:log", "--y", "1," * 17, code=1).stderr
 
 

@@ -72,9 +72,24 @@ const struct cox_option *cox_command_option(const struct cox_command *command, s
     return NULL;
 }
 
+/* What other tools call our commands. */
+static const char *translate(const char *typed)
+{
+    static const char *const pairs[][2] = {
+        {"kill", "cancel"},   {"stop", "cancel"}, {"scancel", "cancel"}, {"qdel", "cancel"},
+        {"list", "jobs"},     {"ps", "jobs"},     {"squeue", "jobs"},    {"qstat", "jobs"},
+        {"sbatch", "submit"}, {"qsub", "submit"}, {"sinfo", "hosts"},    {"tail", "logs"},
+        {"attach", "logs"}};
+    for (size_t i = 0; i < COX_COUNT(pairs); i++) {
+        if (cox_streq(typed, pairs[i][0]))
+            return pairs[i][1];
+    }
+    return typed;
+}
+
 static void suggest(const char *typed, struct cox_error *err)
 {
-    struct cox_suggestion suggestion = {.typed = typed};
+    struct cox_suggestion suggestion = {.typed = translate(typed)};
     struct cox_strv words = {0};
     const struct cox_command *command = NULL;
     for (size_t i = 0; (command = cox_command_at(i)); i++) {

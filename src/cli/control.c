@@ -123,6 +123,8 @@ static int set_status(struct cox_client *client, const struct cox_args *args, st
     for (size_t i = 0; i < args->word_count; i++)
         cox_buf_addf(&text, "%s%s", i ? " " : "", args->words[i]);
     int result = cox_step_set_status(cox_buf_str(&text), err);
+    if (result < 0 && !cox_inside_job())
+        cox_error_hint(err, "to see how a job is doing, use `cox show JOB`");
     cox_buf_free(&text);
     return result;
 }

@@ -78,8 +78,10 @@ static int open_file(const struct cox_service_request *request, struct stat *sta
     bool stored = cox_streq(dir, job_dir) && cox_ends_with(request->path, ".out");
     free(dir);
     free(job_dir);
-    return stored ? cox_open_regular(AT_FDCWD, request->path, request->path, status, err)
-                  : cox_service_open(request, status, err);
+    if (!stored)
+        return cox_service_open(request, status, err);
+    int fd = cox_open_regular(AT_FDCWD, request->path, request->path, status, err);
+    return fd < 0 && err->code == ENOENT ? cox_fail(err, ENOENT, "there is no output to plot") : fd;
 }
 
 /* Read up to the size that the file has now. Returns 1 if the deadline came first. */
