@@ -364,3 +364,9 @@ def test_the_link_comes_as_json_too(cox):
 
 def test_status_outside_a_job_points_to_show(cox):
     assert "`cox show JOB`" in cox("status", "7", code=1).stderr
+
+
+def test_the_status_of_a_brief_task_is_in_its_history(cox):
+    cox("run", "--array", "1-30", "cox", "status", "brief")
+    events = [json.loads(line) for line in cox("events", "1", "--json").stdout.splitlines()]
+    assert sum(event["kind"] == "status" for event in events) == 30

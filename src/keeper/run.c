@@ -543,6 +543,8 @@ void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text)
     }
     snprintf(run->result.status, sizeof(run->result.status), "%.*s", (int)kept, text);
     cox_report_text(run->site->report, "status", run->result.status);
+    if (!run->lasted) /* of a brief run, only the end would be reported */
+        on_sample(run);
 }
 
 struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run)
