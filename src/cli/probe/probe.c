@@ -203,7 +203,8 @@ static int perform_all(struct probe *probe, const struct cox_args *args, struct 
         if (!find_operation(name))
             continue;
         if (cox_streq(last, "kill")) {
-            cox_print_note("skipped --%s and what follows, since nothing is done after --kill", name);
+            cox_print_note("skipped --%s and what follows, since nothing is done after --kill",
+                           name);
             break;
         }
         if (perform(probe, name, args->options[i].value, err) < 0)
