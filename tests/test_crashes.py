@@ -6,6 +6,7 @@ import random
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -133,6 +134,36 @@ def test_the_next_task_starts_without_the_server(cox):
     cox("wait", job, code=7)
 
 
+def sockets_of(pid):
+    targets = set()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            targets.add(str(fd.readlink()))
+    return {target for target in targets if target.startswith("socket:")}
+
+
+def test_a_task_given_back_before_the_agent_is_welcomed_still_runs(cox):
+    cox("pool", "set", "local", "--cpus", 1)
+    job = cox.submit("--array", "0-1", "--max-failures", 2, "sh", "-c", GATED)
+    cox.await_file("pid0")
+    (ledger,) = cox.root.glob("cox-*/*/agent/ledger")
+    agent = cox.agent_pid()
+    os.kill(agent, signal.SIGSTOP)
+    kill(cox.server_pid())
+    server = cox.server_pid()
+    os.kill(server, signal.SIGSTOP)
+    try:
+        before = sockets_of(agent)
+        os.kill(agent, signal.SIGCONT)
+        until(lambda: sockets_of(agent) - before, "the agent to say what it has")
+        cox.write("go", "")
+        until(lambda: b"code 7" in ledger.read_bytes(), "the agent to learn of the failure")
+    finally:
+        os.kill(server, signal.SIGCONT)
+    cox("wait", job, code=7)
+    assert cox.show(job)["tasks"]["failed"] == 2
+
+
 def test_a_cancel_outlives_the_server_and_the_agent(cox):
     job = cox.submit("sh", "-c", GATED)
     rank = int(cox.await_file("pid0"))
@@ -213,6 +244,20 @@ def test_a_silent_host_is_down_but_its_task_is_not_lost(cox):
     cox.write("go", "")
     cox("wait", job, code=7)
     assert cox.json("hosts")[0]["state"] == "up"
+
+
+@pytest.mark.slow
+def test_a_hung_agent_is_replaced_once_it_is_killed(cox):
+    agent = cox.agent_pid()
+    os.kill(agent, signal.SIGSTOP)
+    try:
+        events = cox.start("events", "-f", "--json")
+        assert any("down" in line for line in events.stdout)
+        events.terminate()
+        events.communicate()
+    finally:
+        kill(agent)
+    cox("run", "true")
 
 
 def test_an_agent_restarted_from_a_bound_process_keeps_the_hosts_cpus(cox):

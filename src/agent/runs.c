@@ -74,7 +74,9 @@ static void drop_run(struct cox_agent *agent, struct cox_agent_run *run)
 
 static void give_back(struct cox_agent *agent, struct cox_agent_run *run)
 {
-    cox_uplink_send(agent, COX_MSG_RETURNED, run->order.run, NULL, 0);
+    /* Even before the welcome: our HELLO has listed the run, and this is not said again. */
+    if (agent->uplink)
+        cox_conn_send(agent->uplink, COX_MSG_RETURNED, run->order.run, NULL, 0);
     drop_run(agent, run);
 }
 

@@ -94,6 +94,7 @@ static void on_silence(void *arg)
         host->down = true;
         host_event(host, "down: its agent does not answer");
         disconnect(host);
+        cox_local_supervise(host->server->local); /* with no link, its death would go unseen */
         cox_watches_wake_all(host->server);
     }
     lose_overdue_runs(host);
