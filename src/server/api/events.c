@@ -157,6 +157,9 @@ void cox_get_events(struct cox_exchange *exchange)
                                             PAGE, send_event, reader) == PAGE;
     if (more)
         return; /* the handler runs again when this page has left */
+    /* What the filter has passed over need not be read again at each change. */
+    reader->after =
+        COX_MAX(reader->after, cox_store_last_stored_id(exchange->server->store, COX_NEXT_EVENT));
     if (!reader->follow || (cox_param_flag(exchange, "until_end") && has_ended(reader))) {
         cox_request_finish(exchange->request);
         return;
