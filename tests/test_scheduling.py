@@ -1,6 +1,7 @@
 """Slots, order, dependencies, retries, and the reason given for each wait."""
 
 import json
+from contextlib import closing
 
 import pytest
 
@@ -99,6 +100,17 @@ def test_a_released_job_gets_its_turn_before_a_later_sweep_ends(cox):
     assert sum(tasks.values()) == 1000000
 
 
+def test_jobs_start_in_the_order_of_their_ids_however_they_were_released(cox):
+    cox("pool", "set", "local", "--cpus", 1)
+    gate = occupy(cox)
+    jobs = [cox.submit("--hold", "sh", "-c", "echo $COX_JOB >> order") for _ in range(8)]
+    for index in (3, 7, 0, 6, 1, 4, 2, 5):
+        cox("release", jobs[index])
+    let_go(cox, gate)
+    cox("wait", *jobs)
+    assert cox.await_file("order").split() == [str(job) for job in jobs]
+
+
 def test_a_job_that_the_pool_has_shrunk_away_from_blocks_nobody(cox):
     cox("pool", "set", "local", "--cpus", 4)
     wide = cox.submit("--hold", "-c", 4, "true")
@@ -172,6 +184,16 @@ def test_one_task_of_a_cancelled_sweep_can_be_retried_alone(cox):
     cox.await_state(job, "cancelled")
     assert counts(cox, job) == {"done": 1, "cancelled": 3}
     assert cox("logs", job).stdout == "3\n"
+    cox("wait", job, code=143)
+
+
+def test_a_hold_ends_with_its_job(cox):
+    job = cox.submit("--hold", "--array", "1-2", "true")
+    cox("cancel", f"{job}.1", f"{job}.2")
+    cox.await_state(job, "cancelled")
+    cox("retry", job)
+    assert cox.show(job)["state"] != "held"
+    cox("wait", job)
 
 
 def test_retries_are_bounded_and_keep_earlier_output(cox):
@@ -256,6 +278,50 @@ def test_after_a_start_and_singleton(cox):
     assert "same name" in cox.json("why", second)["reason"]
     let_go(cox, first)
     cox("wait", second)
+
+
+def test_a_failure_is_not_removed_while_a_job_depends_on_it(cox):
+    first = cox.submit("false")
+    cox("wait", first, code=1)
+    second = cox.submit("--hold", "--dependency", f"afterok:{first}", "true")
+    cox("gc", "--keep", 0)
+    cox("release", second)
+    cox("wait", second, code=125)
+    cox("gc", "--keep", 0)
+    assert cox.json("jobs", "--all") == []
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_dependency_that_is_retried_is_judged_again(cox, held):
+    first = cox.submit("sh", "-c", '[ "$COX_ATTEMPT" = 2 ]')
+    cox("wait", first, code=1)
+    never = cox.submit("--hold", "true")
+    either = cox.submit("--dependency", f"afterok:{first}?afterok:{never}", "true")
+    if held:
+        cox("hold", either)
+    cox("retry", first)
+    cox("wait", first)
+    if held:
+        cox("release", either)
+    cox("wait", either)
+
+
+@pytest.mark.slow
+def test_thousands_wait_their_turn_and_one_waits_for_them_all(cox):
+    cox("pool", "set", "local", "--cpus", 1)
+    gate = occupy(cox, "-J", "true")
+    options = {"dependency": "singleton"}
+    body = json.dumps({"argv": ["true"], "cwd": str(cox.dir), "options": options})
+    headers = {"Authorization": f"Bearer {cox.token()}"}
+    jobs = []
+    with closing(cox.connect()) as connection:
+        for _ in range(4000):
+            connection.request("POST", "/api/v1/jobs", body, headers)
+            jobs.append(str(json.load(connection.getresponse())["id"]))
+    last = cox.submit("--dependency", "afterok:" + ":".join(jobs), "true")
+    let_go(cox, gate)
+    for job in [*jobs[::500], last]:
+        cox("wait", job)
 
 
 def test_every_change_of_state_is_an_event_in_order(cox):

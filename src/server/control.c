@@ -199,18 +199,19 @@ int64_t cox_job_retry(struct cox_job *job, int64_t task, const json_t *options,
     if (check_retry(job, task, count, err) < 0 || amend(job, options, err) < 0)
         return -1;
 
-    if (task >= 0 && job->record.pending_state == COX_CANCELLED)
-        pin_cancelled(job, first);
+    bool stopped = is_over(job) || job->record.pending_state == COX_CANCELLED;
     for (uint32_t position = first; position < end; position++) {
         if (ended_badly(job, position))
             requeue(job, position);
     }
-    find_worst(job);
+    find_worst(job); /* first, since it cannot see the rows that are written next */
+    if (task >= 0 && job->record.pending_state == COX_CANCELLED)
+        pin_cancelled(job, first);
     job->record.cancelled = false;
     char *text = cox_strdupf("retry %lld task%s", (long long)count, cox_plural((uint64_t)count));
     cox_job_event(job, "action", task, text);
     free(text);
-    if (job->record.pending_state == COX_CANCELLED)
+    if (stopped)
         set_pending_state(job, COX_QUEUED, NULL);
     cox_job_refresh(job, 0);
     return count;

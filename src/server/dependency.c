@@ -1,70 +1,111 @@
 #include "server/dependency.h"
 
+#include "base/mem.h"
 #include "base/text.h"
 #include "server/control.h"
+#include "server/watch.h"
+
+#include <stdlib.h>
 
 enum verdict { MET, NOT_YET, NEVER };
 enum { MOST_NAMED = 5 };
 
-static enum verdict judge(enum cox_after kind, const struct cox_job_record *other)
+static enum verdict judge_ending(enum cox_after kind, enum cox_state state)
 {
-    bool ended = cox_state_ended(other->state);
-    if (!ended)
-        return kind == COX_AFTER_START && other->started_us ? MET : NOT_YET;
     if (kind == COX_AFTER_OK || kind == COX_AFTER_NOT_OK)
-        return (other->state == COX_DONE) == (kind == COX_AFTER_OK) ? MET : NEVER;
+        return (state == COX_DONE) == (kind == COX_AFTER_OK) ? MET : NEVER;
     return MET;
 }
 
-static int64_t earlier_namesake(const struct cox_job *job)
+static enum verdict judge(enum cox_after kind, const struct cox_job_record *other)
 {
-    size_t cursor = 0;
-    for (const struct cox_job *other; (other = cox_map_next(&job->server->jobs, &cursor));) {
-        if (other->record.id < job->record.id && !cox_state_ended(other->record.state) &&
-            cox_streq(other->spec->name, job->spec->name))
-            return other->record.id;
-    }
-    return 0;
+    if (cox_state_ended(other->state))
+        return judge_ending(kind, other->state);
+    return kind == COX_AFTER_START && other->started_us ? MET : NOT_YET;
 }
 
-static enum verdict judge_all(const struct cox_job *job, struct cox_buf *why_never)
+/* Endings are remembered, or a job that waits for thousands would read them all at each change. */
+static enum verdict judge_item(struct cox_job *job, size_t index)
+{
+    const struct cox_dependency *item = &job->spec->dependencies.items[index];
+    if (job->endings[index] && !cox_map_get(&job->server->jobs, item->job))
+        return judge_ending(item->kind, job->endings[index]);
+    struct cox_job *other = cox_job_get(job->server, item->job);
+    if (!other)
+        return MET; /* it was removed only after it had been judged */
+    other->awaited = true;
+    job->endings[index] = cox_state_ended(other->record.state) ? (uint8_t)other->record.state : 0;
+    enum verdict verdict = judge(item->kind, &other->record);
+    cox_job_put(other);
+    return verdict;
+}
+
+static struct cox_job *earlier_namesake(const struct cox_job *job)
+{
+    size_t cursor = 0;
+    for (struct cox_job *other; (other = cox_map_next(&job->server->jobs, &cursor));) {
+        if (other->record.id < job->record.id && !cox_state_ended(other->record.state) &&
+            cox_streq(other->spec->name, job->spec->name))
+            return other;
+    }
+    return NULL;
+}
+
+/* One namesake at a time is enough to wait for. */
+static enum verdict judge_singleton(struct cox_job *job)
+{
+    struct cox_job *other = earlier_namesake(job);
+    job->namesake = other ? other->record.id : 0;
+    if (other)
+        other->awaited = true;
+    return other ? NOT_YET : MET;
+}
+
+static enum verdict judge_all(struct cox_job *job, struct cox_buf *why_never)
 {
     const struct cox_dependencies *list = &job->spec->dependencies;
     size_t counts[3] = {0};
-    for (const struct cox_dependency *item = list->items; item < list->items + list->count;
-         item++) {
-        /* One that has been removed had ended, and was judged then. */
-        struct cox_job *other = cox_job_get(job->server, item->job);
-        enum verdict verdict = other ? judge(item->kind, &other->record) : MET;
+    for (size_t i = 0; i < list->count; i++) {
+        enum verdict verdict = judge_item(job, i);
         if (verdict == NEVER && !why_never->size)
             cox_buf_addf(why_never, "its dependency can never be met: job %lld ended as %s",
-                         (long long)item->job, cox_state_name(other->record.state));
+                         (long long)list->items[i].job, cox_state_name(job->endings[i]));
         counts[verdict]++;
-        cox_job_put(other);
     }
     if (list->singleton)
-        counts[earlier_namesake(job) ? NOT_YET : MET]++;
+        counts[judge_singleton(job)]++;
     if (list->any ? counts[MET] : !counts[NOT_YET] && !counts[NEVER])
         return MET;
     return (list->any ? !counts[NOT_YET] : counts[NEVER]) ? NEVER : NOT_YET;
 }
 
-static bool waits_for(const struct cox_job *job, const struct cox_job *other)
+static void mark_stale(struct cox_job *job)
 {
-    const struct cox_dependencies *list = &job->spec->dependencies;
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->items[i].job == other->record.id)
-            return true;
-    }
-    return list->singleton && cox_streq(job->spec->name, other->spec->name);
+    job->dependencies_stale = job->server->dependencies_changed = true;
+}
+
+void cox_dependencies_begin(struct cox_job *job)
+{
+    free(job->endings);
+    job->endings = cox_alloc(job->spec->dependencies.count, 1);
+    mark_stale(job);
 }
 
 void cox_dependents_notify(const struct cox_job *job)
 {
+    if (!job->awaited)
+        return;
     struct cox_job *blocked = NULL;
     TAILQ_FOREACH (blocked, &job->server->blocked, line_link) {
-        if (waits_for(blocked, job))
-            blocked->dependencies_stale = job->server->dependencies_changed = true;
+        const struct cox_dependencies *list = &blocked->spec->dependencies;
+        for (size_t i = 0; i < list->count; i++) {
+            if (list->items[i].job == job->record.id) {
+                blocked->endings[i] = 0;
+                mark_stale(blocked);
+            }
+        }
+        if (blocked->namesake == job->record.id)
+            mark_stale(blocked);
     }
 }
 
@@ -84,11 +125,23 @@ void cox_dependencies_settle(struct cox_server *server)
         job->dependencies_met = verdict == MET;
         if (verdict == NEVER)
             cox_job_stop(job, why_never.data);
-        else
+        else if (verdict == MET)
             cox_job_touch(job);
+        else
+            cox_watches_wake(server, job->record.id); /* its reason may have changed */
         cox_buf_free(&why_never);
     }
     server->dependencies_changed = false;
+}
+
+void cox_dependencies_collect(const struct cox_server *server, struct cox_map *ids)
+{
+    size_t cursor = 0;
+    for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
+        const struct cox_dependencies *list = &job->spec->dependencies;
+        for (size_t i = 0; !job->dependencies_met && i < list->count; i++)
+            cox_map_put(ids, list->items[i].job, job);
+    }
 }
 
 void cox_dependencies_explain(const struct cox_job *job, struct cox_buf *out)
@@ -110,9 +163,9 @@ void cox_dependencies_explain(const struct cox_job *job, struct cox_buf *out)
     }
     if (unmet > MOST_NAMED)
         cox_buf_addf(out, "%s%zu more", joint, unmet - MOST_NAMED);
-    int64_t namesake = list->singleton ? earlier_namesake(job) : 0;
+    const struct cox_job *namesake = list->singleton ? earlier_namesake(job) : NULL;
     if (namesake)
         cox_buf_addf(out, "%sjob %lld, of the same name, to end", unmet ? joint : "",
-                     (long long)namesake);
+                     (long long)namesake->record.id);
     cox_buf_add_str(out, unmet || namesake ? " (its dependency)" : "its dependency");
 }

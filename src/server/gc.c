@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "server/dependency.h"
 #include "server/watch.h"
 #include "store/events.h"
 #include "store/jobs.h"
@@ -51,11 +52,15 @@ bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep)
     removal->server = server;
     size_t found = cox_store_list_old_jobs(server->store, sweep->ended_before_us, sweep->keep,
                                            sweep->before, removal->ids, BATCH_JOBS);
+    struct cox_map awaited = {0};
+    cox_dependencies_collect(server, &awaited);
     for (size_t i = 0; i < found; i++) {
-        sweep->before = removal->ids[i];
-        if (!cox_map_get(&server->jobs, removal->ids[i])) /* unless it has just been retried */
-            removal->ids[removal->count++] = removal->ids[i];
+        int64_t id = sweep->before = removal->ids[i];
+        bool just_retried = cox_map_get(&server->jobs, id) != NULL;
+        if (!just_retried && !cox_map_get(&awaited, id))
+            removal->ids[removal->count++] = id;
     }
+    cox_map_free(&awaited);
     sweep->removed += (int64_t)removal->count;
     if (sweep->dry_run || !removal->count) {
         free(removal);

@@ -35,6 +35,7 @@ static void destroy(struct cox_job *job)
     cox_spec_destroy(job->spec);
     cox_buf_free(&job->page.values);
     free(job->tasks);
+    free(job->endings);
     free(job->request_id);
     free(job->dir);
     free(job);
@@ -60,15 +61,19 @@ static void set_line(struct cox_job *job, struct cox_jobs *line)
     job->line = line;
     if (!line)
         return;
-    struct cox_job *ahead = TAILQ_LAST(line, cox_jobs);
-    if (ahead && TAILQ_FIRST(line)->record.id > job->record.id)
-        ahead = NULL; /* an old job that comes back need not walk the whole line */
-    while (ahead && ahead->record.id > job->record.id)
-        ahead = TAILQ_PREV(ahead, cox_jobs, line_link);
-    if (ahead)
-        TAILQ_INSERT_AFTER(line, ahead, job, line_link);
-    else
+    /* From both ends, so that old jobs that come back need not walk the whole line. */
+    struct cox_job *front = TAILQ_FIRST(line);
+    struct cox_job *back = TAILQ_LAST(line, cox_jobs);
+    while (front && front->record.id < job->record.id && back->record.id > job->record.id) {
+        front = TAILQ_NEXT(front, line_link);
+        back = TAILQ_PREV(back, cox_jobs, line_link);
+    }
+    if (!front)
         TAILQ_INSERT_HEAD(line, job, line_link);
+    else if (front->record.id > job->record.id)
+        TAILQ_INSERT_BEFORE(front, job, line_link);
+    else
+        TAILQ_INSERT_AFTER(line, back, job, line_link);
 }
 
 void cox_job_touch(struct cox_job *job)
@@ -78,7 +83,7 @@ void cox_job_touch(struct cox_job *job)
     if (job->record.pending_state == COX_QUEUED && (job->pending || cox_job_prefetched(job)))
         line = job->dependencies_met ? &server->queue : &server->blocked;
     if (line == &server->blocked && job->line != line)
-        job->dependencies_stale = server->dependencies_changed = true;
+        cox_dependencies_begin(job);
     set_line(job, line);
     set_stage(job, &server->changed);
     cox_store_commit_soon(server->store);
@@ -279,6 +284,7 @@ void cox_job_activate(struct cox_job *job)
     if (job->active)
         return;
     begin_activity(job);
+    job->awaited = cox_state_ended(job->record.state); /* who waits for it was not kept */
     cox_store_scan_runs(job->server->store, job->record.id, 0, ~0U, restore_run, job);
     cox_job_touch(job);
 }

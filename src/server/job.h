@@ -33,6 +33,9 @@ struct cox_job {
     int64_t typical_us; /* how long its latest tasks took */
     bool has_launch_data;
     bool dependencies_met, dependencies_stale;
+    bool awaited;     /* a blocked job may depend on it */
+    uint8_t *endings; /* while it is blocked: how each of its dependencies ended, or 0 if unknown */
+    int64_t namesake; /* the one that it waits for as a singleton, or 0 */
 
     struct cox_jobs *line; /* the queue, the blocked jobs, or NULL */
     TAILQ_ENTRY(cox_job) line_link;
