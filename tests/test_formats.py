@@ -29,7 +29,7 @@ def test_an_earlier_home_opens_whole_and_its_jobs_go_on(cox, stored):
     assert (plain["exit_code"], plain["status"], plain["hosts"]) == (3, "halfway", ["lab"])
     assert cox("logs", 1, "--stdout").stdout == "out\n"
     assert cox("logs", 1, "--stderr").stdout == "err\n"
-    assert "halfway" in cox("events", 1).stdout
+    assert "running    on lab" in cox("events", 1).stdout
 
     assert cox.show("2.1")["values"] == ["007", "a b"]
     cox("retry", 2)
