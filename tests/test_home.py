@@ -244,6 +244,17 @@ def test_mistakes_in_the_configuration_are_named_and_the_rest_applies(cox):
     until(lambda: sorted(os.listdir(cox.home / "jobs")) == ["4", "5", "6"], "their output to go")
 
 
+def test_the_jobs_that_are_kept_are_the_last_to_end(cox):
+    long = cox.submit("--hold", "echo", "at last")
+    later = run_jobs(cox, 3)
+    cox("release", long)
+    cox("wait", long)
+    cox("gc", "--keep", 1)
+    assert [job["id"] for job in cox.json("jobs", "--all")] == [long]
+    assert cox("logs", long).stdout == "at last\n"
+    assert not (cox.home / "jobs" / str(later[0])).exists()
+
+
 def test_ids_do_not_come_back_after_every_job_is_removed(cox):
     run_jobs(cox, 2)
     cox("gc", "--keep", 0)

@@ -196,6 +196,34 @@ def test_a_hold_ends_with_its_job(cox):
     cox("wait", job)
 
 
+def test_one_task_of_a_huge_stopped_sweep_is_refused_at_once(cox):
+    job = cox.submit("--hold", "--array", "1-100001", "true")
+    cox("cancel", job)
+    assert "over 100000 never started" in cox("retry", f"{job}.3", code=1).stderr
+    assert counts(cox, job) == {"cancelled": 100001}
+
+
+def test_a_paused_job_says_so(cox):
+    job = occupy(cox)
+    cox("signal", job, "STOP")
+    assert "paused" in cox.json("why", job)["reason"]
+    cox("signal", job, "CONT")
+    assert "paused" not in cox.json("why", job)["reason"]
+    let_go(cox, job)
+
+
+def test_only_a_job_with_output_is_pointed_to_its_log(cox):
+    cox("run", "false", code=1)
+    cox("run", "sh", "-c", "echo oops; false", code=1)
+    assert ["cox logs" in cox.json("why", job)["hint"] for job in (1, 2)] == [False, True]
+
+
+def test_a_dry_run_says_whether_the_command_runs_once(cox):
+    options = ("submit", "--dry-run", "--oversubscribe", "-n", 2)
+    assert "runs once" in cox(*options, "--once", "true").stdout
+    assert "runs once" not in cox(*options, "true").stdout
+
+
 def test_retries_are_bounded_and_keep_earlier_output(cox):
     script = 'echo "attempt $COX_ATTEMPT"; [ "$COX_ATTEMPT" = 5 ]'
     job = cox.submit("--retries", 2, "-o", "out", "sh", "-c", script)

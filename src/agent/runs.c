@@ -359,9 +359,19 @@ static void on_stored(struct cox_agent *agent, struct cox_agent_run *run)
 {
     if (!run->entry || run->keeper)
         return;
-    if (run->failed)
-        job_with_id(agent, run->order.job)->unstored_failures--;
+    struct cox_agent_job *job = run->failed ? job_with_id(agent, run->order.job) : NULL;
     drop_run(agent, run);
+    if (job)
+        job->unstored_failures--;
+    if (job && !job->order.size)
+        drop_job_if_idle(agent, job);
+}
+
+static void on_forget(struct cox_agent *agent, struct cox_agent_job *job)
+{
+    if (job && !job->waiting_count)
+        cox_buf_free(&job->order); /* the rest goes once its last failure is stored */
+    drop_job_if_idle(agent, job);
 }
 
 void cox_runs_on_order(struct cox_agent *agent, const struct cox_frame *frame)
@@ -384,7 +394,7 @@ void cox_runs_on_order(struct cox_agent *agent, const struct cox_frame *frame)
         give_back_waiting(agent, cox_map_get(&agent->jobs_by_id, frame->id));
         break;
     case COX_MSG_FORGET:
-        drop_job_if_idle(agent, cox_map_get(&agent->jobs_by_id, frame->id));
+        on_forget(agent, cox_map_get(&agent->jobs_by_id, frame->id));
         break;
     case COX_MSG_CALL:
         on_call(agent, frame);

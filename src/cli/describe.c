@@ -209,6 +209,8 @@ static void describe_request(struct sheet *sheet, const json_t *job)
         add_part(sheet, "", cox_bytes_label(resources, "mem_bytes").text, " of memory");
     if (cox_json_int(job, "nice", 0))
         cox_buf_addf(&sheet->line, ", nice %" PRId64, cox_json_int(job, "nice", 0));
+    if (cox_json_bool(job, "once") && cox_json_int(resources, "ranks", 0) > 1)
+        cox_buf_add_str(&sheet->line, "; the command runs once, and starts the ranks itself");
     end_line(sheet, cox_job_is_sweep(job) ? "each task" : "resources", COX_PLAIN_TEXT);
 
     if (cox_json_int(job, "retries", 0))

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+enum { MOST_PINNED = 100000 }; /* each gets a row and an event, in one turn of the loop */
+
 static void set_pending_state(struct cox_job *job, enum cox_state state, const char *reason)
 {
     job->record.pending_state = state;
@@ -177,6 +179,13 @@ static int check_retry(const struct cox_job *job, int64_t task, int64_t count,
         return refuse_state(job, "has no failed task to retry", err);
     if (job->record.pending_state == COX_CANCELLED && job->record.cancelled && !is_over(job))
         return cox_fail(err, EBUSY, "job %lld is still being cancelled", id);
+    if (task >= 0 && job->record.pending_state == COX_CANCELLED && job->pending > MOST_PINNED) {
+        cox_fail(err, E2BIG, "one task cannot be retried alone when over %d never started",
+                 MOST_PINNED);
+        return cox_error_hint(
+            err, "`cox retry %lld` queues them all, or submit it anew with --array %lld", id,
+            (long long)task);
+    }
     if (job->record.stdin_bytes) {
         cox_fail(err, EINVAL, "job %lld read standard input, which was not kept", id);
         return cox_error_hint(err,

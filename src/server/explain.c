@@ -160,7 +160,7 @@ void cox_explain_way_out(const struct cox_job *job, int64_t task, enum cox_state
         cox_buf_addf(hint, "`cox retry %s --mem %lld%c` gives it twice the memory", name,
                      (long long)(twice_mib % 1024 ? twice_mib : twice_mib / 1024),
                      twice_mib % 1024 ? 'M' : 'G');
-    else if (state == COX_FAILED)
+    else if (state == COX_FAILED && job->record.output_bytes)
         cox_buf_addf(hint, "`cox logs %s` shows its output, and `cox retry %s` runs %s again", name,
                      name, task < 0 && job->spec->kind != COX_PLAIN ? "the failed tasks" : "it");
     else

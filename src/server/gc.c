@@ -17,6 +17,7 @@ struct cox_collector {
     struct cox_waiter check;
     int64_t ended_until_check;
     unsigned removals;
+    uint64_t batch; /* of the latest removal */
 };
 
 struct removal {
@@ -50,10 +51,15 @@ bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep)
 {
     struct removal *removal = cox_alloc(1, sizeof(*removal));
     removal->server = server;
-    size_t found = cox_store_list_old_jobs(server->store, sweep->ended_before_us, sweep->keep,
-                                           sweep->before, removal->ids, BATCH_JOBS);
+    if (sweep->keep) {
+        int64_t oldest_kept_us = cox_store_nth_last_end(server->store, sweep->keep);
+        sweep->ended_before_us = COX_MIN(sweep->ended_before_us, oldest_kept_us);
+    }
+    size_t found = cox_store_list_old_jobs(server->store, sweep->ended_before_us, sweep->before,
+                                           removal->ids, BATCH_JOBS);
     struct cox_map awaited = {0};
-    cox_dependencies_collect(server, &awaited);
+    if (found)
+        cox_dependencies_collect(server, &awaited);
     for (size_t i = 0; i < found; i++) {
         int64_t id = sweep->before = removal->ids[i];
         bool just_retried = cox_map_get(&server->jobs, id) != NULL;
@@ -72,6 +78,7 @@ bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep)
         &(struct cox_event){.kind = "server", .task = -1, .state = -1, .text = text});
     free(text);
     cox_store_remove_jobs(server->store, removal->ids, removal->count);
+    server->collector->batch = cox_store_open_batch(server->store);
     cox_store_commit_now(server->store);
     /* Not after the commit: on a full disk, it is this that makes room for it. */
     server->collector->removals++;
@@ -84,12 +91,17 @@ bool cox_gc_busy(const struct cox_collector *collector)
     return collector->removals > 0;
 }
 
+bool cox_gc_is_stored(const struct cox_collector *collector)
+{
+    return cox_store_is_stored(collector->server->store, collector->batch);
+}
+
 static void check(void *arg)
 {
     struct cox_server *server = arg;
     struct cox_gc_sweep sweep = {
         .ended_before_us = INT64_MAX, .keep = server->config.keep_jobs, .before = INT64_MAX};
-    if (sweep.keep && cox_store_count_jobs(server->store) > sweep.keep)
+    if (sweep.keep)
         cox_gc_step(server, &sweep);
 }
 

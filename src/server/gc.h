@@ -10,7 +10,7 @@ void cox_gc_note_job_ended(struct cox_collector *collector);
 
 struct cox_gc_sweep {
     int64_t ended_before_us;
-    int64_t keep; /* so many of the newest ended jobs stay in any case */
+    int64_t keep; /* so many of the last jobs to end stay in any case */
     bool dry_run;
     int64_t before; /* the id that it has come down to; start at INT64_MAX */
     int64_t removed;
@@ -20,5 +20,7 @@ struct cox_gc_sweep {
 bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep);
 /* Whether directories are still being removed. Watchers of job 0 are woken as each batch goes. */
 bool cox_gc_busy(const struct cox_collector *collector);
+/* Until it is, a job that has been removed can still be read. */
+bool cox_gc_is_stored(const struct cox_collector *collector);
 
 #endif

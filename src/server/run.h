@@ -12,6 +12,7 @@ struct cox_run {
     struct cox_grant *grant; /* NULL once it has ended and waits only for its commit */
     bool sent;               /* the host may have it */
     bool restored;           /* from the store, so its first reports are old news */
+    bool paused;             /* by a SIGSTOP that this server has passed on */
     int64_t mem_bytes, output_us, sampled_ms;
     char *trouble, *run_dir;
     TAILQ_ENTRY(cox_run) job_link;

@@ -47,6 +47,7 @@ static const char *const migrations[] = {
     "CREATE INDEX jobs_by_name ON jobs (name);"
     "CREATE INDEX jobs_by_request ON jobs (request) WHERE request IS NOT NULL;"
     "CREATE INDEX jobs_by_state ON jobs (state);"
+    "CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended > 0;"
 
     /* A task has no row until it is given to a host, so a waiting array costs nothing. */
     "CREATE TABLE runs (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, task INTEGER NOT NULL,"

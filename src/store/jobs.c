@@ -233,11 +233,6 @@ int64_t cox_store_job_of_request(struct cox_store *store, const char *request_id
         cox_sql_query(store, "SELECT id FROM jobs WHERE request = ?", "t", request_id));
 }
 
-int64_t cox_store_count_jobs(struct cox_store *store)
-{
-    return cox_sql_number(cox_sql_query(store, "SELECT count(*) FROM jobs", ""));
-}
-
 static size_t collect_ids(struct cox_row row, int64_t *ids)
 {
     size_t count = 0;
@@ -283,14 +278,19 @@ size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter 
     return count;
 }
 
-size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t keep,
-                               int64_t before, int64_t *ids, size_t capacity)
+size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t before,
+                               int64_t *ids, size_t capacity)
 {
-    return collect_ids(
-        cox_sql_query(store,
-                      "SELECT id FROM jobs WHERE +state >= ?1 AND ended < ?2 AND id < ?3 AND id <="
-                      " (SELECT id FROM jobs WHERE +state >= ?1 ORDER BY id DESC LIMIT 1 OFFSET ?4)"
-                      " ORDER BY id DESC LIMIT ?5",
-                      "iiiii", (int64_t)COX_DONE, ended_before_us, before, keep, (int64_t)capacity),
-        ids);
+    return collect_ids(cox_sql_query(store,
+                                     "SELECT id FROM jobs INDEXED BY jobs_by_end WHERE ended > 0"
+                                     " AND ended < ? AND id < ? ORDER BY id DESC LIMIT ?",
+                                     "iii", ended_before_us, before, (int64_t)capacity),
+                       ids);
+}
+
+int64_t cox_store_nth_last_end(struct cox_store *store, int64_t count)
+{
+    return cox_sql_number(cox_sql_query(
+        store, "SELECT ended FROM jobs WHERE ended > 0 ORDER BY ended DESC LIMIT 1 OFFSET ?", "i",
+        count - 1));
 }

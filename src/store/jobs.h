@@ -66,10 +66,10 @@ struct cox_job_filter {
 /* Fill `ids` with the newest matches, and return their count. */
 size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filter,
                            int64_t *ids, size_t capacity);
-/* The same for jobs that ended before `ended_before_us` and are not among the newest `keep` ended.
- */
-size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t keep,
-                               int64_t before, int64_t *ids, size_t capacity);
-int64_t cox_store_count_jobs(struct cox_store *store);
+/* The same for jobs that ended before a time. */
+size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t before,
+                               int64_t *ids, size_t capacity);
+/* When the earliest of the last `count` jobs to end did so, or 0 if fewer have. */
+int64_t cox_store_nth_last_end(struct cox_store *store, int64_t count);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "server/api/view.h"
 #include "server/control.h"
+#include "server/gc.h"
 
 #include <errno.h>
 
@@ -36,6 +37,14 @@ void cox_post_release(struct cox_exchange *exchange)
 
 void cox_post_retry(struct cox_exchange *exchange)
 {
+    if (!cox_gc_is_stored(exchange->server->collector)) {
+        const struct cox_error *trouble = cox_store_trouble(exchange->server->store);
+        if (trouble)
+            cox_reply_error(exchange, trouble);
+        else
+            cox_exchange_commit(exchange);
+        return;
+    }
     struct cox_error err;
     int64_t count = exchange->server->ending_all
                         ? cox_fail(&err, ESHUTDOWN, "the server is stopping")

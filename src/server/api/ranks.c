@@ -9,6 +9,7 @@
 #include "server/control.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 enum { ORDER_TIMEOUT_MS = 15000, USAGE_TIMEOUT_MS = 2000 };
@@ -75,8 +76,11 @@ void cox_post_signal(struct cox_exchange *exchange)
     if (json_is_integer(json_object_get(exchange->json, "rank")))
         json_object_set(request, "rank", json_object_get(exchange->json, "rank"));
     const struct cox_poll *poll = order(exchange, request);
-    if (poll && succeeded(exchange, poll, !interrupt))
-        record_action(exchange, cox_strdupf("signal %s", cox_signal_label(number).text));
+    if (!poll || !succeeded(exchange, poll, !interrupt))
+        return;
+    for (struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));)
+        run->paused = number == SIGSTOP || (run->paused && number != SIGCONT);
+    record_action(exchange, cox_strdupf("signal %s", cox_signal_label(number).text));
 }
 
 void cox_post_renice(struct cox_exchange *exchange)

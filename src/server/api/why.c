@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/api/reach.h"
 #include "server/api/view.h"
 #include "server/explain.h"
 
@@ -111,8 +112,10 @@ static bool add_attempt(void *arg, const struct cox_run_record *run)
 }
 
 /* A job's own reason is empty when all is well, but this question always deserves an answer. */
-static void fill_in_reason(json_t *answer, const struct cox_job *job, bool whole_sweep)
+static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, bool whole_sweep)
 {
+    const struct cox_job *job = exchange->job;
+    const struct cox_run *run = cox_reach_next_run(exchange, NULL);
     if (json_string_length(json_object_get(answer, "reason")))
         return;
     const char *state = cox_json_word(answer, "state");
@@ -120,12 +123,15 @@ static void fill_in_reason(json_t *answer, const struct cox_job *job, bool whole
     if (cox_streq(state, "done")) {
         cox_buf_add_str(&reason,
                         whole_sweep ? "every task exited with code 0" : "exited with code 0");
+    } else if (run && run->paused) {
+        cox_buf_addf(&reason, "paused by SIGSTOP; `cox signal %s CONT` resumes it",
+                     exchange->subject);
     } else if (whole_sweep && job->record.counts[COX_QUEUED]) {
         cox_buf_addf(&reason, "%lld of its tasks are queued, ",
                      (long long)job->record.counts[COX_QUEUED]);
         cox_explain_pending(job, &reason, NULL);
     } else {
-        cox_buf_add_str(&reason, "nothing is holding it up");
+        cox_buf_add_str(&reason, "it has its slots, and waits for nothing in cox");
     }
     cox_json_set_str(answer, "reason", reason.data);
     cox_buf_free(&reason);
@@ -143,7 +149,7 @@ void cox_get_why(struct cox_exchange *exchange)
         json_object_set(answer, copied[i], value ? value : json_null());
     }
     json_decref(view);
-    fill_in_reason(answer, job, whole_sweep);
+    fill_in_reason(answer, exchange, whole_sweep);
 
     struct attempts attempts = {job, (uint32_t)exchange->task, json_array()};
     if (exchange->task < 0)

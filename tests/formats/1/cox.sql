@@ -45,6 +45,7 @@ CREATE INDEX events_by_job ON events (job);
 CREATE INDEX jobs_by_name ON jobs (name);
 CREATE INDEX jobs_by_request ON jobs (request) WHERE request IS NOT NULL;
 CREATE INDEX jobs_by_state ON jobs (state);
+CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended > 0;
 CREATE INDEX runs_by_task ON runs (job, task);
 CREATE INDEX runs_with_output ON runs (job) WHERE out_end > out_start OR err_end > err_start;
 COMMIT;
