@@ -50,13 +50,13 @@ static void test_output_goes_where_no_other_task_erases_it(void **state)
     task.attempt = 2;
     expect_plan(&task, COX_STDOUT, "/jobs/7/2.2.out", "");
 
-    task = task_of(submit(*state, WORDS("-a1-3", "-o/o/%a", "-e/o/all", "true")), 2, NULL);
-    expect_plan(&task, COX_STDOUT, "/o/2", "");
-    expect_plan(&task, COX_STDERR, "/jobs/7/2.err", "/o/all");
+    task = task_of(submit(*state, WORDS("-a1-3", "-o/tmp/o/%a", "-e/tmp/o/all", "true")), 2, NULL);
+    expect_plan(&task, COX_STDOUT, "/tmp/o/2", "");
+    expect_plan(&task, COX_STDERR, "/jobs/7/2.err", "/tmp/o/all");
     task = task_of(submit(*state, WORDS("-a1-3", "-o/dev/null", "-e/dev/zero", "true")), 2, NULL);
     expect_plan(&task, COX_STDOUT, "/dev/null", "");
     expect_plan(&task, COX_STDERR, "/jobs/7/2.err", "/dev/zero");
-    task = task_of(submit(*state, WORDS("-o/o/x", "-e/o/x", "true")), 0, NULL);
+    task = task_of(submit(*state, WORDS("-o/tmp/o/x", "-e/tmp/o/x", "true")), 0, NULL);
     expect_plan(&task, COX_STDERR, "merged", "");
 
     save(*state, "s.csv", "a,b\nx,1\nx,2\n");
