@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SMALL_FILE_BYTES = 1 << 20, COUNTER_SLACK_BYTES = 256 << 10 };
+enum { SMALL_FILE_BYTES = 1 << 20, COUNTER_SLACK_BYTES = 256 << 10, MOST_WALKS = 8 };
 
 int64_t cox_file_field(const char *path, const char *label, int base)
 {
@@ -111,7 +111,7 @@ static pid_t next_thread(DIR *threads)
     return 0;
 }
 
-static void add_children(struct cox_buf *found, pid_t parent)
+static void add_children(struct cox_buf *found, struct cox_map *seen, pid_t parent)
 {
     DIR *threads = open_threads(parent);
     for (pid_t thread; (thread = next_thread(threads));) {
@@ -123,8 +123,10 @@ static void add_children(struct cox_buf *found, pid_t parent)
         struct cox_proc proc;
         long pid = 0;
         for (char *rest = text.data; rest && (pid = strtol(rest, &rest, 10)) > 0;) {
-            if (cox_proc_read((pid_t)pid, &proc))
-                cox_buf_add(found, &proc, sizeof(proc));
+            if (cox_map_get(seen, pid) || !cox_proc_read((pid_t)pid, &proc))
+                continue;
+            cox_map_put(seen, pid, seen);
+            cox_buf_add(found, &proc, sizeof(proc));
         }
         cox_buf_free(&text);
     }
@@ -138,10 +140,17 @@ static struct cox_proc_list descendants(void)
     if (access("/proc/thread-self/children", R_OK) < 0)
         return cox_proc_descendants(getpid());
     struct cox_buf found = {0};
-    add_children(&found, getpid());
+    struct cox_map seen = {0};
     size_t count = 0;
-    for (; count < found.size / sizeof(struct cox_proc); count++)
-        add_children(&found, ((struct cox_proc *)found.data)[count].pid);
+    /* A process whose parent dies during the walk moves to our own list, so look there again. */
+    for (int round = 0; round < MOST_WALKS; round++) {
+        add_children(&found, &seen, getpid());
+        if (count == found.size / sizeof(struct cox_proc))
+            break;
+        for (; count < found.size / sizeof(struct cox_proc); count++)
+            add_children(&found, &seen, ((struct cox_proc *)found.data)[count].pid);
+    }
+    cox_map_free(&seen);
     return (struct cox_proc_list){(struct cox_proc *)found.data, count};
 }
 
