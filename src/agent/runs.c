@@ -55,7 +55,7 @@ static void unlist(struct cox_agent *agent, struct cox_agent_run *run)
 
 static void free_run(struct cox_agent_run *run)
 {
-    cox_strv_free(&run->order.values);
+    cox_run_order_free(&run->order);
     cox_buf_free(&run->started);
     cox_buf_free(&run->output);
     json_decref(run->progress);

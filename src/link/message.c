@@ -77,6 +77,14 @@ void cox_run_order_encode(const struct cox_run_order *order, struct cox_buf *out
     cox_put_u32(out, order->attempt);
     cox_put_u32(out, order->cpus);
     cox_put_strv(out, &order->values);
+    if (order->terms) {
+        struct cox_buf text = {0};
+        cox_json_dump(order->terms, &text);
+        cox_put_bytes(out, text.data, text.size);
+        cox_buf_free(&text);
+    } else {
+        cox_put_u32(out, 0);
+    }
 }
 
 bool cox_run_order_decode(const struct cox_frame *frame, struct cox_run_order *order)
@@ -88,9 +96,20 @@ bool cox_run_order_decode(const struct cox_frame *frame, struct cox_run_order *o
     order->attempt = cox_get_u32(&reader);
     order->cpus = cox_get_u32(&reader);
     cox_get_strv(&reader, &order->values);
+    struct cox_frame terms = {0};
+    terms.data = cox_get_bytes(&reader, &terms.size);
+    if (terms.size && !(order->terms = cox_frame_json(&terms)))
+        reader.failed = true;
     if (reader.failed)
-        cox_strv_free(&order->values);
+        cox_run_order_free(order);
     return !reader.failed;
+}
+
+void cox_run_order_free(struct cox_run_order *order)
+{
+    cox_strv_free(&order->values);
+    json_decref(order->terms);
+    order->terms = NULL;
 }
 
 /* The order is nested with its length, so that either part can grow. */
@@ -133,7 +152,7 @@ bool cox_launch_decode(const struct cox_frame *frame, struct cox_launch *launch)
 
 void cox_launch_free(struct cox_launch *launch)
 {
-    cox_strv_free(&launch->order.values);
+    cox_run_order_free(&launch->order);
     free(launch->cpu_ids);
     free(launch->gpus);
     *launch = (struct cox_launch){0};

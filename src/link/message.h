@@ -48,6 +48,9 @@ enum cox_message {
     COX_MSG_STEP_SIGNAL = 52,
     COX_MSG_STEP_NOTE = 53,
     COX_MSG_STEP_ENDED = 54
+
+    /* 60 to 69 are for an agent's deployment and bridge, 70 to 79 for peers and joining, 80 to 99
+     * for exec and copy, 100 to 129 for the keepers of one task, and 130 to 149 for staging. */
 };
 
 /* Each decoder returns false for a malformed frame, and then leaves nothing to free. */
@@ -68,9 +71,11 @@ struct cox_run_order {
     uint32_t task, attempt;
     uint32_t cpus; /* slots that it takes */
     struct cox_strv values;
+    json_t *terms; /* what only some runs need, such as `gang`; NULL if there is nothing */
 };
 void cox_run_order_encode(const struct cox_run_order *order, struct cox_buf *out);
 bool cox_run_order_decode(const struct cox_frame *frame, struct cox_run_order *order);
+void cox_run_order_free(struct cox_run_order *order);
 
 struct cox_launch {
     struct cox_run_order order;

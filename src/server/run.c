@@ -464,7 +464,7 @@ static void send_run(struct cox_run *run)
     } else {
         cox_run_lose(run, "its environment, script or sweep values were lost from the database");
     }
-    cox_strv_free(&order.values);
+    cox_run_order_free(&order);
 }
 
 /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for. */
