@@ -290,6 +290,19 @@ const char *cox_mpi_rank_exited(struct cox_mpi *mpi, uint32_t rank, int wait_sta
     return mpi->roster.reason;
 }
 
+void cox_mpi_receive(struct cox_mpi *mpi, size_t from_part, const void *data, size_t size)
+{
+    (void)data;
+    cox_mpi_roster_fail(&mpi->roster, OUR_FAILURE, "part %zu sent an unknown message of %zu bytes",
+                        from_part, size);
+    announce(mpi);
+}
+
+const char *cox_mpi_failed_host(const struct cox_mpi *mpi)
+{
+    return cox_mpi_host_name(mpi->host);
+}
+
 struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_plan *plan,
                                const struct cox_mpi_ops *ops, void *arg)
 {

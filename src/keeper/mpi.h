@@ -1,4 +1,7 @@
-/* mpi.h - MPI start-up for one group of ranks: PMI-1 for MPICH and PMIx for Open MPI. */
+/* mpi.h - MPI start-up for one group of ranks: PMI-1 for MPICH and PMIx for Open MPI.
+ *
+ * A group on several hosts has one cox_mpi on each, and they talk through part 0, the lead. Ranks
+ * go by their numbers in the whole group throughout. */
 #ifndef COX_MPI_H
 #define COX_MPI_H
 
@@ -29,12 +32,27 @@ struct cox_mpi_program {
     uint32_t ranks;
 };
 
+/* Ranks are numbered in blocks, in the order of the parts. A part may have none. It then needs no
+ * cox_mpi, unless it is the lead. */
+struct cox_mpi_part {
+    const char *host;
+    uint32_t ranks;
+};
+
 struct cox_mpi_plan {
-    const struct cox_mpi_program *programs;
+    const struct cox_mpi_program *programs; /* of the whole group */
     size_t program_count;
     const struct cox_strv *env; /* what the ranks inherit */
     bool oversubscribed;        /* more ranks than CPUs, so waiting ranks must yield */
+
+    /* All zero for a group on one host. Otherwise the same on each host, but for `own`. */
+    const struct cox_mpi_part *parts; /* as many ranks in all as the programs have */
+    size_t part_count;
+    size_t own;
+    const char *key; /* from cox_key_generate, new for each group; whoever knows it can join */
 };
+
+enum { COX_MPI_MAX_MESSAGE_BYTES = 32 << 10 };
 
 /* Called from the event loop, never from inside a call below. Each may destroy the group. */
 struct cox_mpi_ops {
@@ -43,14 +61,28 @@ struct cox_mpi_ops {
      * `reason` is a whole sentence that names the rank. Called at most once, perhaps before
      * `ready`. */
     void (*failed)(void *arg, int exit_code, const char *reason);
+
+    /* Carry a message, whole, once and in order, to cox_mpi_receive on `part`. Unlike the others,
+     * this is called from inside any call below, cox_mpi_create included, and must only queue.
+     * A member sends only to the lead, and the lead only to members that it has heard from. So if
+     * the lead's cox_mpi is created first, no message comes too early. */
+    void (*send)(void *arg, size_t part, const void *data, size_t size);
 };
 
 struct cox_mpi;
 
-/* For two ranks or more; a single process starts MPI by itself. `plan` is not kept. */
+/* For two ranks or more; a single process starts MPI by itself. `plan` is not kept.
+ * The lead's must live until the ranks of every part have ended, not just its own. */
 struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_plan *plan,
                                const struct cox_mpi_ops *ops, void *arg);
 void cox_mpi_destroy(struct cox_mpi *mpi); /* accepts NULL */
+
+/* A bad message fails the group. */
+void cox_mpi_receive(struct cox_mpi *mpi, size_t from_part, const void *data, size_t size);
+
+/* The host that a failure concerns. A failure is reported on one part only, and the caller ends
+ * the rest. The lead reports those that only a view of all parts shows. */
+const char *cox_mpi_failed_host(const struct cox_mpi *mpi);
 
 enum { COX_PMI_FD = 3 };
 

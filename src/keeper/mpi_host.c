@@ -359,6 +359,11 @@ struct event_base *cox_mpi_host_base(const struct cox_mpi_host *host)
     return host->base;
 }
 
+const char *cox_mpi_host_name(const struct cox_mpi_host *host)
+{
+    return host->name;
+}
+
 pid_t cox_mpi_host_helper(const struct cox_mpi_host *host)
 {
     return host->pid;

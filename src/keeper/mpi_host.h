@@ -39,5 +39,6 @@ const char *cox_pmix_group_memory_dir(const struct cox_pmix_group *group);
 void cox_mpi_host_catch_up(struct cox_mpi_host *host);
 
 struct event_base *cox_mpi_host_base(const struct cox_mpi_host *host);
+const char *cox_mpi_host_name(const struct cox_mpi_host *host);
 
 #endif
