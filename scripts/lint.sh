@@ -28,7 +28,8 @@ check_python() {
     local status=0
     with_files '*.py' ruff check --quiet || status=1
     with_files '*.py' ruff format --quiet --diff || status=1
-    with_files 'bench/*.py scripts/*.py tests/harness.py' "$PYTHON" -m mypy --strict \
+    with_files 'bench/*.py scripts/*.py tests/harness.py tests/sshd.py tests/lab.py tests/network.py' \
+        "$PYTHON" -m mypy --strict \
         --no-error-summary --cache-dir build/mypy || status=1
     return $status
 }

@@ -8,7 +8,9 @@ BUILD_PACKAGES=(
     libpmix-dev libopenmpi-dev openmpi-bin esbuild:esbuild npm:npm ca-certificates
 )
 MPICH_PACKAGES=(mpich libmpich-dev)
+SSH_PACKAGES=(openssh-server openssh-client:ssh openssh-sftp-server libnss-wrapper)
 TEST_PACKAGES=(
+    "${SSH_PACKAGES[@]}" iproute2 nftables tcsh hostname:hostname
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
     python3-jsonschema util-linux:setpriv netpipe-mpich2 scalapack-mpi-test
@@ -19,7 +21,10 @@ LINT_PACKAGES=(
     "${FORMAT_PACKAGES[@]}" "${MPICH_PACKAGES[@]}" libcmocka-dev clang-tidy:clang-tidy python3 mypy
     shellcheck:shellcheck
 )
-BENCH_PACKAGES=("${MPICH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace)
+BENCH_PACKAGES=(
+    "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
+    clustershell:clush
+)
 
 RUFF_VERSION=0.16
 

@@ -112,8 +112,8 @@ leave_out() {
 }
 
 check_namespaces() {
-    as_tester unshare --map-root-user --mount --uts true 2>/dev/null ||
-        leave_out namespaces "a few tests need user namespaces, which this system forbids"
+    as_tester unshare --map-root-user --mount --uts --net true 2>/dev/null ||
+        leave_out namespaces "some tests need user namespaces, which this system forbids"
 }
 
 test_everything() {

@@ -69,13 +69,22 @@ class Cox:
             "ASAN_OPTIONS": f"log_path={self.root}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.root}/sanitizer:print_stacktrace=1",
         }
+        self.prefix: list[str] = []  # what every command is run through, such as nsenter
+        # For the test's hosts: what to do around the server's stop, and last of all.
+        self.before_stop: list[Callable[[], None]] = []
+        self.after_stop: list[Callable[[], None]] = []
+        self.cleanups = contextlib.ExitStack()
 
     def __enter__(self) -> "Cox":
         return self
 
     def __exit__(self, *exception: object) -> None:
         try:
+            for action in self.before_stop:
+                action()
             self("server", "stop", "--all")
+            for action in self.after_stop:
+                action()
             until(lambda: not self.processes(), "every process to end", timeout=30)
             reports = self.sanitizer_reports()
             assert not reports, "\n".join(reports)
@@ -83,10 +92,12 @@ class Cox:
             for pid in self.processes():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
+            self.cleanups.close()
             shutil.rmtree(self.root, ignore_errors=True)
 
     def sanitizer_reports(self) -> list[str]:
-        texts = [path.read_text() for path in self.root.glob("sanitizer.*")]
+        places = ("sanitizer.*", "net/*/disk/tmp/*/sanitizer.*")
+        texts = [path.read_text() for place in places for path in self.root.glob(place)]
         return [text for text in texts if not KILLED_IN_LEAK_CHECK.fullmatch(text)]
 
     def processes(self) -> list[int]:
@@ -118,7 +129,8 @@ class Cox:
         return defaults | options | {"env": self.env | (env or {})}
 
     def _argv(self, args: tuple[object, ...]) -> list[str | bytes]:
-        return [arg if isinstance(arg, bytes) else str(arg) for arg in (self.path, *args)]
+        words = (*self.prefix, self.path, *args)
+        return [word if isinstance(word, bytes) else str(word) for word in words]
 
     def __call__(
         self, *args: object, code: int | None = 0, env: Env | None = None, **options: Any
@@ -163,8 +175,19 @@ class Cox:
         self("server", "start")
         return int(self.json("server", "status")["pid"])
 
-    def agent_pid(self) -> int:
-        return int(until(lambda: self.json("hosts")[0]["agent_pid"], "the agent"))
+    def host(self, name: str | None = None) -> Any:
+        """The host of that name, or the local one. None if there is none."""
+        key, value = ("name", name) if name else ("pool", "local")
+        return next((host for host in self.json("hosts") if host[key] == value), None)
+
+    def await_host(self, name: str, state: str) -> Any:
+        return until(
+            lambda: (host := self.host(name)) and host["state"] == state and host,
+            f"host {name} to be {state}",
+        )
+
+    def agent_pid(self, name: str | None = None) -> int:
+        return int(until(lambda: self.host(name)["agent_pid"], "the agent"))
 
     def token(self) -> str:
         return (self.home / "token").read_text().strip()
