@@ -1,10 +1,15 @@
 /* Each stream that the server opens gets a child that runs a service. We pass frames between the
- * two, reading from the child only while the stream's window is open. */
-#include "agent/core.h"
+ * two, reading from the child only while the stream's window is open. A stream to or from a peer
+ * needs no child: it is a pipe. */
+#include "agent/streams.h"
 
+#include "agent/peers.h"
 #include "agent/service.h"
 #include "base/mem.h"
 #include "base/proc.h"
+#include "base/text.h"
+#include "link/peer.h"
+#include "link/pipe.h"
 #include "link/stream.h"
 
 #include <errno.h>
@@ -14,22 +19,26 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAX_STREAMS = 256 };
+enum { MAX_SERVICES = 256 };
 
 struct pump {
     struct cox_agent *agent;
     struct cox_stream stream;
-    struct cox_conn *service;
+    struct cox_conn *service; /* either this, */
+    struct cox_pipe *pipe;    /* or this */
 };
 
 static void destroy(struct pump *pump)
 {
+    pump->agent->service_count -= pump->service != NULL;
     cox_conn_destroy(pump->service);
+    cox_pipe_destroy(pump->pipe);
     free(pump);
 }
 
-static void finish(struct pump *pump)
+static void finish(void *arg)
 {
+    struct pump *pump = arg;
     cox_map_remove(&pump->agent->streams, pump->stream.id);
     destroy(pump);
 }
@@ -88,29 +97,63 @@ static int start_service(const json_t *request, struct cox_error *err)
     return pid < 0 ? -1 : pair[0];
 }
 
-static void open_stream(struct cox_agent *agent, const struct cox_frame *frame)
+static struct pump *add_pump(struct cox_agent *agent, int64_t id)
+{
+    struct pump *pump = cox_alloc(1, sizeof(*pump));
+    *pump = (struct pump){.agent = agent, .stream = {.conn = agent->uplink, .id = id}};
+    cox_map_put(&agent->streams, id, pump);
+    return pump;
+}
+
+static void add_pipe(struct cox_agent *agent, int64_t id, int fd)
+{
+    struct pump *pump = add_pump(agent, id);
+    pump->pipe = cox_pipe_create(agent->base, fd, agent->uplink, id, finish, pump);
+}
+
+static void add_service(struct cox_agent *agent, int64_t id, int fd)
 {
     static const struct cox_conn_ops ops = {on_service_frame, on_service_drained,
                                             on_service_closed};
+    struct pump *pump = add_pump(agent, id);
+    pump->service = cox_conn_create(agent->base, fd, &ops, pump);
+    cox_conn_trust(pump->service);
+    agent->service_count++;
+}
+
+void cox_streams_dial(struct cox_agent *agent, json_t *request, int fd)
+{
+    if (!agent->welcomed) {
+        json_decref(request);
+        close(fd);
+        return;
+    }
+    int64_t id = --agent->last_own_stream;
+    cox_conn_send_json(agent->uplink, COX_MSG_DIAL, id, request);
+    add_pipe(agent, id, fd);
+}
+
+static void open_stream(struct cox_agent *agent, const struct cox_frame *frame)
+{
     struct cox_error err;
     json_t *request = cox_frame_json(frame);
+    bool from_peer = cox_streq(cox_json_word(request, "op"), "peer");
     int fd = -1;
     if (!request)
         cox_fail(&err, EINVAL, "the request is malformed");
-    else if (agent->streams.count >= MAX_STREAMS)
-        cox_fail(&err, EAGAIN, "the host is at its limit of %d transfers at once", MAX_STREAMS);
+    else if (from_peer)
+        fd = cox_peers_answer(agent, request, &err);
+    else if (agent->service_count >= MAX_SERVICES)
+        cox_fail(&err, EAGAIN, "the host is at its limit of %d transfers at once", MAX_SERVICES);
     else
         fd = start_service(request, &err);
     json_decref(request);
-    if (fd < 0) {
+    if (fd < 0)
         cox_uplink_send_error(agent, COX_MSG_END, frame->id, &err);
-        return;
-    }
-    struct pump *pump = cox_alloc(1, sizeof(*pump));
-    *pump = (struct pump){.agent = agent, .stream = {.conn = agent->uplink, .id = frame->id}};
-    pump->service = cox_conn_create(agent->base, fd, &ops, pump);
-    cox_conn_trust(pump->service);
-    cox_map_put(&agent->streams, frame->id, pump);
+    else if (from_peer)
+        add_pipe(agent, frame->id, fd);
+    else
+        add_service(agent, frame->id, fd);
 }
 
 void cox_streams_on_frame(struct cox_agent *agent, const struct cox_frame *frame)
@@ -119,6 +162,8 @@ void cox_streams_on_frame(struct cox_agent *agent, const struct cox_frame *frame
     if (!pump) {
         if (frame->type == COX_MSG_OPEN)
             open_stream(agent, frame);
+    } else if (pump->pipe) {
+        cox_pipe_on_frame(pump->pipe, frame);
     } else if (frame->type == COX_MSG_CREDIT) {
         cox_conn_pause(pump->service, !cox_stream_credit(&pump->stream, frame));
     } else if (frame->type == COX_MSG_END ||

@@ -32,10 +32,10 @@ int cox_unix_listen(const char *path, struct cox_error *err)
     return -1;
 }
 
-int cox_unix_connect(const char *path, struct cox_error *err)
+static int connect_to(const char *path, int flags, struct cox_error *err)
 {
     struct sockaddr_un address;
-    int fd = open_socket(path, 0, &address, err);
+    int fd = open_socket(path, flags, &address, err);
     if (fd < 0)
         return -1;
     if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) == 0)
@@ -43,4 +43,21 @@ int cox_unix_connect(const char *path, struct cox_error *err)
     cox_fail_errno(err, "cannot connect to '%s'", path);
     close(fd);
     return -1;
+}
+
+int cox_unix_connect(const char *path, struct cox_error *err)
+{
+    return connect_to(path, 0, err);
+}
+
+int cox_unix_connect_now(const char *path, struct cox_error *err)
+{
+    return connect_to(path, SOCK_NONBLOCK, err);
+}
+
+int cox_socket_pair(int pair[2], struct cox_error *err)
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return cox_fail_errno(err, "cannot make a socket");
+    return 0;
 }

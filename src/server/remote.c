@@ -2,12 +2,18 @@
 
 #include <errno.h>
 
-static void attach(struct cox_remote *remote, struct cox_host *host, int64_t run)
+void cox_remote_accept(struct cox_remote *remote, struct cox_host *host, int64_t id)
 {
     remote->host = host;
+    remote->run = 0;
+    remote->stream = (struct cox_stream){.conn = host->conn, .id = id};
+    cox_map_put(&host->remotes, id, remote);
+}
+
+static void attach(struct cox_remote *remote, struct cox_host *host, int64_t run)
+{
+    cox_remote_accept(remote, host, ++host->server->last_remote_id);
     remote->run = run;
-    remote->stream = (struct cox_stream){.conn = host->conn, .id = ++host->server->last_remote_id};
-    cox_map_put(&host->remotes, remote->stream.id, remote);
 }
 
 static void detach(struct cox_remote *remote)

@@ -21,6 +21,8 @@ struct cox_remote {
 /* For both, the host must be connected. */
 void cox_remote_call(struct cox_remote *remote, struct cox_host *host, const struct cox_call *call);
 void cox_remote_open(struct cox_remote *remote, struct cox_host *host, json_t *request); /* takes */
+/* For a stream that the agent has opened, and given the negative `id`. */
+void cox_remote_accept(struct cox_remote *remote, struct cox_host *host, int64_t id);
 void cox_remote_close(struct cox_remote *remote);
 
 void cox_remote_on_frame(struct cox_host *host, const struct cox_frame *frame);

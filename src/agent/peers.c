@@ -1,0 +1,111 @@
+#include "agent/peers.h"
+
+#include "agent/fanout.h"
+#include "agent/streams.h"
+#include "base/fs.h"
+#include "base/listener.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/sock.h"
+#include "base/text.h"
+#include "link/lobby.h"
+#include "link/peer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct cox_peers {
+    struct cox_listener *listener; /* for this host's keepers */
+    struct cox_lobby *lobby;
+};
+
+static void dial(struct cox_agent *agent, const char *host, const char *service, int64_t id, int fd)
+{
+    json_t *request = json_object();
+    cox_json_set_str(request, "host", host);
+    cox_json_set_str(request, "service", service);
+    cox_json_set_int(request, "id", id);
+    cox_streams_dial(agent, request, fd);
+}
+
+int cox_peers_dial(struct cox_agent *agent, const char *host, const char *service, int64_t id,
+                   struct cox_error *err)
+{
+    int pair[2];
+    if (cox_socket_pair(pair, err) < 0)
+        return -1;
+    dial(agent, host, service, id, pair[1]);
+    return pair[0];
+}
+
+static void on_keeper_dial(void *arg, int fd, const struct cox_frame *frame)
+{
+    struct cox_agent *agent = arg;
+    json_t *request = frame->type == COX_MSG_DIAL ? cox_frame_json(frame) : NULL;
+    char *host = cox_json_dup(request, "host");
+    if (host && cox_key_equal(cox_json_word(request, "key"), cox_json_word(agent->settings, "key")))
+        dial(agent, host, "keeper", cox_json_int(request, "run", 0), fd);
+    else
+        close(fd);
+    free(host);
+    json_decref(request);
+}
+
+static int reach_keeper(struct cox_agent *agent, int64_t run_id, struct cox_error *err)
+{
+    const struct cox_agent_run *run = cox_map_get(&agent->runs, run_id);
+    if (!run || !run->keeper)
+        return cox_fail(err, ESRCH, "the task is not running here");
+    char *path = cox_strdupf("%s/k/%d", agent->dir, (int)run->entry->keeper_pid);
+    int fd = cox_unix_connect_now(path, err);
+    free(path);
+    if (fd >= 0)
+        cox_write_all(fd, &(char){COX_PEER_KNOCK}, 1); /* a failure shows as a closed pipe */
+    return fd;
+}
+
+int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_error *err)
+{
+    const char *service = cox_json_word(request, "service");
+    const char *from = cox_json_word(request, "from");
+    if (cox_streq(service, "keeper"))
+        return reach_keeper(agent, cox_json_int(request, "id", 0), err);
+    if (!cox_streq(service, "tree") || !from)
+        return cox_fail(err, ENOSYS, "this host has no such service");
+    int pair[2];
+    if (cox_socket_pair(pair, err) < 0)
+        return -1;
+    cox_fanout_accept(agent, from, pair[1]);
+    return pair[0];
+}
+
+void cox_peers_on_frame(struct cox_agent *agent, const struct cox_frame *frame)
+{
+    (void)agent;
+    (void)frame;
+}
+
+void cox_peers_start(struct cox_agent *agent)
+{
+    struct cox_peers *peers = agent->peers = cox_alloc(1, sizeof(*peers));
+    char *path = cox_path_join(agent->dir, "dial");
+    struct cox_error err;
+    int fd = cox_unix_listen(path, &err);
+    free(path);
+    if (fd < 0) {
+        cox_log("tasks on several hosts cannot run here: %s", err.message);
+        return;
+    }
+    peers->lobby = cox_lobby_create(agent->base, on_keeper_dial, agent);
+    peers->listener = cox_listener_create(agent->base, fd, cox_lobby_admit, peers->lobby);
+}
+
+void cox_peers_stop(struct cox_agent *agent)
+{
+    struct cox_peers *peers = agent->peers;
+    cox_listener_destroy(peers->listener);
+    cox_lobby_destroy(peers->lobby);
+    free(peers);
+    agent->peers = NULL;
+}

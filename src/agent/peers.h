@@ -1,0 +1,22 @@
+/* peers.h - connections to other hosts' agents, direct where they can be and through the server
+ * where not. */
+#ifndef COX_AGENT_PEERS_H
+#define COX_AGENT_PEERS_H
+
+#include "agent/core.h"
+
+void cox_peers_start(struct cox_agent *agent);
+void cox_peers_stop(struct cox_agent *agent);
+
+/* Returns a descriptor at once. It is a byte pipe to `service` on `host`, or just closes if that
+ * cannot be had. The service is "tree", or "keeper" with the far run as `id`. There is no half
+ * close: when one end closes, what it wrote is delivered and then the other end is closed. */
+int cox_peers_dial(struct cox_agent *agent, const char *host, const char *service, int64_t id,
+                   struct cox_error *err);
+
+/* For streams.c: a socket connected to the service that the server's `request` names. */
+int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_error *err);
+/* The server's frames in the range of link/peer.h. */
+void cox_peers_on_frame(struct cox_agent *agent, const struct cox_frame *frame);
+
+#endif

@@ -1,0 +1,19 @@
+/* peer.h - the messages of peer connections and of joining; docs/protocol/peers.md explains them.
+ */
+#ifndef COX_LINK_PEER_H
+#define COX_LINK_PEER_H
+
+enum cox_peer_message {
+    COX_MSG_DIAL = 70,
+    COX_MSG_ROUTE = 71,
+    COX_MSG_LISTEN = 72,
+    COX_MSG_PEER_DOWN = 73,
+    COX_MSG_JOIN = 74,
+    COX_MSG_LEAVE = 75,
+    COX_MSG_LAST_OF_PEERS = 79
+};
+
+/* The first byte that a keeper reads from a connection that a peer has dialled. */
+enum { COX_PEER_KNOCK = 'P' };
+
+#endif
