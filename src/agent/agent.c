@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/core.h"
+#include "agent/peers.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -121,6 +122,7 @@ static void serve(struct cox_agent *agent)
     agent->slots.cores = agent->hardware.cores;
     agent->slots.first_single = getpid();
 
+    cox_peers_start(agent);
     cox_runs_start(agent);
     cox_keepers_adopt(agent);
     cox_uplink_start(agent);
@@ -128,6 +130,7 @@ static void serve(struct cox_agent *agent)
 
     cox_keepers_stop(agent);
     cox_uplink_stop(agent);
+    cox_peers_stop(agent);
     cox_runs_stop(agent);
     cox_hardware_free(&agent->hardware);
     for (size_t i = 0; i < COX_COUNT(handled); i++)

@@ -67,6 +67,8 @@ struct cox_agent {
 
     LIST_HEAD(, cox_agent_keeper) keepers;
     struct cox_map streams;
+    int64_t service_count, last_own_stream; /* the agent numbers its own streams below zero */
+    struct cox_peers *peers;
 };
 
 /* agent.c */

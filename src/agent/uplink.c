@@ -1,12 +1,14 @@
 /* The agent dials the server, says what it has, and takes orders until the link breaks. */
 #include "agent/core.h"
 
+#include "agent/peers.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/proc.h"
 #include "base/sock.h"
 #include "link/home.h"
+#include "link/peer.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -83,6 +85,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         cox_agent_leave_if_done(agent);
     } else if (frame->type >= COX_MSG_OPEN && frame->type <= COX_MSG_RESET) {
         cox_streams_on_frame(agent, frame);
+    } else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS) {
+        cox_peers_on_frame(agent, frame);
     } else {
         cox_runs_on_order(agent, frame);
     }
