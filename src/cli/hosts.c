@@ -3,9 +3,12 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/describe.h"
+#include "cli/pool_options.h"
 #include "cli/table.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 struct report {
     const char *path;
@@ -118,14 +121,43 @@ static int pool_list(struct cox_client *client, const struct cox_args *args, str
     return print_report(client, args, &report, err);
 }
 
+/* The options, with the directory and environment in which a kind is to understand them. */
+static json_t *pool_request(const struct cox_args *args)
+{
+    json_t *body = cox_args_to_json(args);
+    char *cwd = getcwd(NULL, 0);
+    struct cox_strv env = {0};
+    cox_strv_add_all(&env, environ);
+    cox_json_set_str(body, "cwd", cwd ? cwd : "/");
+    json_object_set_new(body, "env", cox_json_strv(&env));
+    cox_strv_free(&env);
+    free(cwd);
+    return body;
+}
+
+static int pool_add(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+{
+    json_t *body = pool_request(args);
+    cox_json_set_str(body, "name", args->words[0]);
+    cox_json_set_str(body, "kind", args->words[1]);
+    json_t *reply = cox_client_call(client, "POST", "/pools", body, err);
+    if (reply && cox_args_flag(args, "json"))
+        cox_print_json(reply);
+    else if (cox_json_word(reply, "join"))
+        puts(cox_json_word(reply, "join"));
+    json_decref(body);
+    json_decref(reply);
+    return reply ? 0 : -1;
+}
+
 static int pool_set(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     if (!args->option_count)
-        return cox_usage_error(args, "say what to set: --cpus, --mem or --gpus");
+        return cox_usage_error(args, "say what to set, such as --cpus, --mem or --gpus");
     struct cox_buf path = {0};
     cox_buf_add_str(&path, "/pools/");
     cox_text_url_encode(&path, args->words[0]);
-    json_t *body = cox_args_to_json(args);
+    json_t *body = pool_request(args);
     json_t *reply = cox_client_insist(client, "PATCH", path.data, body, err);
     json_decref(body);
     json_decref(reply);
@@ -143,6 +175,18 @@ const struct cox_command cox_host_commands[] = {
         .run = hosts,
     },
     {
+        .name = "pool add",
+        .group = "Hosts and the server",
+        .summary = "add a pool of hosts",
+        .usage = "NAME KIND",
+        .options = cox_pool_options,
+        .example = "cox pool add lab ssh --hosts 'lab[01-12]'",
+        .min_words = 2,
+        .max_words = 2,
+        .json = true,
+        .run = pool_add,
+    },
+    {
         .name = "pool list",
         .group = "Hosts and the server",
         .summary = "list the pools, which hosts come from",
@@ -157,13 +201,7 @@ const struct cox_command cox_host_commands[] = {
         .usage = "POOL",
         .description = "`auto` goes back to what the host has. With more CPUs than it has, ranks "
                        "are not bound to cores. Running jobs keep what they hold.",
-        .options =
-            (const struct cox_option[]){
-                {.name = "cpus", .value = "N", .help = "CPUs"},
-                {.name = "mem", .value = "SIZE", .help = "memory, such as 24G"},
-                {.name = "gpus", .value = "N", .help = "GPUs"},
-                {0},
-            },
+        .options = cox_pool_options,
         .example = "cox pool set local --cpus 6 --mem 24G",
         .min_words = 1,
         .max_words = 1,

@@ -25,7 +25,7 @@ struct cox_server {
     struct cox_store *store;
     struct cox_workers *workers;
     struct cox_api *api;
-    struct cox_local_pool *local;
+    struct cox_pool *local;
     struct cox_collector *collector;
     struct cox_strv problems; /* found at start-up */
     size_t problems_told;
@@ -42,7 +42,10 @@ struct cox_server {
     struct cox_map runs;
     TAILQ_HEAD(cox_outbox, cox_run) outbox; /* whose host is to hear of them after a commit */
 
+    TAILQ_HEAD(, cox_pool) pools; /* the local one first, and so too with the hosts */
     TAILQ_HEAD(, cox_host) hosts;
+    struct cox_map hosts_by_name, hosts_by_key;
+    struct cox_timer *removals; /* set while a host or a pool is being removed */
     LIST_HEAD(, cox_link) links;
     int64_t last_remote_id;
     struct cox_map watches; /* by job */

@@ -74,13 +74,12 @@ void cox_server_ready(struct cox_server *server)
         cox_server_stop(server, false);
 }
 
-static void dismiss_agents(struct process *process)
+/* The local agent's directory is ours to remove, and the other agents wait for the next server. */
+static void dismiss_local_agent(struct cox_server *server)
 {
-    process->dismissing = true;
-    cox_local_stop_supervising(process->server.local);
-    struct cox_host *host = NULL;
-    TAILQ_FOREACH (host, &process->server.hosts, link)
-        cox_host_send(host, COX_MSG_QUIT, 0, NULL, 0);
+    struct cox_host *host = cox_local_host(server->local);
+    host->dismissed = true;
+    cox_host_send(host, COX_MSG_QUIT, 0, NULL, 0);
 }
 
 void cox_server_continue_stopping(struct cox_server *server)
@@ -88,20 +87,28 @@ void cox_server_continue_stopping(struct cox_server *server)
     struct process *process = (struct process *)server;
     if (!server->ending_all || server->jobs.count)
         return;
-    if (!process->dismissing && cox_local_host(server->local)->conn) {
-        dismiss_agents(process);
+    if (!process->dismissing) {
+        process->dismissing = true;
         cox_timer_set(process->patience, AGENT_EXIT_WAIT_MS);
-    } else if (process->dismissing && !cox_local_host(server->local)->conn) {
-        process->cleared = true;
-        event_base_loopexit(server->base, NULL);
     }
+    struct cox_host *local = cox_local_host(server->local);
+    if (local->conn && !local->dismissed)
+        dismiss_local_agent(server);
+    bool waiting = !process->cleared && (local->conn || !local->dismissed);
+    process->cleared = !waiting;
+    for (struct cox_host *host = local; (host = TAILQ_NEXT(host, link));) {
+        cox_host_dismiss(host);
+        waiting |= cox_host_within_reach(host);
+    }
+    if (!waiting)
+        event_base_loopexit(server->base, NULL);
 }
 
 void cox_server_stop(struct cox_server *server, bool all)
 {
     struct process *process = (struct process *)server;
     if (!all) {
-        dismiss_agents(process);
+        dismiss_local_agent(server);
         event_base_loopexit(server->base, NULL);
         return;
     }
@@ -164,6 +171,7 @@ static void on_settle(void *server)
 static void on_committed(void *server)
 {
     cox_dispatch_committed(server);
+    cox_removals_continue(server);
 }
 
 /* Clients and the agent start another server, and that one repairs the file. */
@@ -188,8 +196,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     bool damaged = server->problems.count > 0;
     cox_config_load(server->home.config_path, &server->config, &server->problems);
     server->collector = cox_gc_create(server);
-    server->local = cox_local_create(server, err);
-    if (!server->local)
+    if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
     for (size_t i = 0; i < server->problems.count; i++) {
@@ -220,6 +227,7 @@ static int start(struct process *process, struct cox_error *err)
     if (fd < 0)
         return -1;
     process->link_listener = cox_listener_create(server->base, fd, on_link, server);
+    cox_pools_start(server);
     cox_timer_set(process->renewal, COX_LEASE_RENEWAL_MS);
     bool known = cox_local_host(server->local)->record.detected.cpus > 0;
     cox_timer_set(process->patience, known ? KNOWN_AGENT_WAIT_MS : FIRST_AGENT_WAIT_MS);
@@ -237,13 +245,13 @@ static void shut_down(struct process *process)
         unlink(server->home.link_socket);
     cox_listener_destroy(process->link_listener);
     cox_links_close(server);
+    cox_pools_stop(server);
     cox_gc_destroy(server->collector);
     if (server->local)
         cox_jobs_save(server);
     cox_jobs_unload(server);
     cox_store_close(server->store);
-    cox_local_destroy(server->local);
-    cox_hosts_destroy(server);
+    cox_pools_destroy(server);
     if (process->cleared) {
         struct cox_error ignored;
         cox_tree_remove(server->home.agent_dir, &ignored);
@@ -265,6 +273,7 @@ static int serve(struct process *process)
     TAILQ_INIT(&server->changed);
     TAILQ_INIT(&server->saving);
     TAILQ_INIT(&server->outbox);
+    TAILQ_INIT(&server->pools);
     TAILQ_INIT(&server->hosts);
     server->base = event_base_new();
     /* systemd's cleaning of /tmp passes over a directory that is locked this way. */

@@ -29,8 +29,12 @@ static const char *const migrations[] = {
     "CREATE TABLE sweeps (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, first_row INTEGER NOT NULL,"
     " row_count INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (job, first_row));"
 
+    "CREATE TABLE pools (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
+    " settings TEXT NOT NULL, removing INTEGER NOT NULL, created INTEGER NOT NULL);"
+
     "CREATE TABLE hosts (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, pool TEXT NOT NULL,"
-    " instance TEXT NOT NULL, cpus INTEGER, mem_bytes INTEGER, gpus INTEGER);"
+    " instance TEXT NOT NULL, cpus INTEGER, mem_bytes INTEGER, gpus INTEGER, key TEXT,"
+    " notes TEXT);"
 
     "CREATE TABLE events (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, kind TEXT NOT NULL,"
     " job INTEGER NOT NULL, task INTEGER, state INTEGER, host TEXT, text BLOB);"
@@ -60,8 +64,8 @@ static const char *const migrations[] = {
     "CREATE INDEX runs_with_output ON runs (job) WHERE out_end > out_start OR err_end > err_start;",
 };
 
-static const char *const tables[] = {"settings", "blobs", "sweeps", "hosts",
-                                     "events",   "jobs",  "runs"};
+static const char *const tables[] = {"settings", "blobs",  "sweeps", "pools",
+                                     "hosts",    "events", "jobs",   "runs"};
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */

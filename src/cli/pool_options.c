@@ -1,0 +1,21 @@
+#include "cli/pool_options.h"
+
+static const char any[] = "Any pool";
+static const char ssh[] = "ssh pools";
+static const char volunteer[] = "Volunteer pools";
+
+const struct cox_option cox_pool_options[] = {
+    {"cpus", 0, "N", false, any, "CPUs that each host hands out"},
+    {"mem", 0, "SIZE", false, any, "memory that each host hands out, such as 24G"},
+    {"gpus", 0, "N", false, any, "GPUs that each host hands out"},
+    {"labels", 0, "LABELS", false, any, "labels of all its hosts, such as room=b12,ssd"},
+    {"scratch", 0, "DIR", false, any, "where on the hosts scratch directories are made"},
+    {"start-tree", 0, "SHAPE", false, any, "how agents are started: flat, binomial, N-ary or auto"},
+    {"gather-tree", 0, "SHAPE", false, any, "how answers are gathered, with the same choices"},
+
+    {"hosts", 0, "LIST", false, ssh, "hosts to add, such as 'lab[01-12]'"},
+    {"ssh-config", 0, "FILE", false, ssh, "ssh's configuration, in place of ~/.ssh/config"},
+
+    {"listen", 0, "ADDRESS:PORT", false, volunteer, "where the server waits for volunteers"},
+    {0},
+};

@@ -1,0 +1,269 @@
+/* The links to agents: proving a key, heartbeats, silence, and where each frame goes. */
+#include "server/host.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sched/slots.h"
+#include "server/pool.h"
+#include "server/remote.h"
+#include "server/run.h"
+#include "server/watch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DOWN_AFTER_MS = 25000,
+    GREETING_TIMEOUT_MS = 30000,
+    LOST_AFTER_WITH_RETRIES_MS = 2 * 60 * 1000,
+    LOST_AFTER_MS = 24 * 60 * 60 * 1000
+};
+
+#define MAX_HOST_MEMORY_BYTES (INT64_C(1) << 46) /* so that the sum over all hosts fits */
+
+/* A connection, which has a host once it has proved that host's key. */
+struct cox_link {
+    struct cox_server *server;
+    struct cox_conn *conn;
+    struct cox_host *host;
+    struct cox_timer *deadline;
+    LIST_ENTRY(cox_link) link;
+};
+
+void cox_host_send(struct cox_host *host, uint32_t type, int64_t id, const void *data, size_t size)
+{
+    if (host->conn)
+        cox_conn_send(host->conn, type, id, data, size);
+}
+
+static void close_link(struct cox_link *link)
+{
+    if (link->host) {
+        link->host->conn = NULL;
+        link->host->own_link = NULL;
+        link->host->agent_pid = 0;
+        cox_remote_host_gone(link->host);
+    }
+    LIST_REMOVE(link, link);
+    cox_conn_destroy(link->conn);
+    cox_timer_destroy(link->deadline);
+    free(link);
+}
+
+void cox_host_disconnect(struct cox_host *host)
+{
+    if (host->own_link)
+        close_link(host->own_link);
+}
+
+static void note_away(struct cox_host *host)
+{
+    if (host->pool->kind->host_away)
+        host->pool->kind->host_away(host);
+    cox_removals_continue(host->server);
+    cox_server_continue_stopping(host->server);
+}
+
+static void lose_overdue_runs(struct cox_host *host)
+{
+    int64_t silent_ms = cox_monotonic_ms() - host->silent_since_ms;
+    char reason[160];
+    snprintf(reason, sizeof(reason), "its host %s was silent for %s", host->record.name,
+             cox_duration_label(silent_ms).text);
+    struct cox_grant *next = LIST_FIRST(&host->grants);
+    for (struct cox_grant *grant; (grant = next);) {
+        next = LIST_NEXT(grant, host_link);
+        struct cox_job *job = grant->job;
+        if (silent_ms < (job->spec->retries ? LOST_AFTER_WITH_RETRIES_MS : LOST_AFTER_MS))
+            continue;
+        struct cox_run *run = NULL;
+        TAILQ_FOREACH (run, &job->runs, job_link) {
+            if (run->grant && run->host == host)
+                cox_run_lose(run, reason);
+        }
+    }
+}
+
+static void on_silence(void *arg)
+{
+    struct cox_host *host = arg;
+    if (!host->down) {
+        host->down = true;
+        cox_host_event(host, "down: its agent does not answer");
+        cox_host_disconnect(host);
+        note_away(host); /* with no link, its death would go unseen */
+        cox_watches_wake_all(host->server);
+    }
+    lose_overdue_runs(host);
+    if (!LIST_EMPTY(&host->grants))
+        cox_timer_set(host->silence, DOWN_AFTER_MS);
+}
+
+void cox_host_expect(struct cox_host *host)
+{
+    if (!host->silence)
+        host->silence = cox_timer_create(host->server->base, on_silence, host);
+    host->silent_since_ms = cox_monotonic_ms();
+    cox_timer_set(host->silence, DOWN_AFTER_MS);
+}
+
+static void heard_from(struct cox_host *host)
+{
+    host->seen_us = cox_wall_us();
+    cox_host_expect(host);
+}
+
+void cox_host_end_strays(struct cox_host *host)
+{
+    for (size_t i = 0; i < json_array_size(host->strays); i++) {
+        /* One with no row at all is from before a damaged database, and may as well finish. */
+        struct cox_run_record run;
+        if (cox_store_load_run(host->server->store,
+                               json_integer_value(json_array_get(host->strays, i)), &run))
+            cox_host_send(host, COX_MSG_CANCEL, run.id, run.result.reason,
+                          strlen(run.result.reason));
+    }
+    json_decref(host->strays);
+    host->strays = NULL;
+}
+
+static void take_stock(struct cox_host *host, const json_t *ids, bool remembers)
+{
+    struct cox_map held = {0};
+    json_decref(host->strays);
+    host->strays = json_array();
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        json_t *id = json_array_get(ids, i);
+        const struct cox_run *run = cox_map_get(&host->server->runs, json_integer_value(id));
+        if (run && run->grant)
+            cox_map_put(&held, json_integer_value(id), id);
+        else
+            json_array_append(host->strays, id);
+    }
+    cox_runs_reconcile(host, &held, remembers);
+    cox_map_free(&held);
+}
+
+static int64_t count_within(const json_t *hello, const char *key, int64_t lowest, int64_t highest)
+{
+    int64_t count = cox_json_int(hello, key, lowest);
+    return COX_MIN(COX_MAX(count, lowest), highest);
+}
+
+static void take_facts(struct cox_host *host, const json_t *hello)
+{
+    const char *instance = cox_json_word(hello, "instance");
+    host->agent_pid = cox_json_int(hello, "pid", 0);
+    cox_str_replace(&host->record.instance, instance ? instance : "");
+    host->record.detected =
+        (struct cox_resources){count_within(hello, "cpus", 1, COX_MAX_HOST_CPUS),
+                               count_within(hello, "mem_bytes", 0, MAX_HOST_MEMORY_BYTES),
+                               count_within(hello, "gpus", 0, COX_MAX_HOST_GPUS)};
+    json_decref(host->facts);
+    host->facts = json_copy((json_t *)hello);
+    json_object_del(host->facts, "key");
+    json_object_del(host->facts, "runs");
+    cox_host_save(host);
+}
+
+static void welcome(struct cox_link *link, struct cox_host *host, const json_t *hello)
+{
+    struct cox_server *server = link->server;
+    bool remembers = cox_streq(cox_json_word(hello, "instance"), host->record.instance);
+    cox_host_disconnect(host);
+    link->host = host;
+    host->own_link = link;
+    host->conn = link->conn;
+    cox_conn_trust(link->conn);
+    cox_timer_stop(link->deadline);
+    take_facts(host, hello);
+    cox_host_apply_settings(host);
+    host->down = host->dismissed = false;
+    host->stage = NULL;
+    cox_str_replace(&host->failure, NULL);
+    cox_str_replace(&host->failure_hint, NULL);
+    cox_host_event(host, "up");
+    heard_from(host);
+    take_stock(host, json_object_get(hello, "runs"), remembers);
+    if (host->pool->kind->host_up)
+        host->pool->kind->host_up(host);
+    if (host->removing)
+        cox_host_dismiss(host);
+    cox_store_commit_now(server->store);
+    cox_watches_wake_all(server);
+}
+
+static void on_hello(struct cox_link *link, const struct cox_frame *frame)
+{
+    json_t *hello = frame->type == COX_MSG_HELLO ? cox_frame_json(frame) : NULL;
+    struct cox_host *host = cox_host_by_key(link->server, cox_json_word(hello, "key"));
+    if (host && cox_json_int(hello, "version", 0) >= 1) {
+        welcome(link, host, hello);
+    } else {
+        cox_log("refused a link that proved no host's key");
+        close_link(link);
+    }
+    json_decref(hello);
+}
+
+static void on_heartbeat(struct cox_host *host, const struct cox_frame *frame)
+{
+    json_t *beat = cox_frame_json(frame);
+    host->load = cox_json_real(beat, "load", -1);
+    host->mem_available_bytes = cox_json_int(beat, "mem_available_bytes", -1);
+    char *trouble = cox_json_dup(beat, "trouble");
+    if (trouble && !host->trouble) {
+        cox_host_event(host, "%s", trouble);
+        cox_watches_wake_all(host->server);
+    }
+    free(host->trouble);
+    host->trouble = trouble;
+    json_decref(beat);
+    heard_from(host);
+}
+
+static void on_frame(void *arg, const struct cox_frame *frame)
+{
+    struct cox_link *link = arg;
+    if (!link->host)
+        on_hello(link, frame);
+    else if (frame->type == COX_MSG_HEARTBEAT)
+        on_heartbeat(link->host, frame);
+    else if (frame->type >= COX_MSG_STARTED && frame->type <= COX_MSG_RETURNED)
+        cox_runs_on_report(link->host, frame);
+    else
+        cox_remote_on_frame(link->host, frame);
+}
+
+static void on_closed(void *arg)
+{
+    struct cox_link *link = arg;
+    struct cox_host *host = link->host;
+    close_link(link);
+    if (host)
+        note_away(host);
+}
+
+void cox_link_accept(struct cox_server *server, int fd)
+{
+    static const struct cox_conn_ops ops = {.frame = on_frame, .closed = on_closed};
+    struct cox_link *link = cox_alloc(1, sizeof(*link));
+    link->server = server;
+    link->conn = cox_conn_create(server->base, fd, &ops, link);
+    link->deadline = cox_timer_create(server->base, on_closed, link);
+    cox_timer_set(link->deadline, GREETING_TIMEOUT_MS);
+    LIST_INSERT_HEAD(&server->links, link, link);
+}
+
+void cox_links_close(struct cox_server *server)
+{
+    struct cox_link *next = LIST_FIRST(&server->links);
+    for (struct cox_link *link; (link = next);) {
+        next = LIST_NEXT(link, link);
+        close_link(link);
+    }
+}

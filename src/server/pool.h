@@ -1,0 +1,72 @@
+/* pool.h - pools, which hosts come from. Each kind is a file in pools/, listed in pools/kinds.c. */
+#ifndef COX_SERVER_POOL_H
+#define COX_SERVER_POOL_H
+
+#include "server/host.h"
+
+struct cox_pool {
+    struct cox_server *server;
+    char *name;
+    const struct cox_pool_kind *kind;
+    /* Stored. Beside the kind's own fields it has those of these that are set: `cpus`, `mem_bytes`,
+     * `gpus`, `labels` (an object), `start_tree`, `gather_tree` and `scratch`. */
+    json_t *settings;
+    bool removing;
+    void *state; /* the kind's */
+    int64_t created_us;
+    struct cox_waiter starter;
+    TAILQ_HEAD(cox_pool_hosts, cox_host) hosts; /* by `pool_link`, oldest first */
+    TAILQ_ENTRY(cox_pool) link;
+};
+
+/* No callback may free a host or the pool; cox_host_remove does so later. */
+struct cox_pool_kind {
+    const char *name;
+    bool trusted; /* its hosts are the user's own; a volunteer's are not */
+    /* The fields of a request that are this kind's own, up to NULL; any other is refused. `cwd` and
+     * `env` (NAME=VALUE strings), which are the caller's, need no mention. May be NULL. */
+    const char *const *fields;
+    /* Check the kind's own fields of a POST or PATCH /pools body, put them in pool->settings, and
+     * add hosts. After a failure the settings are put back and the added hosts dropped. */
+    int (*configure)(struct cox_pool *pool, const json_t *request, struct cox_error *err);
+    /* Once it is stored, after each change, and when a server has loaded it. */
+    void (*start)(struct cox_pool *pool);
+    void (*host_up)(struct cox_host *host); /* may be NULL */
+    /* Its link has closed or gone silent. Reach it again unless it is `dismissed`. May be NULL. */
+    void (*host_away)(struct cox_host *host);
+    /* About to be freed, perhaps with no `start` since it was added. May be NULL. */
+    void (*host_removed)(struct cox_host *host);
+    /* Add to the API's view. `pool add` prints a `join` field on standard output. May be NULL. */
+    void (*describe)(const struct cox_pool *pool, json_t *view);
+    /* Free `state`, the pool's and that of the hosts it still has. It may never have started. */
+    void (*stop)(struct cox_pool *pool);
+};
+
+extern const struct cox_pool_kind *const cox_pool_kinds[]; /* ends with NULL */
+extern const struct cox_pool_kind cox_local_kind, cox_ssh_kind, cox_volunteer_kind;
+
+/* For the kinds. */
+
+/* With a new key, stored with the open batch. EEXIST if any pool has a host of that name. */
+struct cox_host *cox_pool_add_host(struct cox_pool *pool, const char *name, struct cox_error *err);
+/* Add those of the request's `hosts`, a host list, that the pool lacks. A new pool must get one. */
+int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, struct cox_error *err);
+void cox_pool_save(struct cox_pool *pool); /* after a change to its settings outside `configure` */
+
+/* For the server. */
+
+struct cox_pool *cox_pool_find(const struct cox_server *server, const char *name); /* or NULL */
+/* Both have the kind's `start` called once the open batch is stored. */
+struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *request,
+                                 struct cox_error *err);
+int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_error *err);
+/* Free a pool that has no host left, and remove it from the store. */
+void cox_pool_forget(struct cox_pool *pool);
+
+/* Reads. Load the pools and their hosts, the local one first. */
+int cox_pools_load(struct cox_server *server, struct cox_error *err);
+void cox_pools_start(struct cox_server *server);
+void cox_pools_stop(struct cox_server *server);    /* each kind's `stop` */
+void cox_pools_destroy(struct cox_server *server); /* with their hosts, from memory only */
+
+#endif

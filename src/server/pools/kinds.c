@@ -1,0 +1,7 @@
+#include "server/pool.h"
+
+const struct cox_pool_kind *const cox_pool_kinds[] = {
+    &cox_local_kind,
+    /* One row for each kind that `cox pool add` takes. */
+    NULL,
+};
