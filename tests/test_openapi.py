@@ -129,6 +129,7 @@ def check_running_job(check):
 
 def check_server(check):
     check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
+    check("POST", "/pools", {"name": "second", "kind": "local"}, refused=True)
     check("POST", "/server/listen", {})
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
@@ -160,4 +161,4 @@ def test_every_route_replies_as_described(cox):
         check_descriptions(check, job)
 
     check_server(check)
-    assert check.answered == set(OPERATIONS)
+    assert check.answered == set(OPERATIONS) - {("POST", "/pools")}

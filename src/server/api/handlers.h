@@ -20,7 +20,8 @@ cox_handler cox_post_stdin;                                                   /*
 cox_handler cox_get_logs;                                                     /* logs.c */
 cox_handler cox_get_events;                                                   /* events.c */
 cox_handler cox_probe;                                                        /* probe.c */
-cox_handler cox_get_hosts, cox_get_pools, cox_patch_pool;                     /* hosts.c */
+cox_handler cox_get_hosts;                                                    /* hosts.c */
+cox_handler cox_get_pools, cox_post_pool, cox_patch_pool;                     /* pools.c */
 /* system.c */
 cox_handler cox_get_health, cox_get_server, cox_post_listen, cox_post_stop, cox_post_gc,
     cox_post_ticket;

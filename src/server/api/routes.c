@@ -37,6 +37,7 @@ const struct cox_route cox_routes[] = {
     {"GET", "/events", cox_get_events, COX_NO_BODY, false},
     {"GET", "/hosts", cox_get_hosts, COX_NO_BODY, false},
     {"GET", "/pools", cox_get_pools, COX_NO_BODY, false},
+    {"POST", "/pools", cox_post_pool, COX_JSON_BODY, false},
     {"PATCH", "/pools/{pool}", cox_patch_pool, COX_JSON_BODY, false},
     {"GET", "/server", cox_get_server, COX_NO_BODY, false},
     {"POST", "/server/listen", cox_post_listen, COX_JSON_BODY, false},
