@@ -36,6 +36,20 @@ void cox_keeper_job_destroy(struct cox_keeper_job *job)
     free(job);
 }
 
+struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
+                                    const struct cox_run_order *order)
+{
+    return (struct cox_task){.spec = job->order.spec,
+                             .job = order->job,
+                             .number = order->task,
+                             .attempt = order->attempt,
+                             .values = &order->values,
+                             .host = job->site->host,
+                             .job_dir = job->order.job_dir,
+                             .run = order->run,
+                             .scratch_dir = job->site->scratch_dir};
+}
+
 int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct cox_error *err)
 {
     char *library = cox_embedded_unpack("libcox_unbuffer.so", site->cache_dir, err);

@@ -19,6 +19,10 @@ struct cox_keeper_job {
 struct cox_keeper_job *cox_keeper_job_create(struct cox_site *site, struct cox_job_order *order);
 void cox_keeper_job_destroy(struct cox_keeper_job *job); /* accepts NULL */
 
+/* What the order means here. The task points into it. */
+struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
+                                    const struct cox_run_order *order);
+
 /* Make the environment and the files that it names, unless that is done. */
 int cox_keeper_job_prepare(struct cox_keeper_job *job, struct cox_error *err);
 /* Fill the plan's programs and ranks for one task. The caller frees them, even on failure. */

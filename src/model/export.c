@@ -77,3 +77,15 @@ int cox_export_apply(const char *list, const struct cox_strv *submitters, struct
     cox_strv_free(&items);
     return result;
 }
+
+void cox_export_names(const char *list, struct cox_strv *names)
+{
+    struct cox_strv items = {0};
+    split_items(list, &items, &(struct cox_error){0});
+    for (size_t i = 0; i < items.count; i++) {
+        const char *item = items.items[i];
+        if (strcasecmp(item, "ALL") != 0 && strcasecmp(item, "NONE") != 0)
+            cox_strv_take(names, cox_memdup(item, strcspn(item, "=")));
+    }
+    cox_strv_free(&items);
+}

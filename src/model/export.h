@@ -11,4 +11,7 @@
 int cox_export_apply(const char *list, const struct cox_strv *submitters, struct cox_strv *env,
                      struct cox_error *err);
 
+/* Append the names of the variables that a valid `list` spells out. ALL names none. */
+void cox_export_names(const char *list, struct cox_strv *names);
+
 #endif

@@ -148,6 +148,19 @@ char *cox_task_path(const struct cox_task *task, const char *pattern)
     return path;
 }
 
+char *cox_task_run_dir(const struct cox_task *task)
+{
+    if (!task->spec->scratch)
+        return cox_task_workdir(task);
+    return cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, task->scratch_dir, task->job, task->number,
+                       task->run);
+}
+
+char *cox_task_input(const struct cox_task *task)
+{
+    return cox_task_path(task, task->spec->input);
+}
+
 static char *default_path(const struct cox_task *task, enum cox_output stream)
 {
     const char *extension = stream == COX_STDOUT ? "out" : "err";

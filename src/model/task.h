@@ -14,6 +14,10 @@ struct cox_task {
     const struct cox_strv *values; /* one for each of spec->columns; may be NULL without any */
     const char *host;
     const char *job_dir; /* $COX_HOME/jobs/ID, which is made only when something goes into it */
+
+    /* On its host only. */
+    int64_t run;
+    const char *scratch_dir; /* the host's */
 };
 
 enum cox_output { COX_STDOUT, COX_STDERR };
@@ -28,6 +32,9 @@ char *cox_task_expand_file(const struct cox_task *task, const char *pattern);
 char *cox_task_slurm_id(const struct cox_task *task);
 /* The directory that the task runs in, or that its scratch files come back to. */
 char *cox_task_workdir(const struct cox_task *task);
+/* On its host: the directory that it starts in, and the file that -i gives it. */
+char *cox_task_run_dir(const struct cox_task *task);
+char *cox_task_input(const struct cox_task *task);
 /* The absolute path that a pattern such as -o's or -i's names for this task. */
 char *cox_task_path(const struct cox_task *task, const char *pattern);
 

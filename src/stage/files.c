@@ -1,4 +1,4 @@
-#include "keeper/stage_files.h"
+#include "stage/files.h"
 
 #include "base/draft.h"
 #include "base/fs.h"

@@ -4,8 +4,8 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "keeper/stage.h"
-#include "keeper/stage_files.h"
+#include "stage/files.h"
+#include "stage/stage.h"
 
 #include <errno.h>
 #include <fcntl.h>

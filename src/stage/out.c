@@ -8,8 +8,8 @@
 #include "base/secret.h"
 #include "base/tar.h"
 #include "base/text.h"
-#include "keeper/stage.h"
-#include "keeper/stage_files.h"
+#include "stage/files.h"
+#include "stage/stage.h"
 
 #include <errno.h>
 #include <fcntl.h>

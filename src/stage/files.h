@@ -1,4 +1,4 @@
-/* stage_files.h - what staging in and staging out have in common. */
+/* files.h - what staging in and staging out have in common. */
 #ifndef COX_STAGE_FILES_H
 #define COX_STAGE_FILES_H
 
