@@ -38,7 +38,7 @@ endforeach()
 cox_embed_table("${PROJECT_BINARY_DIR}/embedded.c")
 
 set(sources "${PROJECT_BINARY_DIR}/embedded.c")
-foreach(layer base model sched link store pool server keeper agent cli)
+foreach(layer base model sched link stage store pool server keeper agent cli)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS "src/${layer}/*.c")
   list(APPEND sources ${layer_sources})
 endforeach()

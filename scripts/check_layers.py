@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each of these may include those before it.
-LIBRARIES = ["base", "model", "sched", "link", "timeline", "store", "pool"]
+LIBRARIES = ["base", "model", "sched", "link", "stage", "timeline", "store", "pool"]
 # These may include any library, but never one another. Only the files in src/ itself join them.
 PROGRAMS = ["server", "keeper", "agent", "cli"]
 # Built apart, each may include what the program that it serves may.

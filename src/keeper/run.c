@@ -10,8 +10,8 @@
 #include "base/timer.h"
 #include "base/units.h"
 #include "keeper/calls.h"
-#include "keeper/stage.h"
-#include "keeper/stage_files.h"
+#include "stage/files.h"
+#include "stage/stage.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -331,7 +331,7 @@ static void await_writer(struct cox_keeper_run *run, const char *path)
 
 static int open_input_file(struct cox_keeper_run *run, struct cox_error *err)
 {
-    char *path = cox_task_path(&run->task, run->task.spec->input);
+    char *path = cox_task_input(&run->task);
     struct stat status;
     int result = 0;
     run->input_fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -470,17 +470,8 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
     run->result.started_us = cox_wall_us();
 
     const struct cox_run_order *order = &run->launch.order;
-    run->task = (struct cox_task){.spec = job->order.spec,
-                                  .job = order->job,
-                                  .number = order->task,
-                                  .attempt = order->attempt,
-                                  .values = &order->values,
-                                  .host = run->site->host,
-                                  .job_dir = job->order.job_dir};
-    run->dir = run->task.spec->scratch
-                   ? cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, run->site->scratch_dir, order->job,
-                                 order->task, order->run)
-                   : cox_task_workdir(&run->task);
+    run->task = cox_keeper_job_task(job, order);
+    run->dir = cox_task_run_dir(&run->task);
     run->sample_timer = cox_timer_create(run->site->base, on_sample, run);
     run->limit_timer = cox_timer_create(run->site->base, on_limit, run);
     run->drain_timer = cox_timer_create(run->site->base, on_drained, run);

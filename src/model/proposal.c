@@ -285,6 +285,7 @@ static int settle_env(struct cox_proposal *proposal, struct cox_error *err)
     struct cox_strv submitters = spec->env;
     spec->env = (struct cox_strv){0};
     int result = cox_export_apply(proposal->settings.export, &submitters, &spec->env, err);
+    cox_export_names(proposal->settings.export, &spec->exported);
     cox_strv_free(&submitters);
     return result;
 }

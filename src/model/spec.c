@@ -56,6 +56,7 @@ static const struct field {
     FIELD(append, FLAG),
     FIELD(output_shared, FLAG),
     FIELD(error_shared, FLAG),
+    FIELD(exported, LIST),
     FIELD(in_files, LIST),
     FIELD(out_globs, LIST),
     FIELD(scratch, FLAG),

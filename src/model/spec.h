@@ -71,6 +71,7 @@ struct cox_spec {
     char *submit_dir; /* absolute */
     char *workdir;    /* absolute; differs by -D, and may hold {column} */
     struct cox_strv env;
+    struct cox_strv exported; /* the names that --export gave */
     struct cox_inherited inherited;
 
     bool stdin_attached; /* a client feeds rank 0 */

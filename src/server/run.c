@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/cargo.h"
 #include "server/control.h"
 #include "server/host.h"
 #include "server/remote.h"
@@ -55,9 +56,10 @@ static void leave_grant(struct cox_run *run)
     struct cox_grant *grant = run->grant;
     if (!grant)
         return;
+    cox_cargo_drop(run);
     run->grant = NULL;
     grant->assigned--;
-    grant->running -= run->record.result.state == COX_RUNNING;
+    grant->running -= run->record.result.state == COX_RUNNING && !run->collecting;
     cox_grant_balance(grant);
     cox_remote_run_gone(run->host, run->record.id);
 }
@@ -337,13 +339,11 @@ void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char 
     cox_job_touch(job);
 }
 
-static void on_ended(struct cox_run *run, const struct cox_frame *frame)
+void cox_run_collected(struct cox_run *run, const struct cox_result *collected)
 {
     struct cox_job *job = run->job;
-    struct cox_result result;
-    if (!cox_result_decode(frame, &result)) {
-        cox_run_lose(run, "its host sent a result that cannot be read");
-    } else if (result.state == COX_LOST) {
+    struct cox_result result = *collected;
+    if (result.state == COX_LOST) {
         cox_run_lose(run, result.reason);
     } else {
         if (job->record.cancelled && result.exit_code == COX_EXIT_SIGNAL_BASE + SIGINT) {
@@ -353,6 +353,38 @@ static void on_ended(struct cox_run *run, const struct cox_frame *frame)
         finish(run, &result);
     }
     stop_at_failure_limit(job);
+}
+
+void cox_run_refuse(struct cox_run *run, int exit_code, const char *reason)
+{
+    struct cox_result result = {
+        .state = COX_FAILED, .exit_code = exit_code, .ended_us = cox_wall_us()};
+    snprintf(result.reason, sizeof(result.reason), "%s", reason);
+    cox_run_collected(run, &result);
+}
+
+/* The agent has given its lane to the next run, so this one no longer counts as running there. */
+static void await_collection(struct cox_run *run, const struct cox_result *result)
+{
+    int64_t width = run->grant->width;
+    if (run->record.result.state == COX_STARTING)
+        mark_started(run, result->started_us ? result->started_us : result->ended_us);
+    run->collecting = true;
+    run->grant->running--;
+    cox_grant_set_width(run->grant, width);
+}
+
+static void on_ended(struct cox_run *run, const struct cox_frame *frame)
+{
+    struct cox_result result;
+    if (!cox_result_decode(frame, &result)) {
+        result = (struct cox_result){.state = COX_LOST,
+                                     .reason = "its host sent a result that cannot be read"};
+    }
+    if (cox_cargo_collect(run, &result))
+        await_collection(run, &result);
+    else
+        cox_run_collected(run, &result);
 }
 
 static void take_text(const json_t *news, const char *key, char **slot)
@@ -397,7 +429,8 @@ void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame)
     struct cox_run *run = cox_map_get(&host->server->runs, frame->id);
     if (!run && frame->type == COX_MSG_ENDED)
         cox_host_send(host, COX_MSG_STORED, frame->id, NULL, 0);
-    if (!run || run->host != host || !run->grant || !run->sent)
+    if (!run || run->host != host || !run->grant || !run->sent ||
+        cox_cargo_takes_report(run, frame))
         return;
     struct cox_result *latest = &run->record.result;
     struct cox_reader reader = cox_frame_reader(frame);
@@ -457,6 +490,7 @@ static void send_run(struct cox_run *run)
     order.cpus = (uint32_t)cox_task_needs(run->job->spec, run->host->total).cpus;
     if (cox_job_sweep_values(run->job, order.task, &order.values) && cox_grant_tell(run->grant)) {
         struct cox_buf payload = {0};
+        cox_cargo_add_terms(run, &order.terms);
         cox_run_order_encode(&order, &payload);
         cox_host_send(run->host, COX_MSG_RUN, run->record.id, payload.data, payload.size);
         cox_buf_free(&payload);
@@ -465,6 +499,11 @@ static void send_run(struct cox_run *run)
         cox_run_lose(run, "its environment, script or sweep values were lost from the database");
     }
     cox_run_order_free(&order);
+}
+
+void cox_run_prepared(struct cox_run *run)
+{
+    enter_outbox(run);
 }
 
 /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for. */
@@ -477,7 +516,7 @@ void cox_runs_flush(struct cox_server *server)
         if (!run->grant) {
             cox_host_send(run->host, COX_MSG_STORED, run->record.id, NULL, 0);
             destroy(run);
-        } else if (run->host->conn) {
+        } else if (run->host->conn && cox_cargo_ready(run)) {
             send_run(run);
         }
     }

@@ -13,6 +13,8 @@ struct cox_run {
     bool sent;               /* the host may have it */
     bool restored;           /* from the store, so its first reports are old news */
     bool paused;             /* by a SIGSTOP that this server has passed on */
+    bool collecting;         /* it has ended on its host, and its files are on their way */
+    struct cox_cargo *cargo; /* NULL while nothing has to travel for it */
     int64_t mem_bytes, output_us, sampled_ms;
     char *trouble, *run_dir;
     TAILQ_ENTRY(cox_run) job_link;
@@ -35,6 +37,10 @@ void cox_runs_discard(struct cox_job *job); /* from memory only */
 void cox_run_cancel(struct cox_run *run, const char *reason);
 void cox_run_lose(struct cox_run *run, const char *reason);
 void cox_run_return(struct cox_run *run); /* it never started */
+/* The answers of cargo.h. A run that is refused cannot start on its host, and fails. */
+void cox_run_prepared(struct cox_run *run);
+void cox_run_refuse(struct cox_run *run, int exit_code, const char *reason);
+void cox_run_collected(struct cox_run *run, const struct cox_result *result);
 /* End a pending task without running it. */
 void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason);
 
