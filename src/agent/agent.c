@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/core.h"
+#include "agent/owner.h"
 #include "agent/peers.h"
 #include "base/fs.h"
 #include "base/log.h"
@@ -125,12 +126,14 @@ static void serve(struct cox_agent *agent)
     cox_peers_start(agent);
     cox_runs_start(agent);
     cox_keepers_adopt(agent);
+    cox_owner_start(agent);
     cox_uplink_start(agent);
     event_base_dispatch(agent->base);
 
     cox_keepers_stop(agent);
     cox_uplink_stop(agent);
     cox_peers_stop(agent);
+    cox_owner_stop(agent);
     cox_runs_stop(agent);
     cox_hardware_free(&agent->hardware);
     for (size_t i = 0; i < COX_COUNT(handled); i++)

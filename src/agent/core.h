@@ -69,6 +69,7 @@ struct cox_agent {
     struct cox_map streams;
     int64_t service_count, last_own_stream; /* the agent numbers its own streams below zero */
     struct cox_peers *peers;
+    struct cox_owner *owner;
 };
 
 /* agent.c */
@@ -104,6 +105,7 @@ void cox_run_never_started(struct cox_agent *agent, struct cox_agent_run *run);
 void cox_keepers_adopt(struct cox_agent *agent); /* those of the ledger's runs, and any others */
 void cox_keepers_stop(struct cox_agent *agent);
 void cox_keepers_retire_idle(struct cox_agent *agent);
+void cox_keepers_list(struct cox_agent *agent, struct cox_map *pids); /* adds theirs as keys */
 /* An idle keeper, by preference one that has the job already, or a new one. */
 struct cox_agent_keeper *cox_keeper_for(struct cox_agent *agent, const struct cox_agent_job *job,
                                         struct cox_error *err);

@@ -381,6 +381,13 @@ void cox_keepers_retire_idle(struct cox_agent *agent)
     }
 }
 
+void cox_keepers_list(struct cox_agent *agent, struct cox_map *pids)
+{
+    struct cox_agent_keeper *keeper = NULL;
+    LIST_FOREACH (keeper, &agent->keepers, link)
+        cox_map_put(pids, keeper->pid, keeper);
+}
+
 void cox_keepers_stop(struct cox_agent *agent)
 {
     struct cox_agent_keeper *next = LIST_FIRST(&agent->keepers);

@@ -2,6 +2,7 @@
  * another with no word from the server. Results go up in bunches while there is work in hand. */
 #include "agent/core.h"
 
+#include "agent/owner.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -152,6 +153,10 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
     struct cox_agent_run *run = TAILQ_FIRST(&job->waiting);
     if (!run || job->running >= job->width)
         return false;
+    if (!cox_owner_admit(agent, &run->order)) {
+        give_back_waiting(agent, job);
+        return false;
+    }
     struct cox_resources needs = {run->order.cpus, job->needs.mem_bytes, job->needs.gpus};
     struct cox_claim claim;
     if (!cox_slots_choose(&agent->slots, needs, &claim))

@@ -1,6 +1,7 @@
 /* The agent dials the server, says what it has, and takes orders until the link breaks. */
 #include "agent/core.h"
 
+#include "agent/owner.h"
 #include "agent/peers.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -47,12 +48,14 @@ void cox_uplink_heartbeat(struct cox_agent *agent)
         cox_json_set_real(beat, "load", (double)info.loads[0] / (1 << SI_LOAD_SHIFT));
     cox_json_set_int(beat, "mem_available_bytes", cox_available_memory());
     cox_json_set_str(beat, "trouble", agent->trouble);
+    cox_json_set_str(beat, "owner", cox_owner_presence(agent));
     cox_conn_send_json(agent->uplink, COX_MSG_HEARTBEAT, 0, beat);
 }
 
 static void on_heartbeat(void *arg)
 {
     struct cox_agent *agent = arg;
+    cox_owner_look(agent);
     cox_uplink_heartbeat(agent);
     cox_keepers_retire_idle(agent);
     malloc_trim(0);
@@ -65,6 +68,7 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
     agent->slots.total = (struct cox_resources){cox_json_int(welcome, "cpus", 0),
                                                 cox_json_int(welcome, "mem_bytes", 0),
                                                 cox_json_int(welcome, "gpus", 0)};
+    cox_owner_set_terms(agent, json_object_get(welcome, "when_idle"));
     json_decref(welcome);
     if (!agent->welcomed) {
         agent->welcomed = true;

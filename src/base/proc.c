@@ -17,7 +17,18 @@
 #include <unistd.h>
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { PARENT = 4, GROUP, SESSION, UTIME = 14, STIME, CUTIME, CSTIME, BORN = 22, RESIDENT = 24 };
+enum {
+    PARENT = 4,
+    GROUP,
+    SESSION,
+    TTY,
+    UTIME = 14,
+    STIME,
+    CUTIME,
+    CSTIME,
+    BORN = 22,
+    RESIDENT = 24
+};
 
 bool cox_proc_read(pid_t pid, struct cox_proc *proc)
 {
@@ -45,6 +56,7 @@ bool cox_proc_read(pid_t pid, struct cox_proc *proc)
     proc->parent = (pid_t)field[PARENT];
     proc->group = (pid_t)field[GROUP];
     proc->session = (pid_t)field[SESSION];
+    proc->terminal = (uint32_t)field[TTY];
     proc->born_ticks = (uint64_t)field[BORN];
     proc->cpu_us = (field[UTIME] + field[STIME] + field[CUTIME] + field[CSTIME]) * 1000000 /
                    sysconf(_SC_CLK_TCK);

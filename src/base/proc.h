@@ -11,7 +11,8 @@
 
 struct cox_proc {
     pid_t pid, parent, group, session;
-    char state; /* R, S, D, T, Z... */
+    int64_t terminal; /* the device number of its controlling one, or 0 */
+    char state;       /* R, S, D, T, Z... */
     char name[32];
     uint64_t born_ticks; /* with the pid, it identifies a process for good */
     int64_t cpu_us;      /* its own and that of the children it has waited for */

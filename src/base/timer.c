@@ -63,3 +63,11 @@ bool cox_timer_is_set(const struct cox_timer *timer)
 {
     return timer->set;
 }
+
+int64_t cox_timer_left_ms(const struct cox_timer *timer)
+{
+    struct timeval due;
+    if (!evtimer_pending(timer->event, &due))
+        return 0;
+    return COX_MAX((due.tv_sec * 1000000 + due.tv_usec - cox_wall_us()) / 1000, 0);
+}

@@ -19,5 +19,6 @@ void cox_timer_set(struct cox_timer *timer, int64_t delay_ms);
 void cox_timer_ensure(struct cox_timer *timer, int64_t delay_ms);
 void cox_timer_stop(struct cox_timer *timer);
 bool cox_timer_is_set(const struct cox_timer *timer);
+int64_t cox_timer_left_ms(const struct cox_timer *timer); /* 0 unless it is set for later */
 
 #endif

@@ -146,6 +146,7 @@ static void start_rank(struct cox_group *group, const struct cox_group_program *
                               .lookup = program->lookup,
                               .dir = program->dir ? program->dir : plan->dir,
                               .heritage = plan->heritage,
+                              .lowly = group->site->lowly,
                               .debugger = group->site->agent_pid,
                               .cpus = cpus_of_rank(plan, rank)};
     struct cox_strv own = {0};

@@ -199,6 +199,9 @@ static void on_order(void *arg, const struct cox_frame *frame)
     case COX_MSG_CANCEL:
         on_cancel(keeper, frame);
         break;
+    case COX_MSG_YIELD:
+        cox_yield_on_order(keeper->run, frame);
+        break;
     case COX_MSG_CALL:
         cox_call_handle(keeper->site.report, keeper->run, frame);
         break;

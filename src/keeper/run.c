@@ -465,6 +465,7 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
     *launch = (struct cox_launch){0};
     run->ended = ended;
     run->arg = arg;
+    run->site->lowly = cox_json_bool(run->launch.order.terms, "lowly");
     run->input_fd = -1;
     run->result.state = COX_DONE;
     run->result.started_us = cox_wall_us();
@@ -494,6 +495,7 @@ void cox_keeper_run_destroy(struct cox_keeper_run *run)
     cox_group_programs_free(run->plan.programs, run->plan.program_count);
     cox_strv_free(&run->env);
     cox_launch_free(&run->launch);
+    cox_map_free(&run->yield.stopped);
     free(run->dir);
     free(run);
 }
@@ -503,6 +505,13 @@ void cox_keeper_run_cancel(struct cox_keeper_run *run, const char *reason)
     if (decide(run, COX_CANCELLED))
         cox_outcome_add(&run->outcome, *reason ? reason : "cancelled");
     run->cancelled = true;
+    wind_up(run, run->task.spec->grace_ms);
+}
+
+void cox_keeper_run_evict(struct cox_keeper_run *run, const char *reason)
+{
+    if (decide(run, COX_LOST))
+        cox_outcome_fail(&run->outcome, COX_EXIT_REFUSED, "%s", reason);
     wind_up(run, run->task.spec->grace_ms);
 }
 

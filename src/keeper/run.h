@@ -8,6 +8,7 @@
 #include "keeper/steps.h"
 #include "keeper/terminal.h"
 #include "keeper/usage.h"
+#include "keeper/yield.h"
 
 enum cox_run_phase {
     COX_RUN_STAGING_IN,
@@ -45,6 +46,7 @@ struct cox_keeper_run {
     struct event *input_has_writer;
     struct cox_usage usage;
     int64_t usage_due_ms;
+    struct cox_yield yield;
     bool lasted, warned, cancelled;
 
     /* The first cause of its end. A reason may be there before the exit code is known. */
@@ -60,6 +62,7 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
 void cox_keeper_run_destroy(struct cox_keeper_run *run);
 
 void cox_keeper_run_cancel(struct cox_keeper_run *run, const char *reason);
+void cox_keeper_run_evict(struct cox_keeper_run *run, const char *reason); /* it ends as lost */
 /* End a run whose ranks have not started, as signal `number` would have ended them. */
 void cox_keeper_run_interrupt(struct cox_keeper_run *run, int number);
 void cox_keeper_run_check(struct cox_keeper_run *run); /* after children have been reaped */

@@ -8,6 +8,7 @@
 struct cox_site {
     struct event_base *base;
     pid_t agent_pid; /* the latest that has greeted us */
+    bool lowly;      /* the present run's processes get the lowest priority */
     struct cox_family family;
     struct cox_report *report;
     char *socket_path;

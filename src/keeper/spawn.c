@@ -15,6 +15,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -149,6 +150,17 @@ static void take_heritage(const struct cox_heritage *heritage)
     sigprocmask(SIG_SETMASK, &heritage->blocked_signals, NULL);
 }
 
+static void become_lowly(void)
+{
+    enum { IO_OF_PROCESS = 1, IO_WHEN_IDLE = 3 << 13 }; /* for ioprio_set, which glibc lacks */
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        cox_write_all(fd, "1000", 4);
+    syscall(SYS_ioprio_set, IO_OF_PROCESS, 0, IO_WHEN_IDLE);
+    setpriority(PRIO_PROCESS, 0, 19);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+}
+
 static enum stage become_program(const struct attempt *attempt)
 {
     const struct cox_spawn *spawn = attempt->spawn;
@@ -161,6 +173,8 @@ static enum stage become_program(const struct attempt *attempt)
     if (spawn->debugger > 1)
         prctl(PR_SET_PTRACER, spawn->debugger); /* fails where there is no Yama */
     take_heritage(spawn->heritage);
+    if (spawn->lowly)
+        become_lowly();
     execve(attempt->path, attempt->argv, spawn->env);
     return EXECUTING;
 }

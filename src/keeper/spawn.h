@@ -46,6 +46,7 @@ struct cox_spawn {
     struct cox_lookup *lookup;
     const char *dir;
     const struct cox_heritage *heritage;
+    bool lowly; /* the lowest priority for the CPU and the disk, and the first to go for memory */
     struct cox_cpus cpus;
     int fds[4];      /* to become 0 to 3; all above 2. With -1, input is ours and 3 is closed */
     pid_t debugger;  /* whose descendants Yama is to let attach, as `cox stack` does; or 0 */

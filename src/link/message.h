@@ -26,6 +26,7 @@ enum cox_message {
     COX_MSG_STORED = 15,
     COX_MSG_LAUNCH = 16,
     COX_MSG_WIDTH = 17,
+    COX_MSG_YIELD = 18,
 
     COX_MSG_STARTED = 20,
     COX_MSG_OUTPUT = 21,
