@@ -34,12 +34,45 @@ bool cox_key_equal(const char *a, const char *b)
     return a && b && *a && strlen(a) == strlen(b) && CRYPTO_memcmp(a, b, strlen(a)) == 0;
 }
 
-void cox_hash(const void *data, size_t size, char hash[COX_HASH_SIZE])
+static void digest_of(const void *data, size_t size, unsigned char *digest)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256_CTX context;
     SHA256_Init(&context);
     SHA256_Update(&context, data, size);
     SHA256_Final(digest, &context);
+}
+
+void cox_hash(const void *data, size_t size, char hash[COX_HASH_SIZE])
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    digest_of(data, size, digest);
     to_hex(digest, sizeof(digest), hash);
+}
+
+static void hash_after_key(const unsigned char key[SHA256_CBLOCK], unsigned char mask,
+                           const void *data, size_t size, unsigned char *digest)
+{
+    unsigned char block[SHA256_CBLOCK];
+    for (size_t i = 0; i < sizeof(block); i++)
+        block[i] = key[i] ^ mask;
+    SHA256_CTX context;
+    SHA256_Init(&context);
+    SHA256_Update(&context, block, sizeof(block));
+    SHA256_Update(&context, data, size);
+    SHA256_Final(digest, &context);
+}
+
+/* RFC 2104, spelled out because OpenSSL's HMAC() goes through EVP. */
+void cox_hmac(const char *key, const char *purpose, char mac[COX_HASH_SIZE])
+{
+    unsigned char padded[SHA256_CBLOCK] = {0};
+    size_t size = strlen(key);
+    if (size > sizeof(padded))
+        digest_of(key, size, padded);
+    else
+        memcpy(padded, key, size);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    hash_after_key(padded, 0x36, purpose, strlen(purpose), digest);
+    hash_after_key(padded, 0x5c, digest, sizeof(digest), digest);
+    to_hex(digest, sizeof(digest), mac);
 }
