@@ -6,7 +6,9 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "link/peer.h"
 #include "sched/slots.h"
+#include "server/peers.h"
 #include "server/pool.h"
 #include "server/remote.h"
 #include "server/run.h"
@@ -235,6 +237,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         on_heartbeat(link->host, frame);
     else if (frame->type >= COX_MSG_STARTED && frame->type <= COX_MSG_RETURNED)
         cox_runs_on_report(link->host, frame);
+    else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS)
+        cox_relay_on_frame(link->host, frame);
     else
         cox_remote_on_frame(link->host, frame);
 }
