@@ -3,8 +3,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(PMIX REQUIRED pmix)
 
 add_executable(cox-pmix
-  src/pmix/dirs.c src/pmix/library.c src/pmix/main.c src/pmix/server.c
-  src/keeper/pmix_message.c src/link/wire.c
+  src/pmix/dirs.c src/pmix/library.c src/pmix/main.c src/pmix/relay.c src/pmix/server.c
+  src/keeper/mpi_layout.c src/keeper/pmix_message.c src/link/wire.c
   src/base/buf.c src/base/error.c src/base/fs.c src/base/mem.c src/base/strv.c src/base/text.c)
 target_include_directories(cox-pmix SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
 target_compile_options(cox-pmix PRIVATE -O2 -ffunction-sections)

@@ -1,6 +1,8 @@
 /* We cannot know what a script will run, so each rank is offered both protocols and uses the one
  * that its MPI speaks. Both report to one roster. Whatever they cause, our owner hears of it in a
- * later turn of the loop, where it is free to destroy the group. */
+ * later turn of the loop, where it is free to destroy the group.
+ *
+ * On several hosts, the parts first compare their networks, and only then get ready. */
 #include "keeper/mpi.h"
 
 #include "base/channel.h"
@@ -8,10 +10,14 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "keeper/mpi_elf.h"
+#include "keeper/mpi_env.h"
+#include "keeper/mpi_exchange.h"
 #include "keeper/mpi_host.h"
 #include "keeper/mpi_roster.h"
 #include "keeper/pmix_tripwire.h"
+#include "model/state.h"
 
+#include <errno.h>
 #include <event2/event.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +26,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096, OUR_FAILURE = 125 };
+enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096 };
 
 /* One rank's PMI-1 socket. */
 struct link {
@@ -35,15 +41,23 @@ struct cox_mpi {
     const struct cox_mpi_ops *ops;
     void *arg;
     char name[COX_KEY_SIZE + sizeof("cox-")];
+    struct cox_mpi_layout layout;
     struct cox_mpi_roster roster;
-    struct cox_strv env;       /* for every rank */
-    struct cox_strv user_dirs; /* the directory settings of Open MPI that the user has made */
+    struct cox_strv env; /* for every rank */
+
+    struct cox_mpi_exchange *exchange; /* NULL on one host */
+    struct cox_mpi_network *network;   /* until the lead's verdict on it has come */
+    struct cox_mpi_network_choices network_choices;
 
     struct cox_pmi *pmi;
-    struct link *links;
+    struct link *links; /* of the local ranks */
+
     struct cox_pmix_group *pmix;
     struct cox_pmix_tripwire *tripwire;
-    bool needs_pmix;
+    struct cox_strv dir_settings; /* those of Open MPI that are ours to make */
+    char *libpmix, *library_path;
+    bool libpmix_is_chosen;
+    bool may_need_pmix, needs_pmix;
     char *why_no_pmix;
 
     struct event *news;
@@ -51,10 +65,6 @@ struct cox_mpi {
     bool told_ready;
     bool settled; /* the owner knows of a failure, and needs no word of what follows from it */
 };
-
-static const char *const memory_dir_settings[] = {
-    "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory",
-    "OMPI_MCA_osc_sm_backing_directory", "OMPI_MCA_osc_rdma_backing_directory"};
 
 static void on_news(evutil_socket_t fd, short what, void *arg)
 {
@@ -79,7 +89,21 @@ static void announce(struct cox_mpi *mpi)
     event_active(mpi->news, 0, 0);
 }
 
+static void note(struct cox_mpi *mpi, uint32_t rank, enum cox_mpi_protocol protocol,
+                 enum cox_mpi_event event, int abort_code)
+{
+    cox_mpi_roster_note(&mpi->roster, rank, protocol, event, abort_code);
+    if (mpi->exchange)
+        cox_mpi_exchange_note(mpi->exchange, rank, protocol, event);
+    announce(mpi);
+}
+
 /* PMI-1 */
+
+static struct link *link_of(const struct cox_mpi *mpi, uint32_t rank)
+{
+    return &mpi->links[rank - cox_mpi_layout_local(&mpi->layout).first];
+}
 
 static void close_link(void *arg, int code)
 {
@@ -122,15 +146,20 @@ static void read_last_words(struct link *link)
 
 static void on_pmi_send(void *arg, uint32_t rank, const char *line)
 {
-    const struct cox_mpi *mpi = arg;
-    if (mpi->links[rank].channel)
-        cox_channel_write(mpi->links[rank].channel, line, strlen(line));
+    const struct link *link = link_of(arg, rank);
+    if (link->channel)
+        cox_channel_write(link->channel, line, strlen(line));
 }
 
 static void on_pmi_event(void *arg, uint32_t rank, enum cox_mpi_event event, int abort_code)
 {
+    note(arg, rank, COX_PMI1, event, abort_code);
+}
+
+static void on_pmi_barrier(void *arg, const struct cox_buf *news)
+{
     struct cox_mpi *mpi = arg;
-    cox_mpi_roster_note(&mpi->roster, rank, COX_PMI1, event, abort_code);
+    cox_mpi_exchange_fence(mpi->exchange, COX_MPI_PMI1_BARRIER, 0, NULL, news);
     announce(mpi);
 }
 
@@ -141,10 +170,8 @@ static void on_pmix_opened(void *arg, const struct cox_strv *env)
     struct cox_mpi *mpi = arg;
     cox_strv_add_all(&mpi->env, env->items);
     cox_env_unset(&mpi->env, "PMIX_RANK");
-    for (size_t i = 0; i < COX_COUNT(memory_dir_settings); i++) {
-        if (!cox_env_get(&mpi->user_dirs, memory_dir_settings[i]))
-            cox_env_set(&mpi->env, memory_dir_settings[i], cox_pmix_group_memory_dir(mpi->pmix));
-    }
+    for (size_t i = 0; i < mpi->dir_settings.count; i++)
+        cox_env_set(&mpi->env, mpi->dir_settings.items[i], cox_pmix_group_memory_dir(mpi->pmix));
     cox_env_set(&mpi->env, "OMPI_MCA_orte_tmpdir_base", cox_pmix_group_session_dir(mpi->pmix));
     mpi->ready = true;
     announce(mpi);
@@ -152,15 +179,29 @@ static void on_pmix_opened(void *arg, const struct cox_strv *env)
 
 static void on_pmix_event(void *arg, uint32_t rank, enum cox_mpi_event event, int abort_code)
 {
+    note(arg, rank, COX_PMIX, event, abort_code);
+}
+
+static void on_pmix_relay(void *arg, const struct cox_pmix_message *message)
+{
     struct cox_mpi *mpi = arg;
-    cox_mpi_roster_note(&mpi->roster, rank, COX_PMIX, event, abort_code);
+    if (message->type == COX_PMIX_FENCE)
+        cox_mpi_exchange_fence(mpi->exchange, COX_MPI_PMIX_FENCE, message->rank, &message->ranks,
+                               &message->data);
+    else if (message->type == COX_PMIX_SUPPLY)
+        cox_mpi_exchange_supply(mpi->exchange, message->rank, (uint32_t)message->code,
+                                &message->data);
+    else if (cox_mpi_layout_holds(&mpi->layout, mpi->layout.own, message->rank))
+        cox_pmix_group_tell(mpi->pmix, COX_PMIX_SUPPLY, message->rank, 0, NULL); /* it has gone */
+    else
+        cox_mpi_exchange_want(mpi->exchange, message->rank);
     announce(mpi);
 }
 
 static void fail_without_pmix(void *arg)
 {
     struct cox_mpi *mpi = arg;
-    cox_mpi_roster_fail(&mpi->roster, OUR_FAILURE, "Open MPI needs PMIx to start, but %s",
+    cox_mpi_roster_fail(&mpi->roster, COX_EXIT_REFUSED, "Open MPI needs PMIx to start, but %s",
                         mpi->why_no_pmix);
     announce(mpi);
 }
@@ -171,7 +212,7 @@ static void on_pmix_lost(void *arg, const char *why)
     cox_str_replace(&mpi->why_no_pmix, why);
     if (mpi->ready) {
         if (mpi->roster.inside_count && mpi->roster.round_protocol == COX_PMIX)
-            cox_mpi_roster_fail(&mpi->roster, OUR_FAILURE, "the ranks cannot go on: %s", why);
+            cox_mpi_roster_fail(&mpi->roster, COX_EXIT_REFUSED, "the ranks cannot go on: %s", why);
     } else if (mpi->needs_pmix) {
         fail_without_pmix(mpi);
     } else {
@@ -182,93 +223,120 @@ static void on_pmix_lost(void *arg, const char *why)
     announce(mpi);
 }
 
-static void offer_pmix(struct cox_mpi *mpi, const struct cox_mpi_plan *plan,
-                       const uint32_t *program_ranks)
+static void examine_programs(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
 {
-    static const struct cox_pmix_ops ops = {on_pmix_opened, on_pmix_event, on_pmix_lost};
     const char *chosen = cox_env_get(plan->env, "COX_LIBPMIX");
-    bool is_chosen = chosen && *chosen;
-    char *libpmix = is_chosen ? cox_strdup(chosen) : NULL;
-    bool wanted = false;
-    for (size_t i = 0; i < plan->program_count; i++) {
-        enum cox_mpi_need need = cox_mpi_examine(plan->programs[i].path, plan->env, &libpmix);
-        wanted |= need != COX_MPI_NEEDS_PMI1;
+    mpi->libpmix_is_chosen = chosen && *chosen;
+    mpi->libpmix = mpi->libpmix_is_chosen ? cox_strdup(chosen) : NULL;
+    mpi->library_path = cox_strdup(cox_env_get(plan->env, "LD_LIBRARY_PATH"));
+    cox_mpi_env_open_dir_settings(plan, &mpi->dir_settings);
+    struct cox_mpi_block local = cox_mpi_layout_local(&mpi->layout);
+    size_t last = cox_mpi_layout_program_of(&mpi->layout, local.first + local.count - 1);
+    for (size_t i = cox_mpi_layout_program_of(&mpi->layout, local.first); i <= last; i++) {
+        enum cox_mpi_need need = cox_mpi_examine(plan->programs[i].path, plan->env, &mpi->libpmix);
+        mpi->may_need_pmix |= need != COX_MPI_NEEDS_PMI1;
         mpi->needs_pmix |= need == COX_MPI_NEEDS_PMIX;
     }
-    if (wanted) {
+}
+
+static void get_ready(struct cox_mpi *mpi)
+{
+    static const struct cox_pmix_ops ops = {on_pmix_opened, on_pmix_event, on_pmix_relay,
+                                            on_pmix_lost};
+    if (mpi->may_need_pmix) {
         struct cox_pmix_request request = {.name = mpi->name,
-                                           .program_ranks = program_ranks,
-                                           .program_count = plan->program_count,
-                                           .libpmix = libpmix,
-                                           .library_path =
-                                               cox_env_get(plan->env, "LD_LIBRARY_PATH"),
-                                           .only_that = is_chosen};
+                                           .layout = &mpi->layout,
+                                           .libpmix = mpi->libpmix,
+                                           .library_path = mpi->library_path,
+                                           .only_that = mpi->libpmix_is_chosen};
         mpi->pmix = cox_pmix_group_open(mpi->host, &request, &ops, mpi);
     } else {
         mpi->ready = true;
         announce(mpi);
     }
-    free(libpmix);
 }
 
-/* The ranks' variables */
+/* Other hosts */
 
-static void add_numbers(struct cox_strv *env, const char *const *names, uint32_t value)
+static void on_send(void *arg, size_t part, const void *data, size_t size)
 {
-    for (; *names; names++)
-        cox_strv_take(env, cox_strdupf("%s=%u", *names, value));
+    const struct cox_mpi *mpi = arg;
+    mpi->ops->send(mpi->arg, part, data, size);
 }
 
-static void add_group_env(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
+static int on_released(void *arg, enum cox_mpi_fence_kind kind, uint32_t ticket,
+                       const struct cox_buf *data, struct cox_error *err)
 {
-    static const char *const sizes[] = {"PMI_SIZE",
-                                        "MPI_LOCALNRANKS",
-                                        "OMPI_UNIVERSE_SIZE",
-                                        "OMPI_COMM_WORLD_SIZE",
-                                        "OMPI_COMM_WORLD_LOCAL_SIZE",
-                                        NULL};
-    struct cox_strv *env = &mpi->env;
-    add_numbers(env, sizes, mpi->roster.ranks);
-    cox_strv_take(env, cox_strdupf("PMI_FD=%d", COX_PMI_FD));
-
-    /* Otherwise Open MPI 4 knows no launcher of ours, and every copy runs as rank 0 of 1. */
-    cox_strv_add(env, "OMPI_MCA_schizo=ompi");
-    /* The ranks are where the keeper put them. */
-    cox_strv_add(env, "OMPI_MCA_orte_bound_at_launch=1");
-    /* This makes waiting ranks yield, unless the user has set mpi_yield_when_idle. */
-    cox_env_set(env, "OMPI_MCA_mpi_oversubscribe", plan->oversubscribed ? "1" : "0");
-    /* PSM networks want a key that all ranks share. */
-    char key[COX_KEY_SIZE];
-    cox_key_generate(key);
-    cox_strv_take(env,
-                  cox_strdupf("OMPI_MCA_orte_precondition_transports=%.16s-%s", key, key + 16));
-
-    for (size_t i = 0; i < COX_COUNT(memory_dir_settings); i++) {
-        const char *value = cox_env_get(plan->env, memory_dir_settings[i]);
-        if (value)
-            cox_env_set(&mpi->user_dirs, memory_dir_settings[i], value);
+    struct cox_mpi *mpi = arg;
+    if (kind == COX_MPI_PMI1_BARRIER)
+        return cox_pmi_release(mpi->pmi, data, err);
+    if (kind == COX_MPI_PMIX_FENCE) {
+        cox_pmix_group_tell(mpi->pmix, COX_PMIX_RELEASE, ticket, 0, data);
+        return 0;
     }
+    if (!mpi->network)
+        return cox_fail(err, EPROTO, "the networks were compared twice");
+    cox_mpi_network_apply(mpi->network, data, mpi->network_choices, &mpi->env);
+    free(mpi->network);
+    mpi->network = NULL;
+    get_ready(mpi);
+    return 0;
 }
+
+static void on_wanted(void *arg, uint32_t rank, uint32_t asker)
+{
+    const struct cox_mpi *mpi = arg;
+    if (!cox_pmix_group_tell(mpi->pmix, COX_PMIX_WANT, rank, asker, NULL))
+        cox_mpi_exchange_supply(mpi->exchange, rank, asker, &(struct cox_buf){0});
+}
+
+static void on_supplied(void *arg, uint32_t rank, const struct cox_buf *data)
+{
+    const struct cox_mpi *mpi = arg;
+    cox_pmix_group_tell(mpi->pmix, COX_PMIX_SUPPLY, rank, 0, data);
+}
+
+static void offer_network(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
+{
+    mpi->network_choices = cox_mpi_env_network_choices(plan);
+    mpi->network = cox_alloc(1, sizeof(*mpi->network));
+    cox_mpi_network_survey(mpi->network);
+    struct cox_buf description = {0};
+    cox_mpi_network_describe(mpi->network, &description);
+    cox_mpi_exchange_fence(mpi->exchange, COX_MPI_SURVEY, 0, NULL, &description);
+    cox_buf_free(&description);
+}
+
+void cox_mpi_receive(struct cox_mpi *mpi, size_t from_part, const void *data, size_t size)
+{
+    if (!mpi->exchange)
+        return;
+    cox_mpi_exchange_receive(mpi->exchange, from_part, data, size);
+    announce(mpi);
+}
+
+const char *cox_mpi_failed_host(const struct cox_mpi *mpi)
+{
+    const struct cox_mpi_layout *layout = &mpi->layout;
+    int64_t rank = mpi->roster.culprit;
+    return layout->hosts
+        .items[rank < 0 ? layout->own : cox_mpi_layout_part_of(layout, (uint32_t)rank)];
+}
+
+/* The ranks */
 
 int cox_mpi_rank_setup(struct cox_mpi *mpi, uint32_t rank, struct cox_strv *env,
                        struct cox_error *err)
 {
     static const struct cox_channel_ops ops = {.readable = on_pmi_request, .closed = close_link};
-    static const char *const ranks[] = {"PMI_RANK",
-                                        "PMIX_RANK",
-                                        "MPI_LOCALRANKID",
-                                        "OMPI_COMM_WORLD_RANK",
-                                        "OMPI_COMM_WORLD_LOCAL_RANK",
-                                        "OMPI_COMM_WORLD_NODE_RANK",
-                                        NULL};
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
         return cox_fail_errno(err, "cannot make the PMI socket of rank %u", rank);
-    struct link *link = &mpi->links[rank];
+    struct link *link = link_of(mpi, rank);
     *link = (struct link){.mpi = mpi, .rank = rank, .fd = fds[0]};
     link->channel = cox_channel_create(cox_mpi_host_base(mpi->host), link->fd, &ops, link);
     cox_strv_add_all(env, mpi->env.items);
-    add_numbers(env, ranks, rank);
+    cox_mpi_env_of_rank(&mpi->layout, rank, env);
     return fds[1];
 }
 
@@ -277,12 +345,15 @@ const char *cox_mpi_rank_exited(struct cox_mpi *mpi, uint32_t rank, int wait_sta
     if (mpi->settled)
         return NULL;
     /* The news of an exit can overtake what the rank said just before it. */
-    read_last_words(&mpi->links[rank]);
+    read_last_words(link_of(mpi, rank));
     cox_mpi_host_catch_up(mpi->host);
-    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0)
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0) {
         cox_mpi_roster_leave(&mpi->roster, rank);
-    else
+        if (mpi->exchange)
+            cox_mpi_exchange_leave(mpi->exchange, rank);
+    } else {
         mpi->settled = true;
+    }
     if (!mpi->roster.failed)
         return NULL;
     mpi->settled = true;
@@ -290,40 +361,48 @@ const char *cox_mpi_rank_exited(struct cox_mpi *mpi, uint32_t rank, int wait_sta
     return mpi->roster.reason;
 }
 
-void cox_mpi_receive(struct cox_mpi *mpi, size_t from_part, const void *data, size_t size)
+static void lay_out(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
 {
-    (void)data;
-    cox_mpi_roster_fail(&mpi->roster, OUR_FAILURE, "part %zu sent an unknown message of %zu bytes",
-                        from_part, size);
-    announce(mpi);
-}
-
-const char *cox_mpi_failed_host(const struct cox_mpi *mpi)
-{
-    return cox_mpi_host_name(mpi->host);
+    struct cox_mpi_layout *layout = &mpi->layout;
+    for (size_t i = 0; i < plan->program_count; i++)
+        cox_mpi_layout_add_program(layout, plan->programs[i].ranks);
+    for (size_t i = 0; i < plan->part_count; i++)
+        cox_mpi_layout_add_part(layout, plan->parts[i].host, plan->parts[i].ranks);
+    if (!plan->part_count)
+        cox_mpi_layout_add_part(layout, cox_mpi_host_name(mpi->host), layout->ranks);
+    layout->own = plan->own;
 }
 
 struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_plan *plan,
                                const struct cox_mpi_ops *ops, void *arg)
 {
-    static const struct cox_pmi_ops pmi_ops = {on_pmi_send, on_pmi_event};
+    static const struct cox_pmi_ops pmi_ops = {on_pmi_send, on_pmi_event, on_pmi_barrier};
+    static const struct cox_mpi_exchange_ops exchange_ops = {on_send, on_released, on_wanted,
+                                                             on_supplied};
     struct cox_mpi *mpi = cox_alloc(1, sizeof(*mpi));
     *mpi = (struct cox_mpi){.host = host, .ops = ops, .arg = arg};
     char key[COX_KEY_SIZE];
-    cox_key_generate(key);
+    if (plan->key)
+        snprintf(key, sizeof(key), "%s", plan->key);
+    else
+        cox_key_generate(key);
     snprintf(mpi->name, sizeof(mpi->name), "cox-%s", key);
     mpi->news = event_new(cox_mpi_host_base(host), -1, 0, on_news, mpi);
 
-    uint32_t *program_ranks = cox_alloc(plan->program_count, sizeof(*program_ranks));
-    uint32_t ranks = 0;
-    for (size_t i = 0; i < plan->program_count; i++)
-        ranks += program_ranks[i] = plan->programs[i].ranks;
-    cox_mpi_roster_init(&mpi->roster, ranks);
-    mpi->links = cox_alloc(ranks, sizeof(*mpi->links));
-    mpi->pmi = cox_pmi_create(mpi->name, program_ranks, plan->program_count, &pmi_ops, mpi);
-    add_group_env(mpi, plan);
-    offer_pmix(mpi, plan, program_ranks);
-    free(program_ranks);
+    lay_out(mpi, plan);
+    uint32_t local_ranks = cox_mpi_layout_local(&mpi->layout).count;
+    cox_mpi_roster_init(&mpi->roster, mpi->layout.ranks);
+    mpi->links = cox_alloc(local_ranks, sizeof(*mpi->links));
+    mpi->pmi = cox_pmi_create(mpi->name, &mpi->layout, &pmi_ops, mpi);
+    cox_mpi_env_of_group(&mpi->layout, plan, key, &mpi->env);
+    if (local_ranks)
+        examine_programs(mpi, plan);
+    if (cox_mpi_layout_spans(&mpi->layout))
+        mpi->exchange = cox_mpi_exchange_create(&mpi->layout, &mpi->roster, &exchange_ops, mpi);
+    if (mpi->exchange && local_ranks)
+        offer_network(mpi, plan);
+    else
+        get_ready(mpi);
     return mpi;
 }
 
@@ -331,15 +410,20 @@ void cox_mpi_destroy(struct cox_mpi *mpi)
 {
     if (!mpi)
         return;
-    for (uint32_t rank = 0; rank < mpi->roster.ranks; rank++)
-        close_link(&mpi->links[rank], 0);
+    for (uint32_t i = 0; i < cox_mpi_layout_local(&mpi->layout).count; i++)
+        close_link(&mpi->links[i], 0);
+    cox_mpi_exchange_destroy(mpi->exchange);
     cox_pmix_group_close(mpi->pmix);
     cox_pmix_tripwire_destroy(mpi->tripwire);
     cox_pmi_destroy(mpi->pmi);
     cox_mpi_roster_free(&mpi->roster);
     cox_strv_free(&mpi->env);
-    cox_strv_free(&mpi->user_dirs);
+    cox_strv_free(&mpi->dir_settings);
+    cox_mpi_layout_free(&mpi->layout);
     event_free(mpi->news);
+    free(mpi->network);
+    free(mpi->libpmix);
+    free(mpi->library_path);
     free(mpi->why_no_pmix);
     free(mpi->links);
     free(mpi);

@@ -30,6 +30,7 @@ void cox_mpi_host_helper_reaped(struct cox_mpi_host *host);
 struct cox_mpi_program {
     const char *path; /* of the executable, to see which MPI it uses; may be NULL */
     uint32_t ranks;
+    const struct cox_strv *env; /* its own variables, over the plan's; may be NULL */
 };
 
 /* Ranks are numbered in blocks, in the order of the parts. A part may have none. It then needs no

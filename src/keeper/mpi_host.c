@@ -119,6 +119,11 @@ static void handle_message(struct cox_mpi_host *host, const struct cox_pmix_mess
     case COX_PMIX_ABORTED:
         group->ops->event(group->arg, message->rank, COX_MPI_ABORTED, message->code);
         break;
+    case COX_PMIX_FENCE:
+    case COX_PMIX_WANT:
+    case COX_PMIX_SUPPLY:
+        group->ops->relay(group->arg, message);
+        break;
     default:
         lose_group(group, why);
     }
@@ -130,7 +135,7 @@ static void on_readable(void *arg)
     struct cox_pmix_message message;
     while (host->channel && cox_pmix_message_take(cox_channel_input(host->channel), &message)) {
         handle_message(host, &message);
-        cox_strv_free(&message.words);
+        cox_pmix_message_free(&message);
     }
 }
 
@@ -159,7 +164,19 @@ static void send_message(struct cox_pmix_group *group, struct cox_pmix_message *
     cox_pmix_message_encode(message, &encoded);
     cox_channel_write(group->host->channel, encoded.data, encoded.size);
     cox_buf_free(&encoded);
-    cox_strv_free(&message->words);
+    cox_pmix_message_free(message);
+}
+
+bool cox_pmix_group_tell(struct cox_pmix_group *group, enum cox_pmix_type type, uint32_t subject,
+                         uint32_t asker, const struct cox_buf *data)
+{
+    if (!group || !group->served)
+        return false;
+    struct cox_pmix_message message = {.type = type, .rank = subject, .code = (int)asker};
+    if (data)
+        cox_buf_add(&message.data, data->data, data->size);
+    send_message(group, &message);
+    return true;
 }
 
 /* Returns an errno. A session of its own spares the helper the signals that are meant for ranks. */
@@ -285,8 +302,7 @@ struct cox_pmix_group *cox_pmix_group_open(struct cox_mpi_host *host,
     struct cox_pmix_message message = {.type = COX_PMIX_OPEN};
     cox_strv_add(&message.words, group->session_dir);
     cox_strv_add(&message.words, group->memory_dir);
-    for (size_t i = 0; i < request->program_count; i++)
-        cox_strv_take(&message.words, cox_strdupf("%u", request->program_ranks[i]));
+    cox_mpi_layout_encode(request->layout, &message.data);
     send_message(group, &message);
     return group;
 }

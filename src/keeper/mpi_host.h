@@ -4,18 +4,19 @@
 
 #include "keeper/mpi.h"
 #include "keeper/pmi.h"
+#include "keeper/pmix_message.h"
 
 /* Called from the event loop and from inside calls to the host. None may close a group. */
 struct cox_pmix_ops {
     void (*opened)(void *arg, const struct cox_strv *env); /* for every rank, with its PMIX_RANK */
     void (*event)(void *arg, uint32_t rank, enum cox_mpi_event event, int abort_code);
+    void (*relay)(void *arg, const struct cox_pmix_message *message); /* FENCE, WANT or SUPPLY */
     void (*lost)(void *arg, const char *why); /* before or after `opened`; the last call */
 };
 
 struct cox_pmix_request {
     const char *name; /* unique, and secret, since whoever knows it can join as a rank */
-    const uint32_t *program_ranks;
-    size_t program_count;
+    const struct cox_mpi_layout *layout;
     const char *libpmix;      /* the one to try first, or NULL for the system's */
     const char *library_path; /* the LD_LIBRARY_PATH that it may need, or NULL */
     bool only_that;           /* the user chose it, so that no other will do */
@@ -29,6 +30,11 @@ struct cox_pmix_group *cox_pmix_group_open(struct cox_mpi_host *host,
                                            const struct cox_pmix_ops *ops, void *arg);
 /* Removes its directories. Accepts NULL. */
 void cox_pmix_group_close(struct cox_pmix_group *group);
+
+/* Send RELEASE, WANT or SUPPLY, with `data` unless that is NULL. False if no helper serves the
+ * group, which may be NULL. */
+bool cox_pmix_group_tell(struct cox_pmix_group *group, enum cox_pmix_type type, uint32_t subject,
+                         uint32_t asker, const struct cox_buf *data);
 
 /* Private directories for the ranks, once the group has opened. The second is in memory if the
  * host allows. */

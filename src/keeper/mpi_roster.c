@@ -8,8 +8,8 @@
 
 void cox_mpi_roster_init(struct cox_mpi_roster *roster, uint32_t ranks)
 {
-    *roster = (struct cox_mpi_roster){.members = cox_alloc(ranks, sizeof(*roster->members)),
-                                      .ranks = ranks};
+    *roster = (struct cox_mpi_roster){
+        .members = cox_alloc(ranks, sizeof(*roster->members)), .ranks = ranks, .culprit = -1};
 }
 
 void cox_mpi_roster_free(struct cox_mpi_roster *roster)
@@ -29,10 +29,18 @@ void cox_mpi_roster_fail(struct cox_mpi_roster *roster, int exit_code, const cha
     va_end(args);
 }
 
+/* For the first argument of cox_mpi_roster_fail. */
+static struct cox_mpi_roster *blaming(struct cox_mpi_roster *roster, uint32_t rank)
+{
+    if (!roster->failed)
+        roster->culprit = rank;
+    return roster;
+}
+
 static void check_leaver(struct cox_mpi_roster *roster)
 {
     if (roster->anyone_left && roster->members[roster->leaver].joins < roster->round)
-        cox_mpi_roster_fail(roster, 1,
+        cox_mpi_roster_fail(blaming(roster, roster->leaver), 1,
                             "rank %u exited without calling MPI_Init, where rank %u waits for it",
                             roster->leaver, roster->round_opener);
 }
@@ -42,7 +50,7 @@ static void join(struct cox_mpi_roster *roster, uint32_t rank, enum cox_mpi_prot
     static const char *const users[] = {[COX_PMI1] = "MPICH", [COX_PMIX] = "Open MPI"};
     struct cox_mpi_member *member = &roster->members[rank];
     if (member->inside) {
-        cox_mpi_roster_fail(roster, 1,
+        cox_mpi_roster_fail(blaming(roster, rank), 1,
                             "rank %u started a second MPI program before its first had called "
                             "MPI_Finalize",
                             rank);
@@ -55,9 +63,10 @@ static void join(struct cox_mpi_roster *roster, uint32_t rank, enum cox_mpi_prot
         roster->round_opener = rank;
         roster->round_protocol = protocol;
     } else if (protocol != roster->round_protocol) {
-        cox_mpi_roster_fail(
-            roster, 1, "rank %u uses %s and rank %u uses %s, which cannot talk to each other",
-            roster->round_opener, users[roster->round_protocol], rank, users[protocol]);
+        cox_mpi_roster_fail(blaming(roster, rank), 1,
+                            "rank %u uses %s and rank %u uses %s, which cannot talk to each other",
+                            roster->round_opener, users[roster->round_protocol], rank,
+                            users[protocol]);
     }
     check_leaver(roster);
 }
@@ -94,7 +103,8 @@ void cox_mpi_roster_leave(struct cox_mpi_roster *roster, uint32_t rank)
 {
     const struct cox_mpi_member *member = &roster->members[rank];
     if (member->inside)
-        cox_mpi_roster_fail(roster, 1, "rank %u exited without calling MPI_Finalize", rank);
+        cox_mpi_roster_fail(blaming(roster, rank), 1, "rank %u exited without calling MPI_Finalize",
+                            rank);
     if (!roster->anyone_left || member->joins < roster->members[roster->leaver].joins)
         roster->leaver = rank;
     roster->anyone_left = true;

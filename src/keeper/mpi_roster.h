@@ -32,6 +32,7 @@ struct cox_mpi_roster {
     bool failed;
     int exit_code;
     char reason[600];
+    int64_t culprit; /* the rank that it concerns, or -1 */
 };
 
 void cox_mpi_roster_init(struct cox_mpi_roster *roster, uint32_t ranks);

@@ -27,10 +27,13 @@ struct cox_pmi {
     const struct cox_pmi_ops *ops;
     void *arg;
     char *name;
-    struct client *clients;
-    uint32_t ranks, at_barrier;
+    uint32_t ranks; /* on all hosts */
+    struct cox_mpi_block local;
+    struct client *clients; /* the local ones */
+    uint32_t at_barrier;
     void *table; /* a tsearch tree of "KEY\0VALUE" */
     size_t key_count;
+    struct cox_buf news; /* "KEY\0VALUE\0" for each put that other hosts have yet to see */
 };
 
 static int compare_keys(const void *a, const void *b)
@@ -66,6 +69,19 @@ static bool table_put(struct cox_pmi *pmi, const char *key, const char *value)
     return true;
 }
 
+static bool put_for_all(struct cox_pmi *pmi, const char *key, const char *value)
+{
+    size_t room = (size_t)pmi->local.count * COX_PMI_KEYS_PER_RANK *
+                  (COX_PMI_MAX_KEY_BYTES + COX_PMI_MAX_VALUE_BYTES);
+    if (pmi->news.size >= room || !table_put(pmi, key, value))
+        return false;
+    if (pmi->local.count < pmi->ranks) {
+        cox_buf_add(&pmi->news, key, strlen(key) + 1);
+        cox_buf_add(&pmi->news, value, strlen(value) + 1);
+    }
+    return true;
+}
+
 COX_PRINTF(3, 4)
 static void reply(const struct cox_pmi *pmi, const struct client *client, const char *fmt, ...)
 {
@@ -97,7 +113,7 @@ static void on_put(struct cox_pmi *pmi, const struct client *client,
         reply(pmi, client, "cmd=put_result rc=-1 msg=invalid_request\n");
     else if (strlen(key) > COX_PMI_MAX_KEY_BYTES || strlen(value) > COX_PMI_MAX_VALUE_BYTES)
         reply(pmi, client, "cmd=put_result rc=-1 msg=too_long\n");
-    else if (!table_put(pmi, key, value))
+    else if (!put_for_all(pmi, key, value))
         reply(pmi, client, "cmd=put_result rc=-1 msg=too_many_keys\n");
     else
         reply(pmi, client, "cmd=put_result rc=0\n");
@@ -115,16 +131,52 @@ static void on_get(const struct cox_pmi *pmi, const struct client *client,
         reply(pmi, client, "cmd=get_result rc=-1 msg=key_not_found\n");
 }
 
+static void end_barrier(struct cox_pmi *pmi)
+{
+    pmi->at_barrier = 0;
+    for (uint32_t i = 0; i < pmi->local.count; i++) {
+        pmi->clients[i].at_barrier = false;
+        reply(pmi, &pmi->clients[i], "cmd=barrier_out\n");
+    }
+}
+
 static void on_barrier(struct cox_pmi *pmi, struct client *client)
 {
     client->at_barrier = true;
-    if (++pmi->at_barrier < pmi->ranks)
-        return;
-    pmi->at_barrier = 0;
-    for (uint32_t rank = 0; rank < pmi->ranks; rank++) {
-        pmi->clients[rank].at_barrier = false;
-        reply(pmi, &pmi->clients[rank], "cmd=barrier_out\n");
+    if (++pmi->at_barrier == pmi->ranks) {
+        end_barrier(pmi);
+    } else if (pmi->at_barrier == pmi->local.count) {
+        pmi->ops->barrier(pmi->arg, &pmi->news);
+        cox_buf_free(&pmi->news);
     }
+}
+
+/* The next text of at most `limit` bytes that can stand in a reply, or NULL. */
+static const char *take_text(const struct cox_buf *news, size_t *offset, size_t limit)
+{
+    const char *text = news->data + *offset;
+    size_t size = strcspn(text, "\n");
+    if (size > limit || *offset + size >= news->size || text[size])
+        return NULL;
+    *offset += size + 1;
+    return text;
+}
+
+int cox_pmi_release(struct cox_pmi *pmi, const struct cox_buf *news, struct cox_error *err)
+{
+    if (pmi->at_barrier < pmi->local.count)
+        return cox_fail(err, EPROTO, "a barrier was ended before the ranks had reached it");
+    for (size_t offset = 0; offset < news->size;) {
+        const char *key = take_text(news, &offset, COX_PMI_MAX_KEY_BYTES);
+        const char *value = key ? take_text(news, &offset, COX_PMI_MAX_VALUE_BYTES) : NULL;
+        if (!value)
+            return cox_fail(err, EPROTO, "a PMI key or value is malformed");
+        if (!table_put(pmi, key, value))
+            return cox_fail(err, ENOBUFS, "the ranks have put more than %d PMI keys each",
+                            COX_PMI_KEYS_PER_RANK);
+    }
+    end_barrier(pmi);
+    return 0;
 }
 
 static void on_finalize(const struct cox_pmi *pmi, struct client *client)
@@ -235,7 +287,7 @@ int cox_pmi_receive(struct cox_pmi *pmi, uint32_t rank, struct cox_buf *input,
             return cox_fail(err, EMSGSIZE, "a request is over %d bytes", COX_PMI_MAX_LINE_BYTES);
         if (!end)
             break;
-        if (handle_line(pmi, &pmi->clients[rank], start, size, err) < 0)
+        if (handle_line(pmi, &pmi->clients[rank - pmi->local.first], start, size, err) < 0)
             return -1;
         used += size + 1;
     }
@@ -244,23 +296,44 @@ int cox_pmi_receive(struct cox_pmi *pmi, uint32_t rank, struct cox_buf *input,
     return 0;
 }
 
-struct cox_pmi *cox_pmi_create(const char *name, const uint32_t *program_ranks,
-                               size_t program_count, const struct cox_pmi_ops *ops, void *arg)
+/* Blocks of (first host, hosts, ranks on each), which decide who shares memory. A layout too ragged
+ * to fit is left out, and MPICH then compares its hosts' names. */
+static void put_mapping(struct cox_pmi *pmi, const struct cox_mpi_layout *layout)
+{
+    struct cox_buf mapping = {0};
+    cox_buf_add_str(&mapping, "(vector");
+    size_t hosts = 0;
+    for (size_t start = 0, end = 0; start < layout->hosts.count; start = end) {
+        uint32_t each = layout->parts[start].count;
+        while (end < layout->hosts.count && layout->parts[end].count == each)
+            end++;
+        if (each) {
+            cox_buf_addf(&mapping, ",(%zu,%zu,%u)", hosts, end - start, each);
+            hosts += end - start;
+        }
+    }
+    cox_buf_add_char(&mapping, ')');
+    if (mapping.size < COX_PMI_MAX_VALUE_BYTES)
+        table_put(pmi, "PMI_process_mapping", mapping.data);
+    cox_buf_free(&mapping);
+}
+
+struct cox_pmi *cox_pmi_create(const char *name, const struct cox_mpi_layout *layout,
+                               const struct cox_pmi_ops *ops, void *arg)
 {
     struct cox_pmi *pmi = cox_alloc(1, sizeof(*pmi));
-    *pmi = (struct cox_pmi){.ops = ops, .arg = arg, .name = cox_strdup(name)};
-    for (size_t i = 0; i < program_count; i++)
-        pmi->ranks += program_ranks[i];
-    pmi->clients = cox_alloc(pmi->ranks, sizeof(*pmi->clients));
-    for (uint32_t program = 0, rank = 0; program < program_count; program++) {
-        for (uint32_t end = rank + program_ranks[program]; rank < end; rank++)
-            pmi->clients[rank] = (struct client){.rank = rank, .program = program};
+    *pmi = (struct cox_pmi){.ops = ops,
+                            .arg = arg,
+                            .name = cox_strdup(name),
+                            .ranks = layout->ranks,
+                            .local = cox_mpi_layout_local(layout)};
+    pmi->clients = cox_alloc(pmi->local.count, sizeof(*pmi->clients));
+    for (uint32_t i = 0; i < pmi->local.count; i++) {
+        uint32_t rank = pmi->local.first + i;
+        pmi->clients[i] = (struct client){
+            .rank = rank, .program = (uint32_t)cox_mpi_layout_program_of(layout, rank)};
     }
-
-    /* Blocks of (first host, hosts, ranks on each), which decide who shares memory. */
-    char *mapping = cox_strdupf("(vector,(0,1,%u))", pmi->ranks);
-    table_put(pmi, "PMI_process_mapping", mapping);
-    free(mapping);
+    put_mapping(pmi, layout);
     return pmi;
 }
 
@@ -269,6 +342,7 @@ void cox_pmi_destroy(struct cox_pmi *pmi)
     if (!pmi)
         return;
     tdestroy(pmi->table, free);
+    cox_buf_free(&pmi->news);
     free(pmi->clients);
     free(pmi->name);
     free(pmi);

@@ -12,20 +12,26 @@ enum { COX_PMIX_HELPER_FD = 3 };
 
 enum cox_pmix_type {
     /* From the keeper. */
-    COX_PMIX_OPEN, /* the words are listed below */
+    COX_PMIX_OPEN, /* the words are listed below, and the data is the layout */
     COX_PMIX_CLOSE,
+    COX_PMIX_RELEASE, /* the answer to a FENCE, with the data of every host */
+
+    /* Both ways. From the keeper's WANT to the helper's SUPPLY, `code` is the part that asks. */
+    COX_PMIX_WANT,   /* what the rank has published */
+    COX_PMIX_SUPPLY, /* the data is that, or empty */
 
     /* From the helper. A rank's event is sent before the rank gets its answer. */
     COX_PMIX_OPENED,   /* the words are the variables that every rank needs */
     COX_PMIX_REFUSED,  /* the word says why this group cannot be served */
     COX_PMIX_UNUSABLE, /* the word says why none can, and the helper exits */
+    COX_PMIX_FENCE,    /* `rank` is a ticket, and `ranks` as for cox_mpi_exchange_fence */
     COX_PMIX_JOINED,
     COX_PMIX_FINALIZED,
     COX_PMIX_ABORTED
 };
 
-/* The words of OPEN. The last is a number of ranks, and repeats for each program. */
-enum { COX_PMIX_SESSION_DIR, COX_PMIX_MEMORY_DIR, COX_PMIX_PROGRAM_RANKS };
+/* The words of OPEN. */
+enum { COX_PMIX_SESSION_DIR, COX_PMIX_MEMORY_DIR };
 
 struct cox_pmix_message {
     enum cox_pmix_type type;
@@ -33,12 +39,15 @@ struct cox_pmix_message {
     uint32_t rank;
     int code; /* of MPI_Abort */
     struct cox_strv words;
+    struct cox_buf ranks, data;
 };
+
+void cox_pmix_message_free(struct cox_pmix_message *message);
 
 void cox_pmix_message_encode(const struct cox_pmix_message *message, struct cox_buf *out);
 
 /* Consume the first message of `input`, or return false if it is not whole yet. The caller frees
- * its words. */
+ * it. */
 bool cox_pmix_message_take(struct cox_buf *input, struct cox_pmix_message *message);
 
 #endif

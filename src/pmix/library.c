@@ -21,6 +21,7 @@ static int open_one(struct cox_libpmix *library, const char *path, struct cox_er
         {"PMIx_server_deregister_nspace", offsetof(struct cox_libpmix, deregister_nspace)},
         {"PMIx_server_register_client", offsetof(struct cox_libpmix, register_client)},
         {"PMIx_server_setup_fork", offsetof(struct cox_libpmix, setup_fork)},
+        {"PMIx_server_dmodex_request", offsetof(struct cox_libpmix, dmodex_request)},
     };
     /* Global, because its plug-ins look for its symbols there. */
     void *handle = dlopen(path, RTLD_LAZY | RTLD_GLOBAL);

@@ -17,6 +17,7 @@ struct cox_libpmix {
     __typeof__(PMIx_server_deregister_nspace) *deregister_nspace;
     __typeof__(PMIx_server_register_client) *register_client;
     __typeof__(PMIx_server_setup_fork) *setup_fork;
+    __typeof__(PMIx_server_dmodex_request) *dmodex_request;
 };
 
 /* Open the first of `candidates`, a list that ends with NULL, that will do. */

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "pmix/dirs.h"
+#include "pmix/relay.h"
 #include "pmix/server.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 4096 };
+enum { READ_BYTES = 64 << 10 };
 
 struct group {
     struct cox_pmix_message order;
@@ -42,7 +43,7 @@ static void tell_keeper(const struct cox_pmix_message *message)
     cox_buf_free(&encoded);
 }
 
-/* Takes the words of `order`. */
+/* Takes what `order` holds. */
 static void open_group(struct helper *helper, const struct cox_pmix_message *order)
 {
     struct cox_error err;
@@ -68,7 +69,7 @@ static void close_group(struct helper *helper, const char *name)
         if (cox_streq(group->order.group, name)) {
             cox_pmix_dirs_remove(&group->order, group->dirs_fd);
             cox_pmix_server_remove(&helper->server, &group->order);
-            cox_strv_free(&group->order.words);
+            cox_pmix_message_free(&group->order);
             *group = helper->groups[--helper->group_count];
             return;
         }
@@ -84,10 +85,15 @@ static void serve(struct helper *helper)
         cox_buf_commit(&input, (size_t)count);
         struct cox_pmix_message message;
         while (cox_pmix_message_take(&input, &message)) {
-            if (message.type == COX_PMIX_OPEN)
+            if (message.type == COX_PMIX_OPEN) {
                 open_group(helper, &message);
-            else
+                continue;
+            }
+            if (message.type == COX_PMIX_CLOSE)
                 close_group(helper, message.group);
+            else
+                cox_pmix_relay_handle(&message);
+            cox_pmix_message_free(&message);
         }
     }
     cox_buf_free(&input);

@@ -4,6 +4,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "keeper/mpi_layout.h"
+#include "pmix/relay.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -11,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_RANKS = UINT16_MAX, JOB_FIELDS = 16, RANK_FIELDS = 8 };
+enum { MAX_LOCAL_RANKS = UINT16_MAX, JOB_FIELDS = 16, RANK_FIELDS = 8 };
 
 /* libpmix's calls */
 
@@ -53,19 +55,6 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, void *server, int code, c
     (void)victim_count;
     report(server, COX_PMIX_ABORTED, proc, code);
     return answer(done, done_arg);
-}
-
-/* With one host, what its ranks have brought to a fence is all that there is. */
-static pmix_status_t on_fence(const pmix_proc_t *procs, size_t proc_count, const pmix_info_t *info,
-                              size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done,
-                              void *done_arg)
-{
-    (void)procs;
-    (void)proc_count;
-    (void)info;
-    (void)info_count;
-    done(PMIX_SUCCESS, data, size, done_arg, free, data);
-    return PMIX_SUCCESS;
 }
 
 /* Our calls */
@@ -119,10 +108,9 @@ int cox_pmix_server_start(struct cox_pmix_server *server, struct cox_error *err)
 {
     /* What is left out is refused: spawning, and publishing names. A later libpmix copies a longer
      * table than our headers describe, and must find zeros there. */
-    static pmix_server_module_t module[2] = {{.client_connected = on_connected,
-                                              .client_finalized = on_finalized,
-                                              .abort = on_abort,
-                                              .fence_nb = on_fence}};
+    static pmix_server_module_t module[2] = {
+        {.client_connected = on_connected, .client_finalized = on_finalized, .abort = on_abort}};
+    cox_pmix_relay_start(&server->library, server->report, module);
     /* The shared-memory stores cost files and time for each group, and save little on one host. */
     setenv("PMIX_MCA_gds", "hash", 1);
     /* libpmix maps the host for itself, and spends most of its start on devices that it then does
@@ -142,118 +130,163 @@ int cox_pmix_server_start(struct cox_pmix_server *server, struct cox_error *err)
     return 0;
 }
 
-struct layout {
-    const struct cox_pmix_message *order;
-    uint32_t ranks, programs;
-    struct cox_buf peers; /* "0,1,2" */
-};
-
-static uint32_t program_ranks(const struct cox_pmix_message *order, uint32_t program)
+/* Such as "4,5,6". */
+static void list_ranks(struct cox_mpi_block block, struct cox_buf *out)
 {
-    int64_t ranks = 0;
-    cox_parse_int(order->words.items[COX_PMIX_PROGRAM_RANKS + program], 0, UINT32_MAX, &ranks);
-    return (uint32_t)ranks;
+    for (uint32_t i = 0; i < block.count; i++)
+        cox_buf_addf(out, i ? ",%u" : "%u", block.first + i);
 }
 
-static void describe_job(const struct layout *layout, struct fields *fields)
+/* What libpmix is told of a group, and what that borrows. */
+struct description {
+    struct fields fields;
+    struct cox_buf peers;
+    char *host_map, *rank_map;
+    pmix_data_array_t *ranks;
+};
+
+static void describe_job(const struct cox_pmix_message *order, const struct cox_mpi_layout *layout,
+                         struct description *out)
 {
-    static const char *const sizes[] = {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS,
-                                        PMIX_LOCAL_SIZE, PMIX_NODE_SIZE};
+    static const char *const sizes[] = {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS};
+    struct fields *fields = &out->fields;
+    struct cox_mpi_block local = cox_mpi_layout_local(layout);
     for (size_t i = 0; i < COX_COUNT(sizes); i++)
         add_u32(fields, sizes[i], layout->ranks);
-    add_u32(fields, PMIX_NUM_NODES, 1);
-    add_u32(fields, PMIX_JOB_NUM_APPS, layout->programs);
-    add_text(fields, PMIX_JOBID, layout->order->group);
-    add_text(fields, PMIX_LOCAL_PEERS, layout->peers.data);
-    add(fields, PMIX_LOCALLDR, PMIX_PROC_RANK)->data.rank = 0;
-    add_text(fields, PMIX_TMPDIR, layout->order->words.items[COX_PMIX_SESSION_DIR]);
-    add_text(fields, PMIX_NSDIR, layout->order->words.items[COX_PMIX_SESSION_DIR]);
+    add_u32(fields, PMIX_LOCAL_SIZE, local.count);
+    add_u32(fields, PMIX_NODE_SIZE, local.count);
+    add_u32(fields, PMIX_JOB_NUM_APPS, (uint32_t)layout->program_count);
+    add_text(fields, PMIX_JOBID, order->group);
+    list_ranks(local, &out->peers);
+    add_text(fields, PMIX_LOCAL_PEERS, out->peers.data);
+    add(fields, PMIX_LOCALLDR, PMIX_PROC_RANK)->data.rank = local.first;
+    add_text(fields, PMIX_TMPDIR, order->words.items[COX_PMIX_SESSION_DIR]);
+    add_text(fields, PMIX_NSDIR, order->words.items[COX_PMIX_SESSION_DIR]);
     add(fields, PMIX_TDIR_RMCLEAN, PMIX_BOOL)->data.flag = true; /* the ranks leave them to us */
 }
 
-static pmix_data_array_t describe_rank(const char *host, uint32_t rank, uint32_t program,
-                                       uint32_t rank_in_program)
+/* A long map is compressed, and is then no string. */
+static void add_map(struct fields *fields, const char *key, char *map)
 {
+    add(fields, key, cox_starts_with(map, "blob:") ? PMIX_REGEX : PMIX_STRING)->data.string = map;
+}
+
+static void describe_hosts(const struct cox_libpmix *library, const struct cox_mpi_layout *layout,
+                           struct description *out)
+{
+    struct cox_buf hosts = {0};
+    struct cox_buf ranks = {0};
+    uint32_t count = 0;
+    for (size_t part = 0; part < layout->hosts.count; part++) {
+        if (!layout->parts[part].count)
+            continue;
+        cox_buf_addf(&hosts, count ? ",%s" : "%s", layout->hosts.items[part]);
+        cox_buf_add_str(&ranks, count ? ";" : "");
+        list_ranks(layout->parts[part], &ranks);
+        count++;
+    }
+    add_u32(&out->fields, PMIX_NUM_NODES, count);
+    if (library->generate_regex(hosts.data, &out->host_map) == PMIX_SUCCESS &&
+        library->generate_ppn(ranks.data, &out->rank_map) == PMIX_SUCCESS) {
+        add_map(&out->fields, PMIX_NODE_MAP, out->host_map);
+        add_map(&out->fields, PMIX_PROC_MAP, out->rank_map);
+    }
+    cox_buf_free(&hosts);
+    cox_buf_free(&ranks);
+}
+
+static pmix_data_array_t describe_rank(const struct cox_mpi_layout *layout, uint32_t rank,
+                                       uint32_t host_number)
+{
+    size_t program = cox_mpi_layout_program_of(layout, rank);
+    size_t part = cox_mpi_layout_part_of(layout, rank);
+    uint16_t local_rank = (uint16_t)(rank - layout->parts[part].first);
     struct fields fields = {.items = cox_alloc(RANK_FIELDS, sizeof(pmix_info_t))};
     add(&fields, PMIX_RANK, PMIX_PROC_RANK)->data.rank = rank; /* must come first */
     add(&fields, PMIX_GLOBAL_RANK, PMIX_PROC_RANK)->data.rank = rank;
-    add(&fields, PMIX_APP_RANK, PMIX_PROC_RANK)->data.rank = rank_in_program;
-    add(&fields, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)rank;
-    add(&fields, PMIX_NODE_RANK, PMIX_UINT16)->data.uint16 = (uint16_t)rank;
-    add_u32(&fields, PMIX_APPNUM, program);
-    add_u32(&fields, PMIX_NODEID, 0);
-    add_text(&fields, PMIX_HOSTNAME, host);
+    add(&fields, PMIX_APP_RANK, PMIX_PROC_RANK)->data.rank = rank - layout->programs[program].first;
+    add(&fields, PMIX_LOCAL_RANK, PMIX_UINT16)->data.uint16 = local_rank;
+    add(&fields, PMIX_NODE_RANK, PMIX_UINT16)->data.uint16 = local_rank;
+    add_u32(&fields, PMIX_APPNUM, (uint32_t)program);
+    add_u32(&fields, PMIX_NODEID, host_number);
+    add_text(&fields, PMIX_HOSTNAME, layout->hosts.items[part]);
     return (pmix_data_array_t){.type = PMIX_INFO, .size = fields.count, .array = fields.items};
 }
 
-static pmix_status_t register_group(const struct cox_pmix_server *server,
-                                    const struct layout *layout, const pmix_proc_t *group,
-                                    struct pending *pending)
+static void describe_ranks(const struct cox_mpi_layout *layout, struct description *out)
 {
-    const struct cox_libpmix *library = &server->library;
-    struct fields fields = {.items = cox_alloc(JOB_FIELDS + layout->ranks, sizeof(pmix_info_t))};
-    describe_job(layout, &fields);
-    char *host_map = NULL;
-    char *rank_map = NULL;
-    if (library->generate_regex(server->host, &host_map) == PMIX_SUCCESS &&
-        library->generate_ppn(layout->peers.data, &rank_map) == PMIX_SUCCESS) {
-        add(&fields, PMIX_NODE_MAP, PMIX_STRING)->data.string = host_map;
-        add(&fields, PMIX_PROC_MAP, PMIX_STRING)->data.string = rank_map;
-    }
-    pmix_data_array_t *ranks = cox_alloc(layout->ranks, sizeof(*ranks));
-    for (uint32_t program = 0, rank = 0; program < layout->programs; program++) {
-        for (uint32_t i = 0, count = program_ranks(layout->order, program); i < count; i++) {
-            ranks[rank] = describe_rank(server->host, rank, program, i);
-            add(&fields, PMIX_PROC_DATA, PMIX_DATA_ARRAY)->data.darray = &ranks[rank++];
+    out->ranks = cox_alloc(layout->ranks, sizeof(*out->ranks));
+    uint32_t host_number = 0;
+    for (size_t part = 0; part < layout->hosts.count; part++) {
+        struct cox_mpi_block block = layout->parts[part];
+        for (uint32_t rank = block.first; rank < block.first + block.count; rank++) {
+            out->ranks[rank] = describe_rank(layout, rank, host_number);
+            add(&out->fields, PMIX_PROC_DATA, PMIX_DATA_ARRAY)->data.darray = &out->ranks[rank];
         }
+        host_number += block.count > 0;
     }
-    pmix_status_t status =
-        await(pending, library->register_nspace(group->nspace, (int)layout->ranks, fields.items,
-                                                fields.count, on_finished, pending));
-    for (uint32_t rank = 0; rank < layout->ranks; rank++)
-        free(ranks[rank].array);
-    free(ranks);
-    free(host_map);
-    free(rank_map);
-    free(fields.items);
-    return status;
 }
 
-static pmix_proc_t first_rank(const struct cox_pmix_message *order)
+static pmix_proc_t name_rank(const struct cox_pmix_message *order, uint32_t rank)
 {
-    pmix_proc_t proc = {.rank = 0};
+    pmix_proc_t proc = {.rank = rank};
     snprintf(proc.nspace, sizeof(proc.nspace), "%s", order->group);
     return proc;
 }
 
-static pmix_status_t register_all(struct cox_pmix_server *server, const struct layout *layout)
+static pmix_status_t register_group(const struct cox_libpmix *library,
+                                    const struct cox_pmix_message *order,
+                                    const struct cox_mpi_layout *layout, struct pending *pending)
+{
+    struct description group = {.fields.items =
+                                    cox_alloc(JOB_FIELDS + layout->ranks, sizeof(pmix_info_t))};
+    describe_job(order, layout, &group);
+    describe_hosts(library, layout, &group);
+    describe_ranks(layout, &group);
+    pmix_proc_t proc = name_rank(order, 0);
+    pmix_status_t status = await(
+        pending,
+        library->register_nspace(proc.nspace, (int)cox_mpi_layout_local(layout).count,
+                                 group.fields.items, group.fields.count, on_finished, pending));
+    for (uint32_t rank = 0; rank < layout->ranks; rank++)
+        free(group.ranks[rank].array);
+    free(group.ranks);
+    free(group.host_map);
+    free(group.rank_map);
+    free(group.fields.items);
+    cox_buf_free(&group.peers);
+    return status;
+}
+
+static pmix_status_t register_all(struct cox_pmix_server *server,
+                                  const struct cox_pmix_message *order,
+                                  const struct cox_mpi_layout *layout)
 {
     struct pending pending;
     sem_init(&pending.finished, 0, 0);
-    pmix_proc_t proc = first_rank(layout->order);
-    pmix_status_t status = register_group(server, layout, &proc, &pending);
-    for (; proc.rank < layout->ranks && status == PMIX_SUCCESS; proc.rank++)
+    struct cox_mpi_block local = cox_mpi_layout_local(layout);
+    pmix_status_t status = register_group(&server->library, order, layout, &pending);
+    for (uint32_t i = 0; i < local.count && status == PMIX_SUCCESS; i++) {
+        pmix_proc_t proc = name_rank(order, local.first + i);
         status = await(&pending, server->library.register_client(&proc, getuid(), getgid(), server,
                                                                  on_finished, &pending));
+    }
     sem_destroy(&pending.finished);
     return status;
 }
 
-int cox_pmix_server_add(struct cox_pmix_server *server, const struct cox_pmix_message *order,
-                        struct cox_strv *env, struct cox_error *err)
+static int add_group(struct cox_pmix_server *server, const struct cox_pmix_message *order,
+                     const struct cox_mpi_layout *layout, struct cox_strv *env,
+                     struct cox_error *err)
 {
-    struct layout layout = {.order = order,
-                            .programs = (uint32_t)order->words.count - COX_PMIX_PROGRAM_RANKS};
-    for (uint32_t program = 0; program < layout.programs; program++)
-        layout.ranks += program_ranks(order, program);
-    if (layout.ranks > MAX_RANKS)
-        return cox_fail(err, E2BIG, "libpmix serves at most %d ranks on a host", MAX_RANKS);
-    for (uint32_t rank = 0; rank < layout.ranks; rank++)
-        cox_buf_addf(&layout.peers, rank ? ",%u" : "%u", rank);
-    pmix_status_t status = register_all(server, &layout);
-    cox_buf_free(&layout.peers);
+    struct cox_mpi_block local = cox_mpi_layout_local(layout);
+    if (local.count > MAX_LOCAL_RANKS)
+        return cox_fail(err, E2BIG, "libpmix serves at most %d ranks on a host", MAX_LOCAL_RANKS);
+    if (cox_mpi_layout_spans(layout))
+        cox_pmix_relay_add(order->group, layout->ranks);
+    pmix_status_t status = register_all(server, order, layout);
 
-    pmix_proc_t proc = first_rank(order);
+    pmix_proc_t proc = name_rank(order, local.first);
     char **variables = NULL;
     if (status == PMIX_SUCCESS)
         status = server->library.setup_fork(&proc, &variables);
@@ -266,11 +299,22 @@ int cox_pmix_server_add(struct cox_pmix_server *server, const struct cox_pmix_me
     return 0;
 }
 
+int cox_pmix_server_add(struct cox_pmix_server *server, const struct cox_pmix_message *order,
+                        struct cox_strv *env, struct cox_error *err)
+{
+    struct cox_mpi_layout layout = {0};
+    cox_mpi_layout_decode(&order->data, &layout);
+    int result = add_group(server, order, &layout, env, err);
+    cox_mpi_layout_free(&layout);
+    return result;
+}
+
 void cox_pmix_server_remove(struct cox_pmix_server *server, const struct cox_pmix_message *order)
 {
     struct pending pending;
     sem_init(&pending.finished, 0, 0);
-    pmix_proc_t proc = first_rank(order);
+    cox_pmix_relay_remove(order->group);
+    pmix_proc_t proc = name_rank(order, 0);
     server->library.deregister_nspace(proc.nspace, on_finished, &pending);
     await(&pending, PMIX_SUCCESS);
     sem_destroy(&pending.finished);

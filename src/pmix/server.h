@@ -1,4 +1,4 @@
-/* server.h - libpmix's server, set up for groups of ranks that all run on this host. */
+/* server.h - libpmix's server, set up for this host's share of each group of ranks. */
 #ifndef COX_PMIX_SERVER_H
 #define COX_PMIX_SERVER_H
 
@@ -16,7 +16,7 @@ struct cox_pmix_server {
 /* Once in a process. The caller has filled in `server`, which must stay. */
 int cox_pmix_server_start(struct cox_pmix_server *server, struct cox_error *err);
 
-/* Register the group of an OPEN message, and append rank 0's variables to `env`. */
+/* Register the group of an OPEN message, and append its first local rank's variables to `env`. */
 int cox_pmix_server_add(struct cox_pmix_server *server, const struct cox_pmix_message *order,
                         struct cox_strv *env, struct cox_error *err);
 void cox_pmix_server_remove(struct cox_pmix_server *server, const struct cox_pmix_message *order);

@@ -47,9 +47,14 @@ static void expect(struct world *world, uint32_t rank, const char *request, cons
 /* Two programs, of one rank and of two, that have all sent `init`. */
 static int set_up(void **state)
 {
-    static const struct cox_pmi_ops ops = {on_send, on_event};
+    static const struct cox_pmi_ops ops = {.send = on_send, .event = on_event};
     struct world *world = cox_alloc(1, sizeof(*world));
-    world->pmi = cox_pmi_create("kvs", (uint32_t[]){1, 2}, 2, &ops, world);
+    struct cox_mpi_layout layout = {0};
+    cox_mpi_layout_add_program(&layout, 1);
+    cox_mpi_layout_add_program(&layout, 2);
+    cox_mpi_layout_add_part(&layout, "host", RANKS);
+    world->pmi = cox_pmi_create("kvs", &layout, &ops, world);
+    cox_mpi_layout_free(&layout);
     for (uint32_t rank = 0; rank < RANKS; rank++)
         expect(world, rank, "cmd=init pmi_version=1 pmi_subversion=1\n",
                "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
