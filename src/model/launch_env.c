@@ -28,5 +28,8 @@ bool cox_env_is_from_mpi_launch(const char *entry)
         if (*entry == *beginnings[i] && cox_starts_with(entry, beginnings[i]))
             return true;
     }
+    if (cox_starts_with(entry, "OMPI_MCA_btl_tcp_if_include=") ||
+        cox_starts_with(entry, "UCX_NET_DEVICES="))
+        return cox_ends_with(entry, COX_MPI_OWN_LIST_MARK);
     return cox_starts_with(entry, "OMPI_MCA_") && strstr(entry, "/" COX_MPI_MEMORY_PREFIX);
 }

@@ -6,6 +6,8 @@
 
 /* The name of every directory that a keeper makes for the ranks' shared memory begins so. */
 #define COX_MPI_MEMORY_PREFIX "cox-mpi-"
+/* A list of network interfaces that a keeper has chosen ends so. The libraries skip empty items. */
+#define COX_MPI_OWN_LIST_MARK ",,"
 
 /* Whether `entry`, a NAME=VALUE, was set by a launcher, ours or another, and would mislead what a
  * rank launches in its turn. The user's own settings, such as OMPI_MCA_btl, are not. */
