@@ -172,7 +172,7 @@ static int64_t all_cpu_us(const struct cox_sensors *sensors)
 }
 
 /* Input moves a terminal's access time on from the moment that it was made or taken. */
-static int64_t last_typed_us(const struct cox_sensors *sensors, const struct cox_map *own_terminals)
+static int64_t last_typed_s(const struct cox_sensors *sensors, const struct cox_map *own_terminals)
 {
     static const char *const patterns[] = {"/dev/pts/[0-9]*", "/dev/tty[0-9]*"};
     int64_t latest = 0;
@@ -186,7 +186,7 @@ static int64_t last_typed_us(const struct cox_sensors *sensors, const struct cox
         }
         globfree(&terminals);
     }
-    return latest * 1000000;
+    return latest;
 }
 
 /* Returns the CPU time of our processes, and of the sshd that carries our files. */
@@ -218,10 +218,13 @@ struct cox_presence cox_sensors_look(struct cox_sensors *sensors, struct cox_map
     struct cox_presence look = {.time_ms = cox_monotonic_ms(), .all_cpu_us = all_cpu_us(sensors)};
     look.own_cpu_us = survey_own(own, &terminals);
     look.device_events = count_device_events(sensors, look.time_ms);
-    int64_t typed_us = last_typed_us(sensors, &terminals);
-    int64_t ago_ms = (cox_wall_us() - typed_us) / 1000;
-    /* A time ahead of the clock is from before the clock was set back. */
-    look.typed_ms = typed_us && ago_ms >= 0 ? look.time_ms - ago_ms : INT64_MIN;
+    look.typed_ms = INT64_MIN;
+    int64_t typed_s = last_typed_s(sensors, &terminals);
+    int64_t wall_ms = cox_wall_us() / 1000;
+    /* The kernel notes only the first input in each 8 s, so the last may have come at their end. A
+     * time ahead of the clock is from before the clock was set back. */
+    if (typed_s && typed_s * 1000 <= wall_ms)
+        look.typed_ms = look.time_ms - wall_ms + ((typed_s | 7) + 1) * 1000;
     cox_map_free(&terminals);
     return look;
 }
