@@ -213,8 +213,8 @@ static bool starts_with_any(const char *entry, const char *const *beginnings)
 static bool goes_along(const struct cox_step_request *request, const char *entry)
 {
     static const char *const of_our_rank[] = {
-        "COX_RANK=",     "COX_RANKS=", "SLURM_PROCID=", "SLURM_LOCALID=", "SLURM_NTASKS=",
-        "SLURM_NPROCS=", NULL};
+        "COX_RANK=",      "COX_RANKS=",    "COX_LOCAL_RANK=", "SLURM_PROCID=",
+        "SLURM_LOCALID=", "SLURM_NTASKS=", "SLURM_NPROCS=",   NULL};
     static const char *const of_the_job[] = {
         "COX_", "SLURM", "PBS_", "PATH=", "CUDA_VISIBLE_DEVICES=", NULL};
     return !cox_env_is_from_mpi_launch(entry) && !starts_with_any(entry, of_our_rank) &&

@@ -1,10 +1,12 @@
 /* Whoever connects is a visitor. It sends one byte, perhaps with descriptors, and its first frame
- * then shows by a key what it is: the agent, or a process of the run. */
+ * then shows by a key what it is: the agent, or a process of the run. The byte alone marks another
+ * keeper of the task, which is the crew's to question. */
 #include "keeper/door.h"
 
 #include "base/mem.h"
 #include "base/sock.h"
 #include "base/timer.h"
+#include "link/peer.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -50,7 +52,7 @@ static void dismiss(struct visitor *visitor)
     cox_timer_destroy(visitor->deadline);
     if (visitor->conn)
         cox_conn_destroy(visitor->conn);
-    else
+    else if (visitor->fd >= 0)
         close(visitor->fd);
     for (size_t i = 0; i < visitor->fd_count; i++)
         close(visitor->fds[i]);
@@ -190,6 +192,17 @@ static void keep_descriptors(struct visitor *visitor, struct msghdr *message)
     memcpy(visitor->fds, CMSG_DATA(part), visitor->fd_count * sizeof(int));
 }
 
+static void refer_to_crew(struct visitor *visitor)
+{
+    const struct cox_keeper_run *run = visitor->door->ops->current_run(visitor->door->arg);
+    if (run && run->part) {
+        event_del(visitor->knock);
+        cox_crew_admit(cox_part_crew(run->part), visitor->fd);
+        visitor->fd = -1;
+    }
+    dismiss(visitor);
+}
+
 static void on_knock(evutil_socket_t fd, short what, void *arg)
 {
     (void)what;
@@ -206,7 +219,10 @@ static void on_knock(evutil_socket_t fd, short what, void *arg)
         return;
     }
     keep_descriptors(visitor, &message);
-    admit(visitor);
+    if (byte == COX_PEER_KNOCK)
+        refer_to_crew(visitor);
+    else
+        admit(visitor);
 }
 
 static void on_deadline(void *arg)

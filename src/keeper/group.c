@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "keeper/ending.h"
+#include "keeper/gang_env.h"
 #include "keeper/mpi.h"
 
 #include <stdio.h>
@@ -16,12 +17,13 @@ struct cox_group {
     const struct cox_group_plan *plan;
     const struct cox_group_ops *ops;
     void *arg;
+    uint32_t first, count; /* of the ranks that are this host's */
     struct cox_child *ranks;
     uint32_t living;
     struct cox_mpi *mpi;
     struct cox_ending *ending;
     struct cox_outcome outcome;
-    bool stopping;
+    bool stopping, emptied;
 };
 
 void cox_group_programs_free(struct cox_group_program *programs, size_t count)
@@ -38,12 +40,37 @@ void cox_group_end(struct cox_group *group, int64_t grace_ms)
 {
     group->stopping = true;
     cox_ending_begin(group->ending, grace_ms);
+    if (group->plan->span)
+        cox_span_end(group->plan->span, grace_ms);
+}
+
+/* Act on a failure, or on the last exit. What the last rank leaves behind gets its moment even
+ * then, for it may be writing the message that explains it. */
+static void review(struct cox_group *group)
+{
+    struct cox_span *span = group->plan->span;
+    int64_t grace_ms = group->plan->spec->grace_ms;
+    bool failed = cox_group_failed(group);
+    if (failed && cox_span_is_guest(span)) {
+        struct cox_outcome outcome = group->outcome;
+        if (group->ops->explain)
+            group->ops->explain(group->arg, &outcome);
+        cox_span_fail(span, &outcome, !group->stopping);
+    }
+    if (failed && group->living)
+        cox_group_end(group, grace_ms);
+    else if (failed && span)
+        cox_span_end(span, grace_ms);
+    if (!group->living && (failed || !span))
+        cox_ending_linger(group->ending, grace_ms);
+    if (!group->living && span)
+        cox_span_exited(span);
 }
 
 static void fail_in_mpi(struct cox_group *group, int exit_code, const char *reason)
 {
     cox_outcome_fail(&group->outcome, exit_code ? exit_code : 1, "%s (on %s)", reason,
-                     group->site->host);
+                     cox_mpi_failed_host(group->mpi));
 }
 
 static void judge_exit(struct cox_group *group, uint32_t rank, int wait_status)
@@ -54,7 +81,7 @@ static void judge_exit(struct cox_group *group, uint32_t rank, int wait_status)
     char subject[300] = "";
     if (account && !group->stopping)
         fail_in_mpi(group, exit_code, account);
-    else if (wait_status && group->plan->ranks > 1)
+    else if (wait_status && (group->plan->ranks > 1 || cox_span_is_guest(group->plan->span)))
         snprintf(subject, sizeof(subject), "rank %u on %s ", rank, group->site->host);
     cox_outcome_fail_status(&group->outcome, subject, wait_status);
 }
@@ -64,11 +91,8 @@ static void on_rank_exited(struct cox_child *child, pid_t pid, int wait_status)
     struct cox_group *group = child->arg;
     group->living--;
     cox_ending_rank_exited(group->ending, pid);
-    judge_exit(group, (uint32_t)(child - group->ranks), wait_status);
-    if (group->outcome.exit_code && group->living)
-        cox_group_end(group, group->plan->spec->grace_ms);
-    else if (!group->living)
-        cox_ending_linger(group->ending, group->plan->spec->grace_ms);
+    judge_exit(group, group->first + (uint32_t)(child - group->ranks), wait_status);
+    review(group);
 }
 
 static bool is_among(const char *entry, char *const env[], size_t count)
@@ -103,12 +127,13 @@ static char **join_env(const struct cox_group_plan *plan, const struct cox_group
     return env;
 }
 
-static struct cox_cpus cpus_of_rank(const struct cox_group_plan *plan, uint32_t rank)
+static struct cox_cpus cpus_of_rank(const struct cox_group *group, uint32_t rank)
 {
+    const struct cox_group_plan *plan = group->plan;
     size_t each = plan->cpus_per_rank;
-    if (!each || plan->cpus.count < plan->ranks * each)
+    if (!each || plan->cpus.count < group->count * each)
         return plan->cpus;
-    return (struct cox_cpus){.ids = plan->cpus.ids + rank * each, .count = each};
+    return (struct cox_cpus){.ids = plan->cpus.ids + (rank - group->first) * each, .count = each};
 }
 
 static const char *search_path_of(const struct cox_group_plan *plan,
@@ -148,10 +173,13 @@ static void start_rank(struct cox_group *group, const struct cox_group_program *
                               .heritage = plan->heritage,
                               .lowly = group->site->lowly,
                               .debugger = group->site->agent_pid,
-                              .cpus = cpus_of_rank(plan, rank)};
+                              .cpus = cpus_of_rank(group, rank)};
     struct cox_strv own = {0};
     struct cox_error err;
     cox_env_of_rank(plan->spec, rank, plan->script ? plan->spec->ranks : plan->ranks, &own);
+    if (plan->span)
+        cox_env_of_spread_rank(plan->spec, cox_span_layout(plan->span)->own, rank - group->first,
+                               &own);
     pid_t pid = -1;
     if (connect_rank(group, rank, &spawn, &own, &err) < 0) {
         cox_outcome_fail_error(&group->outcome, COX_EXIT_REFUSED, &err);
@@ -163,10 +191,13 @@ static void start_rank(struct cox_group *group, const struct cox_group_program *
         free(env);
     }
     if (pid > 0) {
-        group->ranks[rank] = (struct cox_child){.pid = pid, .exited = on_rank_exited, .arg = group};
+        struct cox_child *child = &group->ranks[rank - group->first];
+        *child = (struct cox_child){.pid = pid, .exited = on_rank_exited, .arg = group};
         group->living++;
-        cox_family_watch(&group->site->family, &group->ranks[rank]);
+        cox_family_watch(&group->site->family, child);
         cox_ending_rank_started(group->ending, pid);
+    } else if (plan->span) {
+        cox_outcome_locate(&group->outcome, group->site->host);
     }
     if (spawn.fds[COX_PMI_FD] >= 0)
         close(spawn.fds[COX_PMI_FD]);
@@ -181,13 +212,14 @@ static void launch(void *arg)
     const struct cox_group_plan *plan = group->plan;
     if (group->stopping)
         return;
-    uint32_t rank = 0;
+    uint32_t rank = group->first;
+    uint32_t program_end = 0;
     for (size_t i = 0; i < plan->program_count; i++) {
-        for (uint32_t n = 0; n < plan->programs[i].ranks && !group->outcome.exit_code; n++)
+        program_end += plan->programs[i].ranks;
+        while (rank < COX_MIN(program_end, group->first + group->count) && !cox_group_failed(group))
             start_rank(group, &plan->programs[i], rank++);
     }
-    if (!group->living || group->outcome.exit_code)
-        cox_group_end(group, plan->spec->grace_ms);
+    review(group);
     group->ops->started(group->arg);
 }
 
@@ -196,12 +228,37 @@ static void on_mpi_failed(void *arg, int exit_code, const char *reason)
     struct cox_group *group = arg;
     if (!group->stopping)
         fail_in_mpi(group, exit_code, reason);
+    review(group);
     cox_group_end(group, group->plan->spec->grace_ms);
+}
+
+static void send_mpi(void *arg, size_t share, const void *data, size_t size)
+{
+    const struct cox_group *group = arg;
+    cox_span_send_mpi(group->plan->span, share, data, size);
+}
+
+/* Returns the parts, which the caller frees. */
+static struct cox_mpi_part *lay_out_mpi(const struct cox_span *span, struct cox_mpi_plan *plan)
+{
+    const struct cox_span_layout *layout = span ? cox_span_layout(span) : NULL;
+    if (!layout || layout->count == 1)
+        return NULL;
+    struct cox_mpi_part *parts = cox_alloc(layout->count, sizeof(*parts));
+    for (size_t i = 0; i < layout->count; i++)
+        parts[i] = (struct cox_mpi_part){.host = layout->gang->parts[layout->shares[i].part].host,
+                                         .ranks = layout->shares[i].ranks};
+    plan->parts = parts;
+    plan->part_count = layout->count;
+    plan->own = layout->own;
+    plan->key = layout->key;
+    return parts;
 }
 
 static void prepare_mpi(struct cox_group *group)
 {
-    static const struct cox_mpi_ops ops = {.ready = launch, .failed = on_mpi_failed};
+    static const struct cox_mpi_ops ops = {
+        .ready = launch, .failed = on_mpi_failed, .send = send_mpi};
     const struct cox_group_plan *plan = group->plan;
     struct cox_site *site = group->site;
     if (!site->family.mpi_host)
@@ -216,6 +273,7 @@ static void prepare_mpi(struct cox_group *group)
         const char *path = cox_lookup_find(program->lookup, program->argv.items[0],
                                            search_path_of(plan, program), dir);
         programs[i].ranks = program->ranks;
+        programs[i].env = &program->env;
         if (path) {
             cox_strv_take(&paths, cox_path_join(dir, path));
             programs[i].path = paths.items[paths.count - 1];
@@ -225,16 +283,80 @@ static void prepare_mpi(struct cox_group *group)
                                     .program_count = plan->program_count,
                                     .env = plan->env,
                                     .oversubscribed = plan->oversubscribed};
+    struct cox_mpi_part *parts = lay_out_mpi(plan->span, &mpi_plan);
     group->mpi = cox_mpi_create(site->family.mpi_host, &mpi_plan, &ops, group);
+    free(parts);
     cox_strv_free(&paths);
     free(programs);
+}
+
+static void finish_if_over(void *arg)
+{
+    struct cox_group *group = arg;
+    struct cox_outcome outcome = group->outcome;
+    if (group->emptied && !(group->plan->span && cox_span_awaits_guests(group->plan->span)))
+        group->ops->finished(group->arg, &outcome);
 }
 
 static void on_ended(void *arg)
 {
     struct cox_group *group = arg;
-    struct cox_outcome outcome = group->outcome;
-    group->ops->finished(group->arg, &outcome);
+    group->emptied = group->stopping = true;
+    finish_if_over(group);
+}
+
+static bool is_crash(const struct cox_outcome *outcome)
+{
+    return outcome->signal && outcome->signal != SIGABRT && outcome->signal != SIGPIPE &&
+           outcome->signal != SIGTERM;
+}
+
+/* A rank that loses its peer may give up before the news of the peer's crash has reached us. */
+static void on_guest_failed(void *arg, const struct cox_outcome *outcome, bool unprompted)
+{
+    struct cox_group *group = arg;
+    if (!cox_group_failed(group) || (unprompted && is_crash(outcome) && !is_crash(&group->outcome)))
+        group->outcome = *outcome;
+    cox_group_end(group, group->plan->spec->grace_ms);
+}
+
+static void on_told_to_end(void *arg, int64_t grace_ms)
+{
+    struct cox_group *group = arg;
+    cox_group_end(group, COX_MIN(grace_ms, group->plan->spec->grace_ms));
+}
+
+static void on_told_to_signal(void *arg, int number)
+{
+    cox_group_signal(arg, number, COX_EVERY_RANK);
+}
+
+static void on_exited_everywhere(void *arg)
+{
+    struct cox_group *group = arg;
+    cox_ending_linger(group->ending, group->plan->spec->grace_ms);
+}
+
+static void on_mpi_message(void *arg, size_t from_share, const void *data, size_t size)
+{
+    struct cox_group *group = arg;
+    if (group->mpi)
+        cox_mpi_receive(group->mpi, from_share, data, size);
+}
+
+static void take_share(struct cox_group *group, struct cox_span *span)
+{
+    static const struct cox_span_ops ops = {.failed = on_guest_failed,
+                                            .guests_finished = finish_if_over,
+                                            .end = on_told_to_end,
+                                            .signal = on_told_to_signal,
+                                            .exited = on_exited_everywhere,
+                                            .mpi = on_mpi_message};
+    const struct cox_span_layout *layout = cox_span_layout(span);
+    bool has_share = layout->own < layout->count;
+    group->first = has_share ? layout->shares[layout->own].first_rank : 0;
+    group->count = has_share ? layout->shares[layout->own].ranks : 0;
+    cox_span_bind(span, &ops, group);
 }
 
 struct cox_group *cox_group_create(struct cox_site *site, const struct cox_group_plan *plan,
@@ -245,7 +367,10 @@ struct cox_group *cox_group_create(struct cox_site *site, const struct cox_group
     group->plan = plan;
     group->ops = ops;
     group->arg = arg;
-    group->ranks = cox_alloc(plan->ranks, sizeof(*group->ranks));
+    group->count = plan->ranks;
+    if (plan->span)
+        take_share(group, plan->span);
+    group->ranks = cox_alloc(group->count, sizeof(*group->ranks));
     struct cox_ending_scope scope = {
         .whole_family = !plan->step, .cgroup = plan->cgroup, .relay = plan->relay};
     group->ending = cox_ending_create(site, scope, on_ended, group);
@@ -254,7 +379,7 @@ struct cox_group *cox_group_create(struct cox_site *site, const struct cox_group
 
 void cox_group_start(struct cox_group *group)
 {
-    if (group->plan->ranks > 1)
+    if (group->plan->ranks > 1 && group->count)
         prepare_mpi(group);
     else
         launch(group);
@@ -264,6 +389,8 @@ void cox_group_destroy(struct cox_group *group)
 {
     if (!group)
         return;
+    if (group->plan->span)
+        cox_span_bind(group->plan->span, NULL, NULL);
     cox_mpi_destroy(group->mpi);
     cox_ending_destroy(group->ending);
     free(group->ranks);
@@ -277,7 +404,19 @@ void cox_group_check(struct cox_group *group)
 
 bool cox_group_running(const struct cox_group *group)
 {
-    return group->living && !group->outcome.exit_code;
+    return (group->living || cox_group_runs_elsewhere(group, COX_EVERY_RANK)) &&
+           !group->outcome.exit_code;
+}
+
+static bool is_ours(const struct cox_group *group, int64_t rank)
+{
+    return rank >= group->first && rank < group->first + group->count;
+}
+
+bool cox_group_runs_elsewhere(const struct cox_group *group, int64_t rank)
+{
+    return group->plan->span && cox_span_guests_run(group->plan->span) &&
+           rank < group->plan->ranks && !is_ours(group, rank);
 }
 
 bool cox_group_failed(const struct cox_group *group)
@@ -310,9 +449,9 @@ bool cox_signal_is_for_groups(int number)
 size_t cox_group_signal(const struct cox_group *group, int number, int64_t rank)
 {
     size_t count = 0;
-    for (uint32_t i = 0; i < group->plan->ranks; i++) {
+    for (uint32_t i = 0; i < group->count; i++) {
         pid_t pid = group->ranks[i].pid;
-        if (!pid || (rank != COX_EVERY_RANK && rank != i))
+        if (!pid || (rank != COX_EVERY_RANK && rank != group->first + i))
             continue;
         if (!cox_signal_is_for_groups(number) || kill(-pid, number) < 0)
             kill(pid, number);
@@ -323,7 +462,7 @@ size_t cox_group_signal(const struct cox_group *group, int number, int64_t rank)
 
 pid_t cox_group_pid(const struct cox_group *group, uint32_t rank)
 {
-    return group->ranks[rank].pid;
+    return is_ours(group, rank) ? group->ranks[rank - group->first].pid : 0;
 }
 
 /* Such as "0-3,8", or null for a rank that is not bound. */
@@ -346,7 +485,8 @@ static json_t *describe_rank(const struct cox_group *group, uint32_t rank,
                              struct cox_proc_list family)
 {
     struct cox_map root = {0};
-    cox_map_put(&root, group->ranks[rank].pid, &group->ranks[rank]);
+    struct cox_child *child = &group->ranks[rank - group->first];
+    cox_map_put(&root, child->pid, child);
     struct cox_proc_list own = cox_family_select(family, &root);
     json_t *pids = json_array();
     json_int_t cpu_us = 0;
@@ -359,16 +499,16 @@ static json_t *describe_rank(const struct cox_group *group, uint32_t rank,
     free(own.items);
     cox_map_free(&root);
 
-    json_t *cpus = describe_cpus(cpus_of_rank(group->plan, rank));
+    json_t *cpus = describe_cpus(cpus_of_rank(group, rank));
     return json_pack("{sI sI sI so sI sI so}", "rank", (json_int_t)rank, "step",
-                     (json_int_t)group->plan->step, "pid", (json_int_t)group->ranks[rank].pid,
-                     "cpus", cpus, "cpu_us", cpu_us, "mem_bytes", mem_bytes, "pids", pids);
+                     (json_int_t)group->plan->step, "pid", (json_int_t)child->pid, "cpus", cpus,
+                     "cpu_us", cpu_us, "mem_bytes", mem_bytes, "pids", pids);
 }
 
 void cox_group_inspect(const struct cox_group *group, struct cox_proc_list family, json_t *ranks)
 {
-    for (uint32_t rank = 0; rank < group->plan->ranks; rank++) {
-        if (group->ranks[rank].pid)
+    for (uint32_t rank = group->first; is_ours(group, rank); rank++) {
+        if (cox_group_pid(group, rank))
             json_array_append_new(ranks, describe_rank(group, rank, family));
     }
 }

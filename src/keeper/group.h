@@ -1,4 +1,7 @@
-/* group.h - ranks that start together and fail together: a task's own, or those of a step. */
+/* group.h - ranks that start together and fail together: a task's own, or those of a step.
+ *
+ * A group on several hosts has a piece on each, and a span joins those. Ranks go by their numbers
+ * in the whole group. */
 #ifndef COX_GROUP_H
 #define COX_GROUP_H
 
@@ -6,6 +9,7 @@
 #include "keeper/outcome.h"
 #include "keeper/output.h"
 #include "keeper/site.h"
+#include "keeper/span.h"
 #include "keeper/spawn.h"
 
 struct cox_group_program {
@@ -25,6 +29,7 @@ struct cox_group_plan {
     struct cox_group_program *programs;
     size_t program_count;
     uint32_t ranks;
+    struct cox_span *span; /* NULL if all of them are here */
     const char *dir;
     const struct cox_strv *env, *more_env; /* with no name in common; the second may be NULL */
     const struct cox_heritage *heritage;
@@ -42,8 +47,11 @@ struct cox_group_plan {
 
 struct cox_group_ops {
     void (*started)(void *arg); /* every rank that will start has; the descriptors are free */
-    /* No process is left. Called from the loop, and may destroy the group. */
+    /* No process is left, and at the head no guest either. Called from the loop, and may destroy
+     * the group. */
     void (*finished)(void *arg, const struct cox_outcome *outcome);
+    /* Improve on a guest's failure before the head is told of it. May be NULL. */
+    void (*explain)(void *arg, struct cox_outcome *outcome);
 };
 
 struct cox_group;
@@ -54,7 +62,8 @@ struct cox_group *cox_group_create(struct cox_site *site, const struct cox_group
 void cox_group_start(struct cox_group *group);   /* may call `started` before it returns */
 void cox_group_destroy(struct cox_group *group); /* once it has finished; accepts NULL */
 
-/* Send SIGTERM to all its processes, and SIGKILL after `grace_ms`. */
+/* Send SIGTERM to all its processes, and SIGKILL after `grace_ms`. The head has its guests
+ * do so too. */
 void cox_group_end(struct cox_group *group, int64_t grace_ms);
 void cox_group_check(struct cox_group *group); /* tell it that some process has been reaped */
 
@@ -65,11 +74,13 @@ bool cox_group_has_process(const struct cox_group *group, pid_t pid);
 enum { COX_EVERY_RANK = -1 };
 
 /* Signals that a terminal or a shell sends go to a rank's process group, and others to the rank
- * alone. Returns how many ranks got it. */
+ * alone. Returns how many ranks of this host got it. */
 size_t cox_group_signal(const struct cox_group *group, int number, int64_t rank);
+/* Whether we head the group and that rank, or with COX_EVERY_RANK any, may live on another host. */
+bool cox_group_runs_elsewhere(const struct cox_group *group, int64_t rank);
 bool cox_signal_is_for_groups(int number);
 bool cox_signal_is_fatal(int number); /* one of those that ask a program to end */
-pid_t cox_group_pid(const struct cox_group *group, uint32_t rank); /* 0 unless it lives */
+pid_t cox_group_pid(const struct cox_group *group, uint32_t rank); /* 0 unless it lives here */
 
 /* Append an object for each living rank, as the `inspect` call gives them. */
 void cox_group_inspect(const struct cox_group *group, struct cox_proc_list family, json_t *ranks);

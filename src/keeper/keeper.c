@@ -3,6 +3,7 @@
  *   door -> run -> group -> spawn       who asks; one attempt; its ranks; one process
  *           |       `-> ending          no process is left behind
  *           |-> steps -> group          srun inside the job
+ *           |-> part, span -> crew      the task's other hosts
  *           |-> output -> sink, input   the standard streams
  *           `-> report                  what the agent is told
  */
@@ -37,7 +38,6 @@ struct keeper {
     struct cox_site site;
     struct cox_door *door;
     struct cox_conn *agent; /* borrowed from the door; NULL while there is none */
-    char *key;
     struct event *signals;
     struct cox_timer *revival;
     struct cox_keeper_job *job, *next_job;
@@ -96,19 +96,20 @@ static void on_agent_lost(void *arg)
 static bool read_settings(struct keeper *keeper, const json_t *hello)
 {
     struct cox_site *site = &keeper->site;
-    keeper->key = cox_json_dup(hello, "key");
+    site->agent_key = cox_json_dup(hello, "key");
     site->host = cox_json_dup(hello, "host");
     site->bin_dir = cox_json_dup(hello, "bin_dir");
     site->cache_dir = cox_json_dup(hello, "cache_dir");
     site->scratch_dir = cox_json_dup(hello, "scratch_dir");
-    return keeper->key && site->host && site->cache_dir && site->scratch_dir;
+    return site->agent_key && site->host && site->cache_dir && site->scratch_dir;
 }
 
 static bool on_hello(void *arg, const json_t *hello, struct cox_conn *conn, bool is_agent)
 {
     struct keeper *keeper = arg;
-    if (!(is_agent && !keeper->key ? read_settings(keeper, hello)
-                                   : cox_key_equal(cox_json_word(hello, "key"), keeper->key)))
+    if (!(is_agent && !keeper->site.agent_key
+              ? read_settings(keeper, hello)
+              : cox_key_equal(cox_json_word(hello, "key"), keeper->site.agent_key)))
         return false;
     keeper->agent = conn;
     keeper->site.agent_pid = (pid_t)cox_json_int(hello, "pid", 0);
@@ -302,6 +303,7 @@ static int open_door(struct keeper *keeper, struct cox_error *err)
     struct cox_site *site = &keeper->site;
     char *dir = cox_path_join(keeper->agent_dir, "k");
     site->socket_path = cox_strdupf("%s/%d", dir, (int)getpid());
+    site->dial_path = cox_path_join(keeper->agent_dir, "dial");
     site->temp_dir = cox_strdupf("%s.d", site->socket_path);
     site->cgroup_note = cox_strdupf("%s.cgroup", site->socket_path);
     if (cox_dir_make_private(dir, err) == 0)
@@ -324,8 +326,9 @@ static void clean_up(struct keeper *keeper)
     cox_timer_destroy(keeper->revival);
     event_base_free(site->base);
     cox_map_free(&site->family.watched);
-    char *const texts[] = {keeper->key, site->socket_path, site->temp_dir,  site->cgroup_note,
-                           site->host,  site->bin_dir,     site->cache_dir, site->scratch_dir};
+    char *const texts[] = {site->agent_key, site->dial_path,   site->socket_path,
+                           site->temp_dir,  site->cgroup_note, site->host,
+                           site->bin_dir,   site->cache_dir,   site->scratch_dir};
     for (size_t i = 0; i < COX_COUNT(texts); i++)
         free(texts[i]);
 }

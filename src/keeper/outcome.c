@@ -53,3 +53,28 @@ void cox_outcome_add(struct cox_outcome *outcome, const char *text)
     snprintf(outcome->reason + used, sizeof(outcome->reason) - used, "%s%s", used ? "; " : "",
              text);
 }
+
+void cox_outcome_locate(struct cox_outcome *outcome, const char *host)
+{
+    char place[300];
+    snprintf(place, sizeof(place), " on %s", host);
+    size_t used = strlen(outcome->reason);
+    if (!strstr(outcome->reason, place))
+        snprintf(outcome->reason + used, sizeof(outcome->reason) - used, " (on %s)", host);
+}
+
+void cox_outcome_encode(const struct cox_outcome *outcome, struct cox_buf *out)
+{
+    cox_put_u32(out, (uint32_t)outcome->exit_code);
+    cox_put_u32(out, (uint32_t)outcome->signal);
+    cox_put_bytes(out, outcome->reason, strlen(outcome->reason));
+}
+
+void cox_outcome_decode(struct cox_reader *reader, struct cox_outcome *outcome)
+{
+    *outcome = (struct cox_outcome){0};
+    outcome->exit_code = (uint8_t)cox_get_u32(reader);
+    uint32_t number = cox_get_u32(reader);
+    outcome->signal = number < NSIG ? (int)number : 0;
+    cox_get_text(reader, outcome->reason, sizeof(outcome->reason));
+}

@@ -2,7 +2,7 @@
 #ifndef COX_OUTCOME_H
 #define COX_OUTCOME_H
 
-#include "base/error.h"
+#include "link/wire.h"
 
 struct cox_outcome {
     int exit_code;
@@ -20,5 +20,11 @@ void cox_outcome_fail_status(struct cox_outcome *outcome, const char *subject, i
 
 /* Add to the reason, after a semicolon if it is not empty. */
 void cox_outcome_add(struct cox_outcome *outcome, const char *text);
+/* Add the host to the reason, unless it is named there. */
+void cox_outcome_locate(struct cox_outcome *outcome, const char *host);
+
+void cox_outcome_encode(const struct cox_outcome *outcome, struct cox_buf *out);
+/* Whatever it reads, the exit code and signal are ones that a process could have. */
+void cox_outcome_decode(struct cox_reader *reader, struct cox_outcome *outcome);
 
 #endif

@@ -45,17 +45,20 @@ struct cox_output_relay {
     const struct cox_output_ops *ops;
     void *arg;
     struct cox_sink *sinks[SINK_COUNT];
+    struct cox_output_remote remote; /* in place of sinks, if it has `send` */
+    void (*changed)(void *arg);
+    void *changed_arg;
     TAILQ_HEAD(, tap) taps;
     int write_fds[2]; /* of the rank being started, or kept for the next run */
     struct cox_timer *review;
     char *trouble;
     bool merged, whole_lines, label, lone, to_descriptors;
-    bool paused, grown, failed, finishing;
+    bool held, paused, grown, failed, finishing;
 };
 
 static bool stream_stalled(const struct cox_output_relay *relay, enum cox_output stream)
 {
-    return cox_sink_stalled(relay->sinks[OWN + stream]) ||
+    return relay->held || cox_sink_stalled(relay->sinks[OWN + stream]) ||
            cox_sink_stalled(relay->sinks[SHARED + stream]);
 }
 
@@ -79,6 +82,19 @@ static void add_labels(struct tap *tap, const char *data, size_t size, struct co
     }
 }
 
+void cox_output_inject(struct cox_output_relay *relay, enum cox_output stream, const char *data,
+                       size_t size)
+{
+    if (relay->remote.send)
+        relay->remote.send(relay->remote.arg, stream, data, size);
+    for (size_t i = stream; i < SINK_COUNT; i += SHARED) {
+        if (relay->sinks[i])
+            cox_sink_write(relay->sinks[i], data, size);
+    }
+    relay->grown = true;
+    review_soon(relay);
+}
+
 static void emit(struct tap *tap, const char *data, size_t size)
 {
     struct cox_output_relay *relay = tap->relay;
@@ -88,13 +104,8 @@ static void emit(struct tap *tap, const char *data, size_t size)
         data = labelled.data;
         size = labelled.size;
     }
-    for (size_t i = tap->stream; i < SINK_COUNT; i += SHARED) {
-        if (relay->sinks[i])
-            cox_sink_write(relay->sinks[i], data, size);
-    }
+    cox_output_inject(relay, tap->stream, data, size);
     cox_buf_free(&labelled);
-    relay->grown = true;
-    review_soon(relay);
 }
 
 static void emit_partial(struct tap *tap)
@@ -225,16 +236,27 @@ static void remove_taps(struct cox_output_relay *relay)
     close_write_ends(relay);
 }
 
+void cox_output_shut(struct cox_output_relay *relay, enum cox_output stream)
+{
+    struct tap *tap = NULL;
+    TAILQ_FOREACH (tap, &relay->taps, link) {
+        if (tap->stream == stream)
+            shut(tap);
+    }
+}
+
+bool cox_output_reader_left(const struct cox_output_relay *relay, enum cox_output stream)
+{
+    const struct cox_error *failure = cox_sink_failure(relay->sinks[OWN + stream]);
+    return failure && failure->code == EPIPE && relay->to_descriptors;
+}
+
 static void review_failures(struct cox_output_relay *relay)
 {
     for (size_t i = 0; i < SINK_COUNT; i++) {
         const struct cox_error *failure = cox_sink_failure(relay->sinks[i]);
-        struct tap *tap = NULL;
-        if (failure && failure->code == EPIPE && relay->to_descriptors) {
-            TAILQ_FOREACH (tap, &relay->taps, link) {
-                if (tap->stream == i)
-                    shut(tap);
-            }
+        if (i < SHARED && cox_output_reader_left(relay, (enum cox_output)i)) {
+            cox_output_shut(relay, (enum cox_output)i);
         } else if (failure && !relay->failed) {
             relay->failed = true;
             relay->ops->failed(relay->arg, failure);
@@ -288,6 +310,8 @@ static void on_review(void *arg)
     relay->grown = false;
     review_failures(relay);
     review_trouble(relay);
+    if (relay->changed)
+        relay->changed(relay->changed_arg);
     if (relay->finishing && !cox_output_stalled(relay)) {
         relay->finishing = false;
         relay->ops->drained(relay->arg);
@@ -376,6 +400,42 @@ void cox_output_open_descriptors(struct cox_output_relay *relay, const int fds[2
         relay->sinks[COX_STDERR] = cox_sink_to_descriptor(owner, fds[COX_STDERR]);
 }
 
+void cox_output_open_remote(struct cox_output_relay *relay, const struct cox_output_remote *remote,
+                            const struct cox_output_ops *ops, void *arg)
+{
+    remove_taps(relay); /* kept from a run that this keeper led */
+    relay->remote = *remote;
+    relay->ops = ops;
+    relay->arg = arg;
+    relay->merged = remote->merged;
+    relay->label = remote->label;
+    relay->whole_lines = true;
+    relay->lone = false;
+}
+
+void cox_output_hold(struct cox_output_relay *relay, bool held)
+{
+    if (relay->held && !held)
+        review_soon(relay);
+    relay->held = held;
+}
+
+void cox_output_watch(struct cox_output_relay *relay, void (*changed)(void *arg), void *arg)
+{
+    relay->changed = changed;
+    relay->changed_arg = arg;
+}
+
+bool cox_output_is_merged(const struct cox_output_relay *relay)
+{
+    return relay->merged;
+}
+
+bool cox_output_is_labelled(const struct cox_output_relay *relay)
+{
+    return relay->label;
+}
+
 int cox_output_connect(struct cox_output_relay *relay, uint32_t rank, int fds[2],
                        struct cox_error *err)
 {
@@ -438,6 +498,7 @@ int cox_output_close(struct cox_output_relay *relay, bool keep_pipes, struct cox
         relay->ops->trouble(relay->arg, NULL);
     cox_str_replace(&relay->trouble, NULL);
     relay->ops = NULL;
-    relay->paused = relay->grown = relay->failed = relay->finishing = false;
+    relay->remote = (struct cox_output_remote){0};
+    relay->held = relay->paused = relay->grown = relay->failed = relay->finishing = false;
     return result;
 }

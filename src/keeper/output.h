@@ -1,4 +1,5 @@
-/* output.h - carries what a group of ranks writes, from their pipes to files or descriptors.
+/* output.h - carries what a group of ranks writes, from their pipes to files, descriptors
+ * or another host.
  *
  * One object serves a job's runs in turn: open, connect each rank, finish, close. */
 #ifndef COX_OUTPUT_H
@@ -28,6 +29,27 @@ int cox_output_open_files(struct cox_output_relay *relay, const struct cox_task 
 /* Send it to two descriptors, which it takes. If their reader leaves, the ranks get SIGPIPE. */
 void cox_output_open_descriptors(struct cox_output_relay *relay, const int fds[2], bool label,
                                  const struct cox_output_ops *ops, void *arg);
+
+/* Send it to the relay of another host, in whole lines and in the form that that one has. */
+struct cox_output_remote {
+    void (*send)(void *arg, enum cox_output stream, const char *data, size_t size);
+    void *arg;
+    bool merged, label;
+};
+void cox_output_open_remote(struct cox_output_relay *relay, const struct cox_output_remote *remote,
+                            const struct cox_output_ops *ops, void *arg);
+void cox_output_hold(struct cox_output_relay *relay, bool held); /* that host has no room */
+void cox_output_shut(struct cox_output_relay *relay, enum cox_output stream); /* or no reader */
+
+/* That host's side. What it injects is held if the relay is stalled, so it must heed that.
+ * `changed` is called from the loop when the answers below or cox_output_stalled may have; it may
+ * be NULL. */
+void cox_output_inject(struct cox_output_relay *relay, enum cox_output stream, const char *data,
+                       size_t size);
+void cox_output_watch(struct cox_output_relay *relay, void (*changed)(void *arg), void *arg);
+bool cox_output_reader_left(const struct cox_output_relay *relay, enum cox_output stream);
+bool cox_output_is_merged(const struct cox_output_relay *relay);
+bool cox_output_is_labelled(const struct cox_output_relay *relay);
 
 /* Fill `fds` with a rank's standard output and error, which are valid until cox_output_connected.
  */

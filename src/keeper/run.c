@@ -1,6 +1,9 @@
 /* A run goes through its phases in order, and the functions below stand in the reverse of that
  * order. Whatever ends it early records the cause and then takes the same way out, so that output
- * is written and files come back whatever the outcome. */
+ * is written and files come back whatever the outcome.
+ *
+ * In a task on several hosts the lead's run has the output, the input, the time limit and the
+ * result. A member's has a result of its own only for what went wrong with the run itself. */
 #include "keeper/run.h"
 
 #include "base/clock.h"
@@ -10,6 +13,7 @@
 #include "base/timer.h"
 #include "base/units.h"
 #include "keeper/calls.h"
+#include "keeper/gang_env.h"
 #include "stage/files.h"
 #include "stage/stage.h"
 
@@ -27,6 +31,8 @@ enum {
     BRIEF_RUN_MS = 10,
     FIRST_SAMPLE_MS = 300, /* reading /proc would slow the ranks of an MPI job as they start */
     USAGE_REPORT_MS = 900,
+    JOIN_MS = 5 * 60 * 1000,
+    LIMIT_RECHECK_MS = 2000,
     LAST_OUTPUT_MS = 1000 /* how long a cancelled run waits for a full disk or a slow reader */
 };
 
@@ -102,18 +108,13 @@ static void on_staged_out(void *arg, int result, const struct cox_error *err)
     cox_timer_set(run->end_timer, 0);
 }
 
-static void on_drained(void *arg)
+static void stage_out(void *arg)
 {
     struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
     struct cox_error err;
-    run->phase = COX_RUN_STAGING_OUT;
-    cox_timer_stop(run->drain_timer);
-    cox_output_extents(run->job->relay, run->result.output);
-    cox_report_output(run->site->report, run->result.output);
-    /* A task that lasts may have passed its pipes to a process that is not ours. */
-    if (cox_output_close(run->job->relay, !run->lasted, &err) < 0)
-        note_failure(run, COX_EXIT_REFUSED, &err);
+    cox_part_destroy(run->part);
+    run->part = NULL;
     if (!spec->scratch && !spec->archive) {
         cox_timer_set(run->end_timer, 0);
         return;
@@ -121,6 +122,25 @@ static void on_drained(void *arg)
     run->errand = (struct cox_errand){.work = stage_out_work, .done = on_staged_out, .arg = run};
     if (cox_errand_start(&run->errand, &run->site->family, &err) < 0)
         on_staged_out(run, -1, &err);
+}
+
+static void on_drained(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    struct cox_error err;
+    cox_span_destroy(run->plan.span);
+    run->plan.span = NULL;
+    run->phase = COX_RUN_STAGING_OUT;
+    cox_timer_stop(run->drain_timer);
+    cox_output_extents(run->job->relay, run->result.output);
+    cox_report_output(run->site->report, run->result.output);
+    /* A task that lasts may have passed its pipes to a process that is not ours. */
+    if (cox_output_close(run->job->relay, !run->lasted, &err) < 0)
+        note_failure(run, COX_EXIT_REFUSED, &err);
+    if (run->part)
+        cox_crew_leave(cox_part_crew(run->part), stage_out, run);
+    else
+        stage_out(run);
 }
 
 static void limit_draining(struct cox_keeper_run *run)
@@ -154,6 +174,8 @@ static void drain(struct cox_keeper_run *run)
 /* Leave whatever phase it is in, after the cause has been recorded. */
 static void wind_up(struct cox_keeper_run *run, int64_t grace_ms)
 {
+    if (run->part)
+        cox_part_wind_up(run->part, run->result.state, &run->outcome, grace_ms);
     if (run->group) {
         if (run->steps)
             cox_steps_expect_signal(run->steps, SIGTERM);
@@ -162,6 +184,8 @@ static void wind_up(struct cox_keeper_run *run, int64_t grace_ms)
         cox_errand_kill(&run->errand);
     } else if (run->phase == COX_RUN_STAGING_IN) {
         on_drained(run); /* no output has been opened */
+    } else if (run->phase == COX_RUN_STARTING && cox_part_is_member(run->part)) {
+        on_drained(run); /* a member's is opened as its ranks start */
     } else if (run->phase == COX_RUN_STARTING) {
         drain(run);
     } else if (run->phase == COX_RUN_DRAINING) {
@@ -175,15 +199,24 @@ static void fail(struct cox_keeper_run *run, int exit_code, const struct cox_err
     wind_up(run, run->task.spec->grace_ms);
 }
 
-static void blame_memory(struct cox_keeper_run *run)
+static void blame_memory(struct cox_keeper_run *run, struct cox_outcome *outcome)
 {
-    int64_t limit_bytes = run->task.spec->mem_bytes;
+    int64_t limit_bytes = run->mem_limit_bytes;
     run->usage.peak_bytes = COX_MAX(run->usage.peak_bytes, limit_bytes);
-    run->outcome = (struct cox_outcome){.signal = SIGKILL};
-    cox_outcome_fail(&run->outcome, COX_EXIT_SIGNAL_BASE + SIGKILL,
+    *outcome = (struct cox_outcome){.signal = SIGKILL};
+    cox_outcome_fail(outcome, COX_EXIT_SIGNAL_BASE + SIGKILL,
                      "out of memory: the limit is %s and the peak was %s, on %s",
                      cox_size_label(limit_bytes).text, cox_size_label(run->usage.peak_bytes).text,
                      run->site->host);
+}
+
+static void explain_failure(void *arg, struct cox_outcome *outcome)
+{
+    struct cox_keeper_run *run = arg;
+    if (run->cgroup && cox_cgroup_ran_out(run->cgroup))
+        blame_memory(run, outcome);
+    else if (outcome->signal == SIGKILL && cox_usage_host_ran_out(&run->usage))
+        cox_outcome_add(outcome, "the host ran out of memory at that moment");
 }
 
 static void adopt_outcome(struct cox_keeper_run *run, const struct cox_outcome *outcome)
@@ -194,16 +227,13 @@ static void adopt_outcome(struct cox_keeper_run *run, const struct cox_outcome *
             run->outcome.exit_code = outcome->exit_code;
         return;
     }
-    if (run->cgroup && cox_cgroup_ran_out(run->cgroup) && decide(run, COX_FAILED)) {
-        blame_memory(run);
-    } else if (outcome->exit_code && decide(run, COX_FAILED)) {
-        struct cox_outcome later = run->outcome;
-        run->outcome = *outcome;
-        if (*later.reason)
-            cox_outcome_add(&run->outcome, later.reason);
-        if (outcome->signal == SIGKILL && cox_usage_host_ran_out(&run->usage))
-            cox_outcome_add(&run->outcome, "the host ran out of memory at that moment");
-    }
+    struct cox_outcome cause = *outcome;
+    explain_failure(run, &cause);
+    if (!cause.exit_code || !decide(run, COX_FAILED))
+        return;
+    if (*run->outcome.reason)
+        cox_outcome_add(&cause, run->outcome.reason);
+    run->outcome = cause;
 }
 
 static void on_group_finished(void *arg, const struct cox_outcome *outcome)
@@ -212,7 +242,8 @@ static void on_group_finished(void *arg, const struct cox_outcome *outcome)
     cox_group_destroy(run->group);
     run->group = NULL;
     cox_usage_settle(&run->usage, &run->site->family);
-    adopt_outcome(run, outcome);
+    if (!cox_part_is_member(run->part) || run->result.state != COX_DONE)
+        adopt_outcome(run, outcome);
     drain(run);
 }
 
@@ -239,20 +270,35 @@ static void on_sample(void *arg)
     }
     if (usage->exceeded) {
         if (decide(run, COX_FAILED))
-            blame_memory(run);
+            blame_memory(run, &run->outcome);
         wind_up(run, 0);
     }
+}
+
+static void warn(void *arg)
+{
+    struct cox_keeper_run *run = arg;
+    run->warned = true;
+    cox_call_signal(run, run->task.spec->warn_signal, COX_EVERY_RANK);
 }
 
 static void on_limit(void *arg)
 {
     struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
-    if (!cox_group_running(run->group) || run->decided)
+    bool is_member = cox_part_is_member(run->part);
+    if (!(is_member || cox_group_running(run->group)) || run->decided)
         return;
-    if (spec->warn_signal && !run->warned) {
-        run->warned = true;
-        cox_call_signal(run, spec->warn_signal, COX_EVERY_RANK);
+    if (is_member) {
+        /* It keeps the limit only when the lead cannot. */
+        if (cox_crew_contact(cox_part_crew(run->part), 0) == COX_CREW_CONNECTED) {
+            cox_timer_set(run->limit_timer, LIMIT_RECHECK_MS);
+            return;
+        }
+    } else if (spec->warn_signal && !run->warned) {
+        warn(run);
+        if (run->part)
+            cox_part_warn(run->part);
         cox_timer_set(run->limit_timer, COX_MIN(spec->warn_before_ms, spec->time_limit_ms));
         return;
     }
@@ -269,14 +315,14 @@ static void on_group_started(void *arg)
     run->phase = COX_RUN_RUNNING;
     close_input_fd(run);
     cox_timer_set(run->sample_timer, BRIEF_RUN_MS);
+    bool warns = spec->warn_signal && !cox_part_is_member(run->part);
     if (spec->time_limit_ms)
-        cox_timer_set(run->limit_timer,
-                      spec->time_limit_ms - (spec->warn_signal ? spec->warn_before_ms : 0));
+        cox_timer_set(run->limit_timer, spec->time_limit_ms - (warns ? spec->warn_before_ms : 0));
 }
 
 static void limit_memory(struct cox_keeper_run *run)
 {
-    int64_t limit_bytes = run->task.spec->mem_bytes;
+    int64_t limit_bytes = run->mem_limit_bytes;
     if (run->job->cgroup_parent)
         run->cgroup = cox_cgroup_create(run->job->cgroup_parent, run->site->cgroup_note);
     if (!run->cgroup || !cox_cgroup_limit(run->cgroup, limit_bytes))
@@ -285,16 +331,12 @@ static void limit_memory(struct cox_keeper_run *run)
 
 static void start_ranks(struct cox_keeper_run *run)
 {
-    static const struct cox_group_ops ops = {on_group_started, on_group_finished};
+    static const struct cox_group_ops ops = {on_group_started, on_group_finished, explain_failure};
     const struct cox_spec *spec = run->task.spec;
     struct cox_group_plan *plan = &run->plan;
     limit_memory(run);
-    cox_env_of_task(&run->task, run->dir, run->launch.gpus, &run->env);
-    cox_env_set(&run->env, "COX_KEY", run->launch.key);
     plan->spec = spec;
     plan->dir = run->dir;
-    plan->env = &run->job->env;
-    plan->more_env = &run->env;
     plan->heritage = &run->job->heritage;
     plan->cgroup = run->cgroup;
     plan->cpus = (struct cox_cpus){run->launch.cpu_ids, run->launch.cpu_id_count};
@@ -309,13 +351,36 @@ static void start_ranks(struct cox_keeper_run *run)
     cox_group_start(run->group);
 }
 
+/* What is true of one task's hosts cannot be left in the variables that the job's tasks share. */
+static int make_env(struct cox_keeper_run *run, struct cox_error *err)
+{
+    run->plan.env = run->part ? &run->env : &run->job->env;
+    run->plan.more_env = run->part ? NULL : &run->env;
+    if (run->part)
+        cox_strv_add_all(&run->env, run->job->env.items);
+    cox_env_of_task(&run->task, run->dir, run->launch.gpus, &run->env);
+    cox_env_set(&run->env, "COX_KEY", run->launch.key);
+    if (!run->part)
+        return 0;
+    return cox_env_of_gang(run->task.spec, cox_crew_gang(cox_part_crew(run->part)),
+                           run->site->temp_dir, &run->env, err);
+}
+
+static void be_ready(struct cox_keeper_run *run)
+{
+    if (run->part)
+        cox_part_ready(run->part, run->job->relay, run->plan.script);
+    else
+        start_ranks(run);
+}
+
 static void on_input_has_writer(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;
     (void)what;
     struct cox_keeper_run *run = arg;
     cox_report_text(run->site->report, "trouble", NULL);
-    start_ranks(run);
+    be_ready(run);
 }
 
 /* Until a FIFO has a writer, the program would take it for empty. */
@@ -365,12 +430,15 @@ static void on_output_failed(void *arg, const struct cox_error *err)
     fail(arg, COX_EXIT_REFUSED, err);
 }
 
+static const struct cox_output_ops output_ops = {on_output_grew, on_output_trouble,
+                                                 on_output_failed, on_drained};
+
 static int open_streams(struct cox_keeper_run *run, struct cox_error *err)
 {
-    static const struct cox_output_ops ops = {on_output_grew, on_output_trouble, on_output_failed,
-                                              on_drained};
     struct cox_output_relay *relay = run->job->relay;
-    if (cox_output_open_files(relay, &run->task, run->plan.ranks, &ops, run, err) < 0)
+    if (cox_part_is_member(run->part))
+        return 0;
+    if (cox_output_open_files(relay, &run->task, run->plan.ranks, &output_ops, run, err) < 0)
         return -1;
     if (run->terminal) {
         int master_fd = cox_terminal_share(run->terminal, err);
@@ -385,10 +453,10 @@ static void start(struct cox_keeper_run *run)
 {
     struct cox_error err;
     run->phase = COX_RUN_STARTING;
-    if (open_streams(run, &err) < 0)
+    if (open_streams(run, &err) < 0 || make_env(run, &err) < 0)
         fail(run, COX_EXIT_REFUSED, &err);
     else if (!run->input_has_writer)
-        start_ranks(run);
+        be_ready(run);
 }
 
 static int stage_in_work(void *arg, struct cox_error *err)
@@ -417,6 +485,8 @@ static int open_client_ends(struct cox_keeper_run *run, struct cox_error *err)
 {
     const struct cox_spec *spec = run->task.spec;
     struct event_base *base = run->site->base;
+    if (cox_part_is_member(run->part))
+        return 0;
     if (spec->pty && !(run->terminal = cox_terminal_create(spec->pty_rows, spec->pty_columns, err)))
         return -1;
     if (!spec->stdin_attached || spec->input)
@@ -439,11 +509,59 @@ static int check_dir(const struct cox_keeper_run *run, struct cox_error *err)
     return cox_fail_errno(err, "cannot enter the working directory '%s'", run->dir);
 }
 
+static void on_all_ready(void *arg, struct cox_span *span)
+{
+    struct cox_keeper_run *run = arg;
+    run->plan.span = span;
+    if (cox_span_is_guest(span))
+        cox_span_open_output(span, run->job->relay, &output_ops, run);
+    start_ranks(run);
+}
+
+static void on_stopped(void *arg, enum cox_state state, const struct cox_outcome *cause)
+{
+    struct cox_keeper_run *run = arg;
+    if (run->phase == COX_RUN_STAGING_OUT)
+        return;
+    if (decide(run, state))
+        run->outcome = *cause;
+    wind_up(run, run->task.spec->grace_ms);
+}
+
+static void on_step_ordered(void *arg, size_t head, const json_t *order)
+{
+    struct cox_keeper_run *run = arg;
+    struct cox_outcome why = {0};
+    cox_outcome_fail(&why, COX_EXIT_CANCELLED, "the job has ended");
+    cox_span_decline(cox_part_crew(run->part), head, order, &why);
+}
+
+static int join_gang(struct cox_keeper_run *run, struct cox_error *err)
+{
+    static const struct cox_part_ops ops = {on_all_ready, on_stopped, warn, on_step_ordered};
+    const struct cox_spec *spec = run->task.spec;
+    struct cox_gang gang;
+    if (!cox_gang_from_json(json_object_get(run->launch.order.terms, "gang"), &gang))
+        return cox_fail(err, EPROTO, "the keeper cannot read the list of the task's hosts");
+    if (gang.count < 2) {
+        cox_gang_free(&gang);
+        return 0;
+    }
+    const char *wish = cox_env_get(&spec->env, "COX_JOIN_TIMEOUT");
+    int64_t join_ms = JOIN_MS;
+    int result = wish ? cox_duration_parse(wish, &join_ms, err) : 0;
+    run->result.started_us = 0; /* it has not, until every part has joined */
+    run->part = cox_part_create(run->site, &gang, join_ms, &ops, run);
+    return result < 0 ? cox_error_prefix(err, "COX_JOIN_TIMEOUT") : 0;
+}
+
 static void begin(struct cox_keeper_run *run)
 {
     struct cox_error err;
     run->errand = (struct cox_errand){.work = stage_in_work, .done = on_staged_in, .arg = run};
-    if (check_dir(run, &err) < 0)
+    if (join_gang(run, &err) < 0)
+        fail(run, COX_EXIT_REFUSED, &err);
+    else if (check_dir(run, &err) < 0)
         fail(run, cox_spawn_exit_code(&err), &err);
     else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
              cox_keeper_job_programs(run->job, &run->task, &run->plan, &err) < 0 ||
@@ -473,6 +591,7 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
     const struct cox_run_order *order = &run->launch.order;
     run->task = cox_keeper_job_task(job, order);
     run->dir = cox_task_run_dir(&run->task);
+    run->mem_limit_bytes = run->task.spec->mem_bytes;
     run->sample_timer = cox_timer_create(run->site->base, on_sample, run);
     run->limit_timer = cox_timer_create(run->site->base, on_limit, run);
     run->drain_timer = cox_timer_create(run->site->base, on_drained, run);
@@ -502,9 +621,12 @@ void cox_keeper_run_destroy(struct cox_keeper_run *run)
 
 void cox_keeper_run_cancel(struct cox_keeper_run *run, const char *reason)
 {
-    if (decide(run, COX_CANCELLED))
+    bool is_leaving = cox_part_is_member(run->part) && run->phase == COX_RUN_STAGING_OUT;
+    if (!is_leaving && decide(run, COX_CANCELLED))
         cox_outcome_add(&run->outcome, *reason ? reason : "cancelled");
     run->cancelled = true;
+    if (run->part)
+        cox_crew_hurry(cox_part_crew(run->part), run->task.spec->grace_ms);
     wind_up(run, run->task.spec->grace_ms);
 }
 

@@ -5,6 +5,7 @@
 #include "keeper/errand.h"
 #include "keeper/input.h"
 #include "keeper/job.h"
+#include "keeper/part.h"
 #include "keeper/steps.h"
 #include "keeper/terminal.h"
 #include "keeper/usage.h"
@@ -12,13 +13,13 @@
 
 enum cox_run_phase {
     COX_RUN_STAGING_IN,
-    COX_RUN_STARTING, /* it may wait for a writer of its input, and for MPI */
+    COX_RUN_STARTING, /* it may wait for a writer of its input, other hosts, and MPI */
     COX_RUN_RUNNING,
     COX_RUN_DRAINING, /* no process is left, but there may be output to write */
     COX_RUN_STAGING_OUT
 };
 
-/* The fields are for run.c and calls.c. */
+/* The fields are for run.c, calls.c and the door. */
 struct cox_keeper_run {
     struct cox_site *site;
     struct cox_keeper_job *job;
@@ -34,6 +35,7 @@ struct cox_keeper_run {
     struct cox_errand errand;
     bool staged;
 
+    struct cox_part *part;   /* NULL unless the task has several hosts */
     struct cox_group *group; /* NULL before and after its processes */
     struct cox_steps *steps; /* NULL until the first step */
     struct cox_cgroup *cgroup;
@@ -45,7 +47,7 @@ struct cox_keeper_run {
     struct cox_timer *sample_timer, *limit_timer, *drain_timer, *end_timer;
     struct event *input_has_writer;
     struct cox_usage usage;
-    int64_t usage_due_ms;
+    int64_t usage_due_ms, mem_limit_bytes;
     struct cox_yield yield;
     bool lasted, warned, cancelled;
 

@@ -14,8 +14,9 @@ struct cox_site {
     char *socket_path;
     char *temp_dir;    /* made by whoever first needs it */
     char *cgroup_note; /* the file that names our cgroup */
+    char *dial_path;   /* where the agent puts us through to other hosts */
     /* From the agent's HELLO. */
-    char *host, *bin_dir, *cache_dir, *scratch_dir;
+    char *agent_key, *host, *bin_dir, *cache_dir, *scratch_dir;
 };
 
 #endif

@@ -192,7 +192,7 @@ static void connect_output(struct cox_step *step)
 
 static void start(struct cox_step *step)
 {
-    static const struct cox_group_ops ops = {on_started, on_finished};
+    static const struct cox_group_ops ops = {.started = on_started, .finished = on_finished};
     const struct cox_group_plan *task = step->steps->task;
     struct cox_step_order *request = &step->request;
     step->plan = (struct cox_group_plan){.spec = task->spec,

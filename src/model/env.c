@@ -26,6 +26,10 @@ static const char *const dropped[] = {"COX_JOB=",
                                       "COX_RANK=",
                                       "COX_RANKS=",
                                       "COX_HOST=",
+                                      "COX_HOSTS=",
+                                      "COX_HOST_COUNT=",
+                                      "COX_HOST_FILE=",
+                                      "COX_LOCAL_RANK=",
                                       "COX_CPUS=",
                                       "COX_CPUS_PER_RANK=",
                                       "COX_MEM_BYTES=",
@@ -187,6 +191,8 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
     add_number(env, "COX_JOB", task->job);
     add_text(env, "COX_JOB_NAME", spec->name);
     add_text(env, "COX_HOST", task->host);
+    add_text(env, "COX_HOSTS", task->host);
+    add_number(env, "COX_HOST_COUNT", 1);
     add_text(env, "COX_SUBMIT_DIR", spec->submit_dir);
     add_number(env, "COX_TASKS", spec->array.count);
     add_number(env, "COX_CPUS", cpus_of(spec));
@@ -264,6 +270,7 @@ void cox_env_of_rank(const struct cox_spec *spec, uint32_t rank, uint32_t ranks,
 {
     add_number(env, "COX_RANK", rank);
     add_number(env, "COX_RANKS", ranks);
+    add_number(env, "COX_LOCAL_RANK", rank);
     if (!spec->slurm)
         return;
     add_number(env, "SLURM_PROCID", rank);
