@@ -1,6 +1,7 @@
 /* One executable is the CLI, the server, the agent and the keeper; this file alone knows them all.
  */
 #include "agent/agent.h"
+#include "agent/bridge.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -25,5 +26,8 @@ int main(int argc, char **argv)
         return run_as("cox-agent", cox_agent_main, argv[2]);
     if (as_cox && argc == 3 && cox_streq(argv[1], "keeper") && argv[2][0] == '/')
         return run_as("cox-keeper", cox_keeper_main, argv[2]);
+    if (argc == 3 && cox_starts_with(cox_path_base(argv[0]), "exe-") &&
+        cox_streq(argv[1], "--bridge"))
+        return run_as("cox-bridge", cox_bridge_main, argv[2]);
     return cox_cli_main(argc, argv);
 }

@@ -1,12 +1,17 @@
 #include "agent/agent.h"
 
 #include "agent/core.h"
+#include "agent/dirs.h"
+#include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
+#include "agent/relay.h"
+#include "base/build.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/proc.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -20,6 +25,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { VERDICT_FD = 3 };
 
 /* What a job finds first on its PATH, all of them this executable. */
 static const char *const launcher_names[] = {
@@ -69,18 +76,13 @@ static int link_launchers(const char *bin_dir, struct cox_error *err)
 
 static int open_directory(struct cox_agent *agent, struct cox_error *err)
 {
-    char *settings_path = cox_path_join(agent->dir, "settings.json");
     char *bin_dir = cox_path_join(agent->dir, "bin");
     char *keepers_dir = cox_path_join(agent->dir, "k");
     char *ledger_path = cox_path_join(agent->dir, "ledger");
-    struct cox_buf text = {0};
-    if (cox_file_read(settings_path, 1 << 20, &text, err) == 0)
-        agent->settings = cox_json_parse(text.data, text.size, err);
+    agent->newcomer = access(ledger_path, F_OK) < 0;
     if (agent->settings && cox_dir_make(keepers_dir, 0700, err) == 0 &&
         cox_dir_make(bin_dir, 0700, err) == 0 && link_launchers(bin_dir, err) == 0)
         agent->ledger = cox_ledger_open(ledger_path, err);
-    cox_buf_free(&text);
-    free(settings_path);
     free(bin_dir);
     free(keepers_dir);
     free(ledger_path);
@@ -104,15 +106,45 @@ static void on_signal(evutil_socket_t number, short what, void *arg)
 
 void cox_agent_leave_if_done(struct cox_agent *agent)
 {
-    if (agent->quitting && !cox_runs_busy(agent))
+    if (agent->quitting && !cox_runs_busy(agent) && !cox_relays_hold_back(agent->relays))
         event_base_loopexit(agent->base, NULL);
+}
+
+void cox_agent_make_way(struct cox_agent *agent)
+{
+    agent->clearing = agent->forsaken = false;
+    event_base_loopbreak(agent->base);
+}
+
+void cox_agent_clear(struct cox_agent *agent, const char *reason)
+{
+    agent->quitting = agent->clearing = true;
+    json_t *ids = cox_runs_list(agent);
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        cox_runs_on_order(agent,
+                          &(struct cox_frame){.type = COX_MSG_CANCEL,
+                                              .id = json_integer_value(json_array_get(ids, i)),
+                                              .data = reason,
+                                              .size = strlen(reason)});
+    json_decref(ids);
+    cox_agent_leave_if_done(agent);
+}
+
+/* Before the link closes, which tells the server that all is gone. */
+static void tidy_up(const struct cox_agent *agent)
+{
+    if (!cox_json_bool(agent->settings, "remote") || cox_runs_busy(agent))
+        return;
+    if (agent->clearing)
+        cox_dirs_clear(agent->dir, agent->settings);
+    else if (agent->forsaken && agent->gate && !agent->runs.count)
+        cox_dirs_shed(agent->settings);
 }
 
 static void serve(struct cox_agent *agent)
 {
     static const int handled[] = {SIGCHLD, SIGURG, SIGTERM, SIGINT};
     struct event *signals[COX_COUNT(handled)];
-    agent->base = event_base_new();
     for (size_t i = 0; i < COX_COUNT(handled); i++) {
         signals[i] = evsignal_new(agent->base, handled[i], on_signal, agent);
         event_add(signals[i], NULL);
@@ -123,6 +155,7 @@ static void serve(struct cox_agent *agent)
     agent->slots.cores = agent->hardware.cores;
     agent->slots.first_single = getpid();
 
+    agent->relays = cox_relays_create(agent);
     cox_peers_start(agent);
     cox_runs_start(agent);
     cox_keepers_adopt(agent);
@@ -131,19 +164,46 @@ static void serve(struct cox_agent *agent)
     event_base_dispatch(agent->base);
 
     cox_keepers_stop(agent);
+    tidy_up(agent);
     cox_uplink_stop(agent);
+    cox_relays_destroy(agent->relays);
     cox_peers_stop(agent);
     cox_owner_stop(agent);
     cox_runs_stop(agent);
     cox_hardware_free(&agent->hardware);
     for (size_t i = 0; i < COX_COUNT(handled); i++)
         event_free(signals[i]);
-    event_base_free(agent->base);
+}
+
+/* A keeper restarts the agent from its own executable, which an upgrade has left behind. */
+static void yield_to_upgrade(const char *dir)
+{
+    json_t *settings = cox_dirs_read_settings(dir, &(struct cox_error){0});
+    char *executable = cox_json_dup(settings, "executable");
+    struct stat ours;
+    struct stat theirs;
+    if (executable && !cox_streq(cox_json_word(settings, "hash"), cox_build_hash()) &&
+        stat("/proc/self/exe", &ours) == 0 && stat(executable, &theirs) == 0 &&
+        ours.st_ino != theirs.st_ino)
+        execv(executable, (char *[]){"cox", "agent", (char *)dir, NULL});
+    free(executable);
+    json_decref(settings);
+}
+
+/* A bridge that has started us waits for this pipe to close. */
+static void give_verdict(const struct cox_error *err)
+{
+    if (err)
+        cox_write_all(VERDICT_FD, err->message, strlen(err->message));
+    close(VERDICT_FD);
 }
 
 int cox_agent_main(const char *dir)
 {
+    struct stat verdict;
+    bool awaited = fstat(VERDICT_FD, &verdict) == 0 && S_ISFIFO(verdict.st_mode);
     umask(077);
+    yield_to_upgrade(dir);
     if (!become_the_agent(dir))
         return 0;
     signal(SIGPIPE, SIG_IGN);
@@ -152,15 +212,25 @@ int cox_agent_main(const char *dir)
     cox_raise_limits();
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* what a dead keeper leaves comes to us, not to init */
 
-    struct cox_agent agent = {.dir = cox_strdup(dir)};
     struct cox_error err;
-    int result = open_directory(&agent, &err);
-    if (result == 0)
-        serve(&agent);
-    else
+    struct cox_agent agent = {.base = event_base_new(),
+                              .dir = cox_strdup(dir),
+                              .settings = cox_dirs_read_settings(dir, &err)};
+    bool bridged = cox_json_bool(agent.settings, "bridged");
+    bool ready = open_directory(&agent, &err) == 0 &&
+                 (!bridged || (agent.gate = cox_gate_create(&agent, &err)));
+    if (!ready)
         cox_log("the agent cannot start: %s", err.message);
+    if (!ready && bridged && agent.newcomer)
+        cox_dirs_clear(dir, agent.settings);
+    if (awaited)
+        give_verdict(ready ? NULL : &err);
+    if (ready)
+        serve(&agent);
+    cox_gate_destroy(agent.gate);
+    event_base_free(agent.base);
     cox_ledger_close(agent.ledger);
     json_decref(agent.settings);
     free(agent.dir);
-    return result == 0 ? 0 : 1;
+    return ready ? 0 : 1;
 }

@@ -61,6 +61,7 @@ static void detect_cpus(struct cox_hardware *hardware)
             order_cpus(hardware, topology);
         hwloc_topology_destroy(topology);
     }
+    unsetenv("HWLOC_PLUGINS_PATH");
     cpu_set_t allowed;
     if (!hardware->cpus && sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
         for (unsigned id = 0; id < CPU_SETSIZE; id++) {

@@ -1,8 +1,12 @@
-/* The agent dials the server, says what it has, and takes orders until the link breaks. */
+/* The agent dials the server, or is reached by a bridge. It says what it has, and takes orders
+ * until the link breaks. */
 #include "agent/core.h"
 
+#include "agent/facts.h"
+#include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
+#include "agent/relay.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -21,7 +25,8 @@ enum {
     REDIAL_MS = 1000,
     RESTART_SERVER_AFTER_MS = 5000,
     RESTART_SERVER_EVERY_MS = 30000,
-    LEAVE_AFTER_MS = 10 * 60 * 1000
+    LINGER_MS = 10 * 60 * 1000,
+    NEWCOMER_LINGER_MS = 30000
 };
 
 void cox_uplink_send(struct cox_agent *agent, uint32_t type, int64_t id, const void *data,
@@ -58,6 +63,8 @@ static void on_heartbeat(void *arg)
     cox_owner_look(agent);
     cox_uplink_heartbeat(agent);
     cox_keepers_retire_idle(agent);
+    if (agent->gate && !agent->uplink)
+        cox_timer_set(agent->redial, 0);
     malloc_trim(0);
     cox_timer_set(agent->heartbeat, HEARTBEAT_MS);
 }
@@ -72,11 +79,24 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
     json_decref(welcome);
     if (!agent->welcomed) {
         agent->welcomed = true;
-        agent->quitting = false;
+        agent->quitting = agent->clearing;
+        agent->newcomer = agent->forsaken = false;
         cox_uplink_heartbeat(agent);
         cox_runs_repeat_reports(agent);
     }
     cox_runs_launch(agent);
+}
+
+static void on_quit(struct cox_agent *agent, const struct cox_frame *frame)
+{
+    json_t *order = cox_frame_json(frame);
+    bool clear = cox_json_bool(order, "clear");
+    json_decref(order);
+    agent->quitting = true;
+    if (clear)
+        cox_agent_clear(agent, "its host was removed");
+    else
+        cox_agent_leave_if_done(agent);
 }
 
 static void on_frame(void *arg, const struct cox_frame *frame)
@@ -85,10 +105,10 @@ static void on_frame(void *arg, const struct cox_frame *frame)
     if (frame->type == COX_MSG_WELCOME) {
         on_welcome(agent, frame);
     } else if (frame->type == COX_MSG_QUIT) {
-        agent->quitting = true;
-        cox_agent_leave_if_done(agent);
+        on_quit(agent, frame);
     } else if (frame->type >= COX_MSG_OPEN && frame->type <= COX_MSG_RESET) {
-        cox_streams_on_frame(agent, frame);
+        if (!cox_relays_on_frame(agent->relays, frame))
+            cox_streams_on_frame(agent, frame);
     } else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS) {
         cox_peers_on_frame(agent, frame);
     } else {
@@ -99,7 +119,9 @@ static void on_frame(void *arg, const struct cox_frame *frame)
 static void hang_up(struct cox_agent *agent)
 {
     cox_streams_close_all(agent);
+    cox_relays_close_all(agent->relays);
     cox_conn_destroy(agent->uplink);
+    cox_gate_release_bridge(agent->gate);
     agent->uplink = NULL;
     agent->welcomed = false;
 }
@@ -110,7 +132,9 @@ static void on_closed(void *arg)
     if (agent->welcomed)
         agent->alone_since_ms = cox_monotonic_ms();
     hang_up(agent);
-    cox_timer_set(agent->redial, REDIAL_MS);
+    cox_timer_set(agent->redial, agent->gate ? 0 : REDIAL_MS);
+    if (agent->gate && agent->newcomer) /* the server has given up on us, and will not be back */
+        cox_agent_clear(agent, "");
 }
 
 static void say_hello(struct cox_agent *agent)
@@ -124,6 +148,7 @@ static void say_hello(struct cox_agent *agent)
     cox_json_set_int(hello, "cpus", agent->hardware.cpus);
     cox_json_set_int(hello, "mem_bytes", agent->hardware.mem_bytes);
     cox_json_set_int(hello, "gpus", (int64_t)agent->hardware.gpus.count);
+    cox_facts_add(hello, agent->settings);
     json_object_set_new(hello, "runs", cox_runs_list(agent));
     cox_conn_send_json(agent->uplink, COX_MSG_HELLO, 0, hello);
 }
@@ -147,20 +172,37 @@ static void carry_on_alone(struct cox_agent *agent)
 {
     int64_t now = cox_monotonic_ms();
     int64_t alone_ms = now - agent->alone_since_ms;
-    if (alone_ms > LEAVE_AFTER_MS || access(agent->dir, F_OK) < 0) {
-        agent->quitting = true;
+    int64_t linger_ms = cox_json_int(agent->settings, "linger_ms", LINGER_MS);
+    if (agent->gate && agent->newcomer && alone_ms > NEWCOMER_LINGER_MS) {
+        cox_agent_clear(agent, "");
+    } else if ((alone_ms > linger_ms && !cox_json_bool(agent->settings, "volunteer")) ||
+               access(agent->dir, F_OK) < 0) {
+        agent->quitting = agent->forsaken = true;
         cox_agent_leave_if_done(agent);
     } else if (agent->runs.count && !agent->quitting && alone_ms > RESTART_SERVER_AFTER_MS &&
                now - agent->server_started_ms > RESTART_SERVER_EVERY_MS) {
         agent->server_started_ms = now;
         restart_server(agent);
     }
-    cox_timer_set(agent->redial, REDIAL_MS);
+    if (!agent->gate) /* one that waits for a bridge looks again at its heartbeat */
+        cox_timer_set(agent->redial, REDIAL_MS);
+}
+
+void cox_uplink_attach(struct cox_agent *agent, int input_fd, int output_fd)
+{
+    static const struct cox_conn_ops ops = {.frame = on_frame, .closed = on_closed};
+    if (agent->welcomed)
+        agent->alone_since_ms = cox_monotonic_ms();
+    hang_up(agent);
+    agent->uplink = cox_conn_create(agent->base, input_fd, &ops, agent);
+    if (output_fd != input_fd)
+        cox_conn_set_output(agent->uplink, output_fd);
+    cox_conn_trust(agent->uplink);
+    say_hello(agent);
 }
 
 static void dial(void *arg)
 {
-    static const struct cox_conn_ops ops = {.frame = on_frame, .closed = on_closed};
     struct cox_agent *agent = arg;
     if (agent->uplink)
         return;
@@ -168,13 +210,10 @@ static void dial(void *arg)
     char *address = cox_json_dup(agent->settings, "server");
     int fd = address ? cox_unix_connect(address, &err) : -1;
     free(address);
-    if (fd < 0) {
+    if (fd < 0)
         carry_on_alone(agent);
-        return;
-    }
-    agent->uplink = cox_conn_create(agent->base, fd, &ops, agent);
-    cox_conn_trust(agent->uplink);
-    say_hello(agent);
+    else
+        cox_uplink_attach(agent, fd, fd);
 }
 
 void cox_uplink_start(struct cox_agent *agent)

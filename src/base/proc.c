@@ -147,8 +147,8 @@ static int move_aside(int fd)
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD, 10);
 }
 
-static _Noreturn void become_detached(char *const argv[], char *const env[], const char *log_path,
-                                      int pass_fd)
+static _Noreturn void become_detached(const char *path, char *const argv[], char *const env[],
+                                      const char *log_path, int pass_fd)
 {
     pass_fd = move_aside(pass_fd);
     int null_fd = move_aside(open("/dev/null", O_RDWR));
@@ -165,12 +165,12 @@ static _Noreturn void become_detached(char *const argv[], char *const env[], con
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execve("/proc/self/exe", argv, env);
+    execve(path, argv, env);
     _exit(127);
 }
 
-int cox_proc_detach_self(char *const argv[], char *const env[], const char *log_path, int pass_fd,
-                         struct cox_error *err)
+int cox_proc_detach(const char *path, char *const argv[], char *const env[], const char *log_path,
+                    int pass_fd, struct cox_error *err)
 {
     pid_t middle = fork();
     if (middle < 0)
@@ -179,7 +179,7 @@ int cox_proc_detach_self(char *const argv[], char *const env[], const char *log_
         setsid();
         pid_t detached = fork();
         if (detached == 0)
-            become_detached(argv, env, log_path, pass_fd);
+            become_detached(path, argv, env, log_path, pass_fd);
         _exit(detached < 0 ? errno : 0);
     }
     int status = 0;
@@ -188,4 +188,10 @@ int cox_proc_detach_self(char *const argv[], char *const env[], const char *log_
         return cox_fail_errno(err, "cannot start a process");
     }
     return 0;
+}
+
+int cox_proc_detach_self(char *const argv[], char *const env[], const char *log_path, int pass_fd,
+                         struct cox_error *err)
+{
+    return cox_proc_detach("/proc/self/exe", argv, env, log_path, pass_fd, err);
 }

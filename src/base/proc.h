@@ -43,5 +43,8 @@ void cox_close_from(int first);
  * and `pass_fd`, unless -1, becomes descriptor 3. */
 int cox_proc_detach_self(char *const argv[], char *const env[], const char *log_path, int pass_fd,
                          struct cox_error *err);
+/* The same for the program at `path`. */
+int cox_proc_detach(const char *path, char *const argv[], char *const env[], const char *log_path,
+                    int pass_fd, struct cox_error *err);
 
 #endif

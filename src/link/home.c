@@ -16,6 +16,7 @@
 
 /* Checking and repairing a large database can take a while. */
 enum { START_TIMEOUT_MS = 300000, MAX_RUNTIME_ROOT = 48 };
+static const char runtime_hint[] = "set COX_RUNTIME_DIR to another local directory for sockets";
 
 static const char *variable(const char *name)
 {
@@ -54,20 +55,33 @@ static int find_state_dir(struct cox_home *home, struct cox_error *err)
 
 /* Not XDG_RUNTIME_DIR, which is removed at logout, nor TMPDIR, which may be long and differs
  * between one shell and the next. */
-static int find_runtime_dir(struct cox_home *home, struct cox_error *err)
+char *cox_runtime_user_dir(struct cox_error *err)
 {
     const char *root = variable("COX_RUNTIME_DIR") ? variable("COX_RUNTIME_DIR") : "/tmp";
-    if (*root != '/' || strlen(root) > MAX_RUNTIME_ROOT)
-        return cox_fail(err, EINVAL, "COX_RUNTIME_DIR must be an absolute path of at most %d bytes",
-                        MAX_RUNTIME_ROOT);
+    if (*root != '/' || strlen(root) > MAX_RUNTIME_ROOT) {
+        cox_fail(err, EINVAL, "COX_RUNTIME_DIR must be an absolute path of at most %d bytes",
+                 MAX_RUNTIME_ROOT);
+        return NULL;
+    }
+    char *dir = cox_strdupf("%s/cox-%u", root, (unsigned)geteuid());
+    if (cox_dir_make_private(dir, err) == 0)
+        return dir;
+    cox_error_hint(err, "%s", runtime_hint);
+    free(dir);
+    return NULL;
+}
+
+static int find_runtime_dir(struct cox_home *home, struct cox_error *err)
+{
+    char *user_dir = cox_runtime_user_dir(err);
+    if (!user_dir)
+        return -1;
     char hash[COX_HASH_SIZE];
     cox_hash(home->dir, strlen(home->dir), hash);
-    char *user_dir = cox_strdupf("%s/cox-%u", root, (unsigned)geteuid());
     home->runtime_dir = cox_strdupf("%s/%.12s", user_dir, hash);
-    int result = cox_dir_make_private(user_dir, err);
     free(user_dir);
-    if (result < 0 || cox_dir_make_private(home->runtime_dir, err) < 0)
-        return cox_error_hint(err, "set COX_RUNTIME_DIR to another local directory for sockets");
+    if (cox_dir_make_private(home->runtime_dir, err) < 0)
+        return cox_error_hint(err, "%s", runtime_hint);
     return 0;
 }
 

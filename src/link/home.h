@@ -19,6 +19,10 @@ struct cox_home {
 int cox_home_open(struct cox_home *home, struct cox_error *err);
 void cox_home_free(struct cox_home *home);
 
+/* Make the private directory in which all of this user's runtime directories on this host lie. The
+ * caller frees its path. */
+char *cox_runtime_user_dir(struct cox_error *err);
+
 /* Start the server unless it runs, and wait until it listens. If it cannot start, the error is
  * the server's own. Any number of clients may do this at once. */
 int cox_home_start_server(const struct cox_home *home, struct cox_error *err);
