@@ -53,6 +53,11 @@ struct cox_agent {
     struct cox_conn *uplink; /* NULL while there is no server */
     bool welcomed;
     bool quitting;
+    bool clearing;         /* and will leave nothing behind */
+    bool newcomer;         /* no server has ever known this directory */
+    bool forsaken;         /* has been without a server for too long */
+    struct cox_gate *gate; /* of an agent started over ssh */
+    struct cox_relays *relays;
     int64_t alone_since_ms;
     int64_t server_started_ms;
     struct cox_timer *redial, *heartbeat;
@@ -74,10 +79,15 @@ struct cox_agent {
 
 /* agent.c */
 void cox_agent_leave_if_done(struct cox_agent *agent);
+void cox_agent_make_way(struct cox_agent *agent); /* leave now; the next agent adopts the runs */
+/* End every run, and leave. A remote agent removes its directory and its settings' `own_dirs`. */
+void cox_agent_clear(struct cox_agent *agent, const char *reason);
 
 /* uplink.c */
 void cox_uplink_start(struct cox_agent *agent);
 void cox_uplink_stop(struct cox_agent *agent);
+/* Say HELLO on a new link, in place of any other. Takes the descriptors, which may be the same. */
+void cox_uplink_attach(struct cox_agent *agent, int input_fd, int output_fd);
 /* Dropped if there is no server, since all that matters is said again to the next one. */
 void cox_uplink_send(struct cox_agent *agent, uint32_t type, int64_t id, const void *data,
                      size_t size);

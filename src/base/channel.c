@@ -13,7 +13,7 @@
 enum { SMALL_READ = 16 << 10, LARGE_READ = 256 << 10, KEPT_CAPACITY = 2 << 20 };
 
 struct cox_channel {
-    int fd;
+    int fd, output_fd;
     const struct cox_channel_ops *ops;
     void *arg;
     struct event *read_event, *write_event, *resume_event;
@@ -68,8 +68,11 @@ void cox_channel_flush(struct cox_channel *channel)
 {
     struct cox_buf *output = &channel->output;
     while (channel->sent < output->size && !channel->broken) {
-        ssize_t count = send(channel->fd, output->data + channel->sent,
-                             output->size - channel->sent, MSG_NOSIGNAL);
+        const char *rest = output->data + channel->sent;
+        size_t size = output->size - channel->sent;
+        ssize_t count = channel->output_fd == channel->fd
+                            ? send(channel->fd, rest, size, MSG_NOSIGNAL)
+                            : write(channel->output_fd, rest, size);
         if (count >= 0) {
             channel->sent += (size_t)count;
         } else if (errno == EAGAIN) {
@@ -98,8 +101,9 @@ static void on_write(evutil_socket_t fd, short what, void *arg)
     if (channel->blocked) {
         event_add(channel->write_event, NULL);
     } else if (channel->broken) {
-        if (channel->paused && !channel->ended) {
+        if ((channel->paused || channel->output_fd != channel->fd) && !channel->ended) {
             channel->ended = true;
+            event_del(channel->read_event);
             channel->ops->closed(channel->arg, EPIPE);
         }
     } else if (channel->ops->drained) {
@@ -111,13 +115,22 @@ struct cox_channel *cox_channel_create(struct event_base *base, int fd,
                                        const struct cox_channel_ops *ops, void *arg)
 {
     struct cox_channel *channel = cox_alloc(1, sizeof(*channel));
-    *channel = (struct cox_channel){.fd = fd, .ops = ops, .arg = arg, .read_size = SMALL_READ};
+    *channel = (struct cox_channel){
+        .fd = fd, .output_fd = fd, .ops = ops, .arg = arg, .read_size = SMALL_READ};
     evutil_make_socket_nonblocking(fd);
     channel->read_event = event_new(base, fd, EV_READ | EV_PERSIST, on_read, channel);
     channel->write_event = event_new(base, fd, EV_WRITE, on_write, channel);
     channel->resume_event = event_new(base, -1, 0, on_resume, channel);
     event_add(channel->read_event, NULL);
     return channel;
+}
+
+void cox_channel_set_output(struct cox_channel *channel, int fd)
+{
+    channel->output_fd = fd;
+    evutil_make_socket_nonblocking(fd);
+    event_assign(channel->write_event, event_get_base(channel->read_event), fd, EV_WRITE, on_write,
+                 channel);
 }
 
 void cox_channel_destroy(struct cox_channel *channel)
@@ -128,6 +141,8 @@ void cox_channel_destroy(struct cox_channel *channel)
     event_free(channel->read_event);
     event_free(channel->write_event);
     event_free(channel->resume_event);
+    if (channel->output_fd != channel->fd)
+        close(channel->output_fd);
     close(channel->fd);
     cox_buf_free(&channel->input);
     cox_buf_free(&channel->output);

@@ -21,6 +21,9 @@ struct cox_channel_ops {
 /* Takes `fd`. `ops` must outlive the channel. */
 struct cox_channel *cox_channel_create(struct event_base *base, int fd,
                                        const struct cox_channel_ops *ops, void *arg);
+/* Takes `fd`, which may be a pipe, and writes there instead. For a new channel, in a process that
+ * ignores SIGPIPE. */
+void cox_channel_set_output(struct cox_channel *channel, int fd);
 /* Close it, after one attempt to send what is waiting. Accepts NULL. */
 void cox_channel_destroy(struct cox_channel *channel);
 

@@ -15,6 +15,9 @@ const struct cox_option cox_pool_options[] = {
 
     {"hosts", 0, "LIST", false, ssh, "hosts to add, such as 'lab[01-12]'"},
     {"ssh-config", 0, "FILE", false, ssh, "ssh's configuration, in place of ~/.ssh/config"},
+    {"user", 0, "NAME", false, ssh, "who logs in, in place of ssh's choice"},
+    {"connect-timeout", 0, "TIME", false, ssh, "how long a login may be silent (30s)"},
+    {"linger", 0, "TIME", false, ssh, "how long an agent with no work waits for a server (10m)"},
 
     {"listen", 0, "ADDRESS:PORT", false, volunteer, "where the server waits for volunteers"},
     {0},

@@ -164,6 +164,11 @@ void cox_conn_destroy(struct cox_conn *conn)
     free(conn);
 }
 
+void cox_conn_set_output(struct cox_conn *conn, int fd)
+{
+    cox_channel_set_output(conn->channel, fd);
+}
+
 void cox_conn_trust(struct cox_conn *conn)
 {
     conn->limit_bytes = COX_MAX_FRAME_BYTES;

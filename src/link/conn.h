@@ -46,7 +46,8 @@ struct cox_conn_ops {
 /* Takes `fd`. Frames are limited to COX_MAX_GREETING_BYTES until cox_conn_trust. */
 struct cox_conn *cox_conn_create(struct event_base *base, int fd, const struct cox_conn_ops *ops,
                                  void *arg);
-void cox_conn_destroy(struct cox_conn *conn); /* accepts NULL */
+void cox_conn_destroy(struct cox_conn *conn);            /* accepts NULL */
+void cox_conn_set_output(struct cox_conn *conn, int fd); /* see cox_channel_set_output */
 void cox_conn_trust(struct cox_conn *conn);
 void cox_conn_pause(struct cox_conn *conn, bool paused);
 
