@@ -14,7 +14,7 @@ enum { RANKS = 3 };
 
 struct world {
     struct cox_pmi *pmi;
-    struct cox_buf input[RANKS], replies[RANKS], events;
+    struct cox_buf input[RANKS], replies[RANKS], events, news;
     struct cox_error err;
 };
 
@@ -31,6 +31,11 @@ static void on_event(void *arg, uint32_t rank, enum cox_mpi_event event, int cod
     cox_buf_addf(&((struct world *)arg)->events, "%u %s %d;", rank, names[event], code);
 }
 
+static void on_barrier(void *arg, const struct cox_buf *news)
+{
+    cox_buf_add(&((struct world *)arg)->news, news->data, news->size);
+}
+
 static int say(struct world *world, uint32_t rank, const char *text)
 {
     cox_buf_truncate(&world->replies[rank], 0);
@@ -44,21 +49,30 @@ static void expect(struct world *world, uint32_t rank, const char *request, cons
     assert_string_equal(cox_buf_str(&world->replies[rank]), reply);
 }
 
-/* Two programs, of one rank and of two, that have all sent `init`. */
-static int set_up(void **state)
+/* Two programs, of which the first has one rank. `parts` has a digit for each host, which is its
+ * number of ranks. Those of `own` have sent `init`. */
+static struct world *create(const char *parts, size_t own)
 {
-    static const struct cox_pmi_ops ops = {.send = on_send, .event = on_event};
+    static const struct cox_pmi_ops ops = {on_send, on_event, on_barrier};
     struct world *world = cox_alloc(1, sizeof(*world));
-    struct cox_mpi_layout layout = {0};
+    struct cox_mpi_layout layout = {.own = own};
+    uint32_t ranks = 0;
+    for (; *parts; ranks += (uint32_t)(*parts++ - '0'))
+        cox_mpi_layout_add_part(&layout, "host", (uint32_t)(*parts - '0'));
     cox_mpi_layout_add_program(&layout, 1);
-    cox_mpi_layout_add_program(&layout, 2);
-    cox_mpi_layout_add_part(&layout, "host", RANKS);
+    cox_mpi_layout_add_program(&layout, ranks - 1);
     world->pmi = cox_pmi_create("kvs", &layout, &ops, world);
+    struct cox_mpi_block local = cox_mpi_layout_local(&layout);
     cox_mpi_layout_free(&layout);
-    for (uint32_t rank = 0; rank < RANKS; rank++)
+    for (uint32_t rank = local.first; rank < local.first + local.count; rank++)
         expect(world, rank, "cmd=init pmi_version=1 pmi_subversion=1\n",
                "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
-    *state = world;
+    return world;
+}
+
+static int set_up(void **state)
+{
+    *state = create("3", 0);
     return 0;
 }
 
@@ -71,6 +85,7 @@ static int tear_down(void **state)
         cox_buf_free(&world->replies[rank]);
     }
     cox_buf_free(&world->events);
+    cox_buf_free(&world->news);
     free(world);
     return 0;
 }
@@ -165,6 +180,51 @@ static void a_barrier_waits_for_all(void **state)
     assert_non_null(strstr(world->err.message, "during a barrier"));
 }
 
+static void the_mapping_says_who_shares_a_host(void **state)
+{
+    const char *get = "cmd=get kvsname=kvs key=PMI_process_mapping\n";
+    *state = create("0220133", 1);
+    expect(*state, 0, get, "cmd=get_result rc=0 value=(vector,(0,2,2),(2,1,1),(3,2,3))\n");
+    tear_down(state);
+
+    char ragged[301] = "";
+    for (size_t i = 0; i < sizeof(ragged) - 1; i++)
+        ragged[i] = i % 2 ? '2' : '1';
+    *state = create(ragged, 0);
+    expect(*state, 0, get, "cmd=get_result rc=-1 msg=key_not_found\n");
+    tear_down(state);
+}
+
+static int release(struct world *world, const char *news, size_t size)
+{
+    return cox_pmi_release(world->pmi, &(struct cox_buf){.data = (char *)news, .size = size},
+                           &world->err);
+}
+
+static void a_barrier_over_hosts_trades_what_was_put(void **state)
+{
+    struct world *world = *state = create("12", 1);
+    expect(world, 2, "cmd=get_appnum\n", "cmd=appnum appnum=1\n");
+    expect(world, 1, "cmd=put kvsname=kvs key=near value=a b\n", "cmd=put_result rc=0\n");
+    expect(world, 1, "cmd=barrier_in\n", "");
+    assert_int_equal(release(world, "", 0), -1);
+    expect(world, 2, "cmd=barrier_in\n", "");
+    assert_int_equal(world->news.size, 9);
+    assert_memory_equal(world->news.data, "near\0a b", 9);
+
+    assert_int_equal(release(world, "far\0x\ncmd=abort", 16), -1);
+    assert_int_equal(release(world, "far\0x", 5), -1);
+    assert_int_equal(release(world, "far", 4), -1);
+    assert_int_equal(release(world, "far\0away", 9), 0);
+    assert_string_equal(world->replies[1].data, "cmd=barrier_out\n");
+    expect(world, 2, "cmd=get kvsname=kvs key=far\n", "cmd=get_result rc=0 value=away\n");
+
+    expect(world, 1, "cmd=barrier_in\n", "");
+    expect(world, 2, "cmd=barrier_in\n", "");
+    assert_int_equal(world->news.size, 9);
+    tear_down(state);
+}
+
 static void ends_are_reported(void **state)
 {
     struct world *world = *state;
@@ -227,6 +287,8 @@ int main(void)
         WITH_SERVER(values_are_shared_and_replaced),
         WITH_SERVER(the_table_is_bounded),
         WITH_SERVER(a_barrier_waits_for_all),
+        cmocka_unit_test(the_mapping_says_who_shares_a_host),
+        cmocka_unit_test(a_barrier_over_hosts_trades_what_was_put),
         WITH_SERVER(ends_are_reported),
         WITH_SERVER(spawning_and_names_are_refused),
         WITH_SERVER(an_endless_line_is_refused),

@@ -1,0 +1,26 @@
+# The libFuzzer targets. They need clang and a small share of the sources, so they are a project of
+# their own, which `./dev fuzz` builds in build-fuzz/.
+cmake_minimum_required(VERSION 3.22)
+project(coxswain_fuzz LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(src "${PROJECT_SOURCE_DIR}/../../src")
+include_directories("${src}")
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
+                    -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+set(parsers base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c)
+list(TRANSFORM parsers PREPEND "${src}/")
+file(GLOB sources CONFIGURE_DEPENDS ${parsers})
+add_library(parsers STATIC ${sources})
+target_link_libraries(parsers PUBLIC event_core jansson zstd ssl crypto m)
+add_library(driver OBJECT fuzz.c)
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source IN LISTS targets)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE driver parsers)
+endforeach()
