@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const int64_t MAX_AMOUNT = INT64_C(1) << 53;
+
 static void put_text(struct cox_buf *out, const char *text)
 {
     cox_put_bytes(out, text, strlen(text));
@@ -166,12 +168,20 @@ void cox_extents_encode(const struct cox_extent extents[2], struct cox_buf *out)
     }
 }
 
+/* A host's times and sizes are added and subtracted, so they are kept far from overflow. */
+static int64_t get_amount(struct cox_reader *reader)
+{
+    int64_t amount = cox_get_i64(reader);
+    return COX_MAX(0, COX_MIN(amount, MAX_AMOUNT));
+}
+
 static void get_extents(struct cox_reader *reader, struct cox_extent extents[2])
 {
     for (int i = 0; i < 2; i++) {
         extents[i].start = cox_get_i64(reader);
         extents[i].end = cox_get_i64(reader);
-        reader->failed |= extents[i].start < 0 || extents[i].end < extents[i].start;
+        reader->failed |= extents[i].start < 0 || extents[i].end < extents[i].start ||
+                          extents[i].end > MAX_AMOUNT;
     }
 }
 
@@ -204,11 +214,11 @@ bool cox_result_decode(const struct cox_frame *frame, struct cox_result *result)
     result->state = state < COX_STATE_COUNT ? (enum cox_state)state : COX_FAILED;
     result->exit_code = (int)(cox_get_u32(&reader) & 0xff);
     result->signal = (int)(cox_get_u32(&reader) & 0x7f);
-    result->started_us = cox_get_i64(&reader);
-    result->ended_us = cox_get_i64(&reader);
-    result->cpu_us = cox_get_i64(&reader);
-    result->peak_bytes = cox_get_i64(&reader);
-    result->stdin_bytes = cox_get_i64(&reader);
+    result->started_us = get_amount(&reader);
+    result->ended_us = get_amount(&reader);
+    result->cpu_us = get_amount(&reader);
+    result->peak_bytes = get_amount(&reader);
+    result->stdin_bytes = get_amount(&reader);
     get_extents(&reader, result->output);
     cox_get_text(&reader, result->reason, sizeof(result->reason));
     cox_get_text(&reader, result->status, sizeof(result->status));

@@ -148,7 +148,7 @@ static void test_the_longest_result_fits_its_limit(void **state)
                                 .cpu_us = 3,
                                 .peak_bytes = 4,
                                 .stdin_bytes = 5,
-                                .output = {{6, 7}, {8, INT64_MAX}}};
+                                .output = {{6, 7}, {8, INT64_C(1) << 53}}};
     memset(result.reason, 'r', sizeof(result.reason) - 1);
     memset(result.status, 's', sizeof(result.status) - 1);
     struct cox_buf message = {0};
