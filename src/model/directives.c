@@ -1,6 +1,7 @@
 /* Finds the directives and splits them into words; sbatch.c and pbs.c know what those mean. */
 #include "model/directives.h"
 
+#include "base/mem.h"
 #include "base/text.h"
 #include "model/options.h"
 #include "model/warning.h"
@@ -25,11 +26,11 @@ void cox_directive_ignore(struct cox_directives *directives, const char *option,
              value ? value : "", why);
 }
 
-void cox_directive_fold_hosts(struct cox_directives *directives, uint32_t hosts)
+void cox_directive_wish_hosts(struct cox_directives *directives)
 {
-    if (hosts > 1)
-        cox_warn(directives->warnings, "%s:%zu: asks for %u hosts; all their ranks run on one",
-                 directives->file, directives->line, hosts);
+    struct cox_spec *spec = directives->settings->spec;
+    free(spec->nodes_line);
+    spec->nodes_line = cox_strdupf("%s:%zu", directives->file, directives->line);
 }
 
 int cox_directive_stray(const char *word, struct cox_error *err)

@@ -38,8 +38,8 @@ int cox_pbs_apply(struct cox_directives *directives, const struct cox_strv *word
 /* Warn that `option`, with its `value` unless that is NULL, has no effect, and say `why`. */
 void cox_directive_ignore(struct cox_directives *directives, const char *option, const char *value,
                           const char *why);
-/* Warn if the line asked for several hosts. */
-void cox_directive_fold_hosts(struct cox_directives *directives, uint32_t hosts);
+/* The count of hosts is this line's, and so gives way if the job's queue has too few. */
+void cox_directive_wish_hosts(struct cox_directives *directives);
 /* Fail for a word that is no option. */
 int cox_directive_stray(const char *word, struct cox_error *err);
 

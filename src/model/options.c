@@ -9,6 +9,7 @@
 #include <string.h>
 
 static const char resources[] = "Resources";
+static const char hosts[] = "Hosts";
 static const char limits[] = "Time and order";
 static const char sweeps[] = "Sweeps";
 static const char streams[] = "Input and output";
@@ -18,17 +19,22 @@ static const char program[] = "The program";
 const struct cox_option cox_job_options[] = {
     {"ntasks", 'n', "N", false, resources, "ranks to start (also -np)"},
     {"cpus-per-task", 'c', "N", false, resources, "CPUs for each rank"},
-    {"mem", 0, "SIZE", false, resources, "memory for all ranks together, such as 4G"},
+    {"mem", 0, "SIZE", false, resources, "memory on each host, such as 4G"},
     {"mem-per-cpu", 0, "SIZE", false, resources, "memory for each CPU"},
     {"gpus", 'G', "N", false, resources, "GPUs for all ranks together"},
-    {"gres", 0, "gpu:N", false, resources, "another spelling of --gpus"},
-    {"nodes", 'N', "N", false, resources, "hosts to use"},
-    {"ntasks-per-node", 0, "N", false, resources, "ranks on each host"},
-    {"partition", 'p', "QUEUE", false, resources, "the queue to wait in"},
-    {"nodelist", 'w', "HOSTS", false, resources, "hosts to run on, such as node[01-04]"},
-    {"exclusive", 0, NULL, false, resources, "share the host with no other job"},
+    {"gpus-per-node", 0, "N", false, resources, "GPUs on each host"},
+    {"gres", 0, "gpu:N", false, resources, "another spelling of --gpus-per-node"},
     {"oversubscribe", 0, NULL, false, resources, "allow more ranks than CPUs, and bind none"},
     {"nice", 0, "N", false, resources, "the priority of its processes; 19 is the lowest"},
+
+    {"partition", 'p', "QUEUE", false, hosts, "the pool to run in, or several joined by commas"},
+    {"nodes", 'N', "N", false, hosts, "hosts for each task, or a range such as 2-4"},
+    {"ntasks-per-node", 0, "N", false, hosts, "ranks on each host"},
+    {"nodelist", 'w', "HOSTS", false, hosts, "hosts to run on, such as node[01-04]"},
+    {"exclude", 'x', "HOSTS", false, hosts, "hosts to keep off"},
+    {"constraint", 'C', "LABELS", false, hosts, "labels that hosts must have, as in switch=s1"},
+    {"exclusive", 0, NULL, false, hosts, "share its hosts with no other job"},
+    {"lost-after", 0, "TIME", false, hosts, "give up on a silent host (1d; 2m with --retries)"},
 
     {"time", 't', "TIME", false, limits, "time limit: 90s, 2h, minutes or HH:MM:SS"},
     {"signal", 0, "SIG@SECONDS", false, limits, "warn before the limit, as in USR1@60"},

@@ -120,19 +120,23 @@ static int apply_chunks(struct cox_directives *directives, char *rest, struct co
     struct cox_settings *settings = directives->settings;
     uint32_t ranks = COX_MAX((uint32_t)totals.ranks, 1);
     directives->pbs_shape = true;
-    /* As a count for one host, so that either -n or --ntasks-per-node replaces it. */
-    settings->ntasks = 0;
-    settings->nodes = 0;
-    settings->ntasks_per_node = ranks;
+    /* As a count for each host where they are alike, so that --ntasks-per-node can replace it. */
+    settings->nodes = (uint32_t)totals.hosts;
+    bool alike = ranks % settings->nodes == 0;
+    settings->ntasks = alike ? 0 : ranks;
+    settings->ntasks_per_node = alike ? ranks / settings->nodes : 0;
+    settings->spec->max_nodes = 0;
     settings->per_node_foreign = true;
     settings->spec->cpus_per_rank = COX_MAX(((uint32_t)totals.cpus + ranks - 1) / ranks, 1);
-    if (totals.gpus > 0)
+    if (totals.gpus > 0) {
         settings->spec->gpus = (uint32_t)totals.gpus;
+        settings->gpus_per = COX_PER_TASK;
+    }
     if (totals.mem_bytes > 0) {
         settings->spec->mem_bytes = (int64_t)totals.mem_bytes;
         settings->mem_per = COX_PER_TASK;
     }
-    cox_directive_fold_hosts(directives, (uint32_t)totals.hosts);
+    cox_directive_wish_hosts(directives);
     return 0;
 }
 

@@ -298,8 +298,6 @@ static int settle_tasks(struct cox_proposal *proposal, struct cox_error *err)
     if (spec->kind == COX_PLAIN && cox_array_parse("0", &spec->array, err) < 0)
         return -1;
     spec->stdin_attached &= spec->kind == COX_PLAIN && !spec->input;
-    if (spec->program_count > 1)
-        proposal->settings.ntasks_per_node = 0;
     return cox_settings_resolve(&proposal->settings, err);
 }
 

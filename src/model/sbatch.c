@@ -30,7 +30,7 @@ static const struct sbatch_option known[] = {
     {"exclusive", 0, JOINED_VALUE, "exclusive", NULL},
     {"export", 0, VALUE, "export", NULL},
     {"gpus", 'G', VALUE, "gpus", NULL},
-    {"gpus-per-node", 0, VALUE, "gpus", NULL},
+    {"gpus-per-node", 0, VALUE, "gpus_per_node", NULL},
     {"gpus-per-task", 0, VALUE, "gpus", NULL},
     {"gres", 0, VALUE, "gres", NULL},
     {"hold", 'H', NOTHING, "hold", NULL},
@@ -194,7 +194,7 @@ static void drop_pbs_shape(struct cox_directives *directives, const char *key)
                                    !cox_streq(key, "cpus_per_task")))
         return;
     directives->pbs_shape = false;
-    settings->ntasks = settings->ntasks_per_node = 0;
+    settings->ntasks = settings->ntasks_per_node = settings->nodes = 0;
     settings->spec->cpus_per_rank = 1;
 }
 
@@ -217,12 +217,10 @@ static int apply_option(struct cox_directives *directives, const struct sbatch_o
                      : cox_settings_set(settings, option->key, value ? value : "", err);
     if (result < 0)
         return cox_error_prefix(err, "%s", spelling);
-    if (cox_streq(option->name, "gpus-per-node"))
-        settings->gpus_per = COX_PER_FOREIGN_HOST;
-    else if (cox_streq(option->name, "gpus-per-task"))
+    if (cox_streq(option->name, "gpus-per-task"))
         settings->gpus_per = COX_PER_RANK;
     else if (cox_streq(option->name, "nodes"))
-        cox_directive_fold_hosts(directives, settings->nodes);
+        cox_directive_wish_hosts(directives);
     return 0;
 }
 

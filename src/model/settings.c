@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/choice.h"
 #include "model/export.h"
 #include "model/options.h"
 
@@ -46,16 +47,16 @@ static int set_text(char **slot, const char *text, size_t limit_bytes, struct co
 
 static int set_nodes(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
-    settings->nodes_foreign = settings->foreign;
-    /* Of Slurm's MIN-MAX, the least will do. */
+    cox_str_replace(&settings->spec->nodes_line, NULL);
+    settings->spec->max_nodes = 0;
     const char *dash = strchr(text + 1, '-');
     char *least = cox_memdup(text, dash ? (size_t)(dash - text) : strlen(text));
-    uint32_t most = 0;
     int result = cox_count_parse(least, 1, COX_MAX_HOSTS, &settings->nodes, err);
     free(least);
     if (result < 0 || !dash)
         return result;
-    return cox_count_parse(dash + 1, settings->nodes, COX_MAX_HOSTS, &most, err);
+    return cox_count_parse(dash + 1, settings->nodes, COX_MAX_HOSTS, &settings->spec->max_nodes,
+                           err);
 }
 
 static int set_ntasks(struct cox_settings *settings, const char *text, struct cox_error *err)
@@ -76,7 +77,7 @@ static int set_cpus(struct cox_settings *settings, const char *text, struct cox_
 
 static int set_mem(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
-    settings->mem_per = settings->foreign ? COX_PER_FOREIGN_HOST : COX_PER_TASK;
+    settings->mem_per = COX_PER_HOST;
     return cox_size_parse(text, &settings->spec->mem_bytes, err);
 }
 
@@ -94,6 +95,13 @@ static int set_gpus(struct cox_settings *settings, const char *text, struct cox_
     return cox_count_parse(colon ? colon + 1 : text, 0, COX_MAX_GPUS, &settings->spec->gpus, err);
 }
 
+static int set_gpus_per_node(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    int result = set_gpus(settings, text, err);
+    settings->gpus_per = COX_PER_HOST;
+    return result;
+}
+
 /* gpu[:TYPE][:N] */
 static int set_gres(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
@@ -106,9 +114,7 @@ static int set_gres(struct cox_settings *settings, const char *text, struct cox_
     const char *count = strrchr(text, ':');
     if (!count || (count == text + 3 && count[1 + strspn(count + 1, "-0123456789")]))
         count = none ? "0" : "1";
-    int result = set_gpus(settings, count, err);
-    settings->gpus_per = settings->foreign ? COX_PER_FOREIGN_HOST : COX_PER_TASK;
-    return result;
+    return set_gpus_per_node(settings, count, err);
 }
 
 static int set_partition(struct cox_settings *settings, const char *text, struct cox_error *err)
@@ -116,13 +122,29 @@ static int set_partition(struct cox_settings *settings, const char *text, struct
     return set_text(&settings->spec->queue, text, MAX_NAME_BYTES, err);
 }
 
-static int set_nodelist(struct cox_settings *settings, const char *text, struct cox_error *err)
+static int set_hosts(char **slot, const char *text, struct cox_error *err)
 {
     struct cox_strv names = {0};
     int result = cox_hostlist_expand(text, &names, err);
     cox_strv_free(&names);
-    cox_str_replace(&settings->spec->hosts, text);
+    cox_str_replace(slot, text);
     return result;
+}
+
+static int set_nodelist(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return set_hosts(&settings->spec->hosts, text, err);
+}
+
+static int set_exclude(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return set_hosts(&settings->spec->excluded, text, err);
+}
+
+static int set_constraint(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    cox_str_replace(&settings->spec->constraint, text);
+    return cox_constraint_check(text, err);
 }
 
 static int set_nice(struct cox_settings *settings, const char *text, struct cox_error *err)
@@ -168,6 +190,16 @@ static int set_dependency(struct cox_settings *settings, const char *text, struc
 static int set_retries(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
     return cox_count_parse(text, 0, COX_MAX_RETRIES, &settings->spec->retries, err);
+}
+
+static int set_lost_after(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    if (cox_duration_parse(text, &settings->spec->lost_after_ms, err) < 0)
+        return -1;
+    if (settings->spec->lost_after_ms >= 1000)
+        return 0;
+    cox_fail(err, EINVAL, "'%.80s' is not a time of one second or more", text);
+    return cox_error_hint(err, "write it as 30s, 10m or 7d");
 }
 
 static int set_array(struct cox_settings *settings, const char *text, struct cox_error *err)
@@ -279,15 +311,19 @@ static const struct {
     {"mem", set_mem},
     {"mem_per_cpu", set_mem_per_cpu},
     {"gpus", set_gpus},
+    {"gpus_per_node", set_gpus_per_node},
     {"gres", set_gres},
     {"partition", set_partition},
     {"nodelist", set_nodelist},
+    {"exclude", set_exclude},
+    {"constraint", set_constraint},
     {"nice", set_nice},
     {"time", set_time},
     {"signal", set_signal},
     {"grace", set_grace},
     {"dependency", set_dependency},
     {"retries", set_retries},
+    {"lost_after", set_lost_after},
     {"array", set_array},
     {"sweep", set_sweep},
     {"each_line", set_each_line},
@@ -384,8 +420,9 @@ static bool is_given(const json_t *options, const char *key)
 
 static int check_rivals(const json_t *options, struct cox_error *err)
 {
-    static const char *const rivals[][2] = {
-        {"mem", "mem_per_cpu"}, {"gpus", "gres"}, {"once", "each_rank"}, {"sweep", "each_line"}};
+    static const char *const rivals[][2] = {{"mem", "mem_per_cpu"},    {"gpus", "gres"},
+                                            {"gpus", "gpus_per_node"}, {"gres", "gpus_per_node"},
+                                            {"once", "each_rank"},     {"sweep", "each_line"}};
     for (size_t i = 0; i < COX_COUNT(rivals); i++) {
         if (is_given(options, rivals[i][0]) && is_given(options, rivals[i][1]))
             return cox_fail(err, EINVAL, "give either --%s or --%s, not both", rivals[i][0],
@@ -420,6 +457,17 @@ int cox_settings_check(const json_t *options, struct cox_error *err)
     return result;
 }
 
+/* As under Slurm, -w with no count asks for all of its hosts. A sweep's tasks share them out. */
+static size_t hosts_asked_for(const struct cox_settings *settings)
+{
+    struct cox_strv names = {0};
+    if (!settings->nodes && settings->spec->kind == COX_PLAIN)
+        cox_spec_named_hosts(settings->spec, &names);
+    size_t count = COX_MAX(names.count, COX_MAX(settings->nodes, 1));
+    cox_strv_free(&names);
+    return count;
+}
+
 static int resolve_ranks(struct cox_settings *settings, struct cox_error *err)
 {
     struct cox_spec *spec = settings->spec;
@@ -430,7 +478,7 @@ static int resolve_ranks(struct cox_settings *settings, struct cox_error *err)
         for (size_t i = 0; i < spec->program_count; i++)
             ranks += spec->programs[i].ranks;
     } else if (!ranks) {
-        ranks = (uint64_t)COX_MAX(settings->nodes, 1) * COX_MAX(settings->ntasks_per_node, 1);
+        ranks = hosts_asked_for(settings) * COX_MAX(settings->ntasks_per_node, 1);
     }
     if (ranks > COX_MAX_RANKS || ranks * spec->cpus_per_rank > COX_MAX_CPUS)
         return cox_fail(err, E2BIG, "%" PRIu64 " CPUs for one task are over the limit of %d",
@@ -444,22 +492,25 @@ static int resolve_ranks(struct cox_settings *settings, struct cox_error *err)
 static int resolve_nodes(struct cox_settings *settings, struct cox_error *err)
 {
     struct cox_spec *spec = settings->spec;
-    uint32_t per_node = settings->per_node_foreign ? 0 : settings->ntasks_per_node;
-    uint32_t needed = per_node ? (spec->ranks + per_node - 1) / per_node : 0;
-    spec->nodes = settings->nodes_foreign ? 0 : COX_MIN(settings->nodes, spec->ranks);
-    if (spec->nodes && needed > spec->nodes)
+    uint32_t per_node =
+        settings->ntasks_per_node ? settings->ntasks_per_node : spec->ranks_per_node;
+    uint32_t most = COX_MAX(settings->nodes, spec->max_nodes);
+    bool too_few = most && per_node && (uint64_t)most * per_node < spec->ranks;
+    if (too_few && !settings->per_node_foreign && !spec->nodes_line)
         return cox_fail(err, EINVAL, "%u ranks do not fit on %u host%s with --ntasks-per-node %u",
-                        spec->ranks, spec->nodes, cox_plural(spec->nodes), per_node);
-    if (!spec->nodes && needed > 1)
-        spec->nodes = needed;
+                        spec->ranks, most, cox_plural(most), per_node);
+    spec->nodes = COX_MIN(settings->nodes, spec->ranks);
+    spec->ranks_per_node = settings->per_node_foreign && (too_few || !most) ? 0 : per_node;
+    if (spec->nodes_line && too_few && !settings->per_node_foreign)
+        spec->nodes = spec->max_nodes = 0;
+    if (!spec->nodes)
+        cox_str_replace(&spec->nodes_line, NULL);
     return 0;
 }
 
 static int64_t multiplier(const struct cox_settings *settings, enum cox_per per)
 {
     const struct cox_spec *spec = settings->spec;
-    if (per == COX_PER_FOREIGN_HOST)
-        return COX_MAX(settings->nodes, 1);
     if (per == COX_PER_CPU)
         return (int64_t)spec->ranks * spec->cpus_per_rank;
     return per == COX_PER_RANK ? spec->ranks : 1;
@@ -479,6 +530,10 @@ int cox_settings_resolve(struct cox_settings *settings, struct cox_error *err)
     if ((double)spec->mem_bytes * (double)shares > 0x1p60)
         return cox_fail(err, E2BIG, "the memory of one task is over the limit of 1024 PiB");
     spec->mem_bytes *= shares;
+    if (settings->gpus_per != COX_PER_UNSAID)
+        spec->gpus_divided = settings->gpus_per != COX_PER_HOST;
+    if (settings->mem_per != COX_PER_UNSAID)
+        spec->mem_divided = settings->mem_per != COX_PER_HOST;
     if (settings->max_running)
         spec->array.throttle = settings->max_running;
     return 0;

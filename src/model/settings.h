@@ -12,16 +12,16 @@ enum { COX_MAX_CPUS = 1000000, COX_MAX_GPUS = 10000, COX_MAX_RETRIES = 1000 };
 enum cox_start { COX_START_DEFAULT, COX_START_ONCE, COX_START_EACH_RANK };
 
 /* What an amount of memory or of GPUs was given for. */
-enum cox_per { COX_PER_TASK, COX_PER_FOREIGN_HOST, COX_PER_RANK, COX_PER_CPU };
+enum cox_per { COX_PER_UNSAID, COX_PER_TASK, COX_PER_HOST, COX_PER_RANK, COX_PER_CPU };
 
 struct cox_settings {
     struct cox_spec *spec; /* borrowed */
-    /* Set while #SBATCH or #PBS lines are applied. They describe another machine, whose hosts are
-     * folded into one of ours. */
+    /* Set while #SBATCH or #PBS lines are applied. They describe another machine, so their counts
+     * of hosts, and of ranks on each, give way where ours differ. */
     bool foreign;
 
     uint32_t ntasks, ntasks_per_node, nodes; /* 0 if not given */
-    bool nodes_foreign, per_node_foreign;
+    bool per_node_foreign;
     enum cox_per mem_per, gpus_per;
     uint32_t max_running;
     enum cox_start start;

@@ -23,14 +23,22 @@ static const struct field {
     FIELD(name, TEXT),
     FIELD(user, TEXT),
     FIELD(queue, TEXT),
+    FIELD(pools, TEXT),
     FIELD(hosts, TEXT),
+    FIELD(excluded, TEXT),
+    FIELD(constraint, TEXT),
     FIELD(once, FLAG),
     FIELD(slurm, FLAG),
     FIELD(pbs, FLAG),
     FIELD(nodes, UINT32),
+    FIELD(max_nodes, UINT32),
+    FIELD(ranks_per_node, UINT32),
+    FIELD(nodes_line, TEXT),
     FIELD(cpus_per_rank, UINT32),
     FIELD(gpus, UINT32),
     FIELD(mem_bytes, INT64),
+    FIELD(gpus_divided, FLAG),
+    FIELD(mem_divided, FLAG),
     FIELD(oversubscribe, FLAG),
     FIELD(exclusive, FLAG),
     FIELD(time_limit_ms, INT64),
@@ -40,6 +48,7 @@ static const struct field {
     FIELD(grace_ms, INT64),
     FIELD(columns, LIST),
     FIELD(retries, UINT32),
+    FIELD(lost_after_ms, INT64),
     FIELD(max_failures, UINT32),
     FIELD(hold, FLAG),
     FIELD(submit_dir, TEXT),
@@ -74,6 +83,7 @@ static const char *const limit_names[RLIM_NLIMITS] = {
     [RLIMIT_RTPRIO] = "rtprio",     [RLIMIT_RTTIME] = "rttime"};
 
 enum { SIGNAL_COUNT = 64 };
+enum { LOST_AFTER_WITH_RETRIES_MS = 2 * 60 * 1000, LOST_AFTER_MS = 24 * 60 * 60 * 1000 };
 
 static json_t *nonzero(int64_t number)
 {
@@ -244,6 +254,41 @@ void cox_spec_destroy(struct cox_spec *spec)
     cox_array_free(&spec->array);
     cox_dependencies_free(&spec->dependencies);
     free(spec);
+}
+
+/* Rounded up, so that no host is left with none. */
+static int64_t portion(int64_t amount, uint32_t ranks, uint32_t all)
+{
+    return ranks == all ? amount : amount / all * ranks + (amount % all * ranks + all - 1) / all;
+}
+
+int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks)
+{
+    return spec->mem_divided ? portion(spec->mem_bytes, ranks, spec->ranks) : spec->mem_bytes;
+}
+
+uint32_t cox_spec_gpus_for(const struct cox_spec *spec, uint32_t ranks)
+{
+    return spec->gpus_divided ? (uint32_t)portion(spec->gpus, ranks, spec->ranks) : spec->gpus;
+}
+
+void cox_spec_fold_hosts(struct cox_spec *spec)
+{
+    uint32_t hosts = COX_MAX(spec->nodes, 1);
+    if (!spec->mem_divided)
+        spec->mem_bytes = COX_MIN(spec->mem_bytes, (INT64_C(1) << 60) / hosts) * hosts;
+    if (!spec->gpus_divided)
+        spec->gpus *= hosts;
+    spec->mem_divided = spec->mem_bytes > 0;
+    spec->gpus_divided = spec->gpus > 0;
+    spec->nodes = spec->max_nodes = spec->ranks_per_node = 0;
+}
+
+int64_t cox_spec_lost_after_ms(const struct cox_spec *spec)
+{
+    if (spec->lost_after_ms)
+        return spec->lost_after_ms;
+    return spec->retries ? LOST_AFTER_WITH_RETRIES_MS : LOST_AFTER_MS;
 }
 
 static json_t *signals_to_json(uint64_t mask)

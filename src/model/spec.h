@@ -36,8 +36,9 @@ enum cox_kind { COX_PLAIN, COX_ARRAY, COX_SWEEP };
 struct cox_spec {
     char *name;
     char *user;  /* for %u */
-    char *queue; /* NULL for the default */
-    char *hosts; /* -w, or NULL */
+    char *queue; /* -p, or NULL */
+    char *pools; /* that it was admitted to, joined by commas; NULL for local */
+    char *hosts, *excluded, *constraint; /* -w, -x and -C, or NULL */
 
     struct cox_program *programs; /* several for `a : b`, their ranks numbered in this order */
     size_t program_count;
@@ -48,11 +49,17 @@ struct cox_spec {
     bool slurm, pbs; /* whose variables the task is given */
 
     /* For each task. */
-    uint32_t ranks; /* the sum over programs */
-    uint32_t nodes; /* -N, or 0 */
+    uint32_t ranks;            /* the sum over programs */
+    uint32_t nodes, max_nodes; /* -N MIN-MAX; each 0 if not given */
+    uint32_t ranks_per_node;   /* at most, or 0 */
+    /* The FILE:LINE of the #SBATCH or #PBS line that gave `nodes`, which is then only a wish. */
+    char *nodes_line;
     uint32_t cpus_per_rank;
     uint32_t gpus;
     int64_t mem_bytes; /* 0 for no limit */
+    /* The amount is for the whole task, and goes to its hosts by their ranks. Otherwise each host
+     * gives all of it. */
+    bool gpus_divided, mem_divided;
     bool oversubscribe, exclusive;
     int64_t time_limit_ms; /* 0 for none */
     int warn_signal;       /* 0 for none */
@@ -64,6 +71,7 @@ struct cox_spec {
     struct cox_array array;  /* "0" for a plain job; 1-N for a sweep of N rows */
     struct cox_strv columns; /* a sweep's names; --each-line has the one column "line" */
     uint32_t retries;
+    int64_t lost_after_ms; /* 0 for the default */
     uint32_t max_failures; /* 0 for no limit */
     struct cox_dependencies dependencies;
     bool hold;
@@ -93,6 +101,14 @@ struct cox_spec {
 json_t *cox_spec_to_json(const struct cox_spec *spec);
 struct cox_spec *cox_spec_from_json(const json_t *json, struct cox_error *err);
 void cox_spec_destroy(struct cox_spec *spec); /* accepts NULL */
+
+/* What a host that has `ranks` of a task's ranks gives it. */
+int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks);
+uint32_t cox_spec_gpus_for(const struct cox_spec *spec, uint32_t ranks);
+/* Give up the count of hosts, and keep the memory and GPUs of them all. */
+void cox_spec_fold_hosts(struct cox_spec *spec);
+/* How long a host may be silent before its tasks are lost. */
+int64_t cox_spec_lost_after_ms(const struct cox_spec *spec);
 
 json_t *cox_inherited_to_json(const struct cox_inherited *inherited);
 /* Missing fields, or NULL, give umask 022 and nothing else. */

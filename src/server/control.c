@@ -2,10 +2,11 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "server/dispatch.h"
+#include "server/admit.h"
 #include "server/run.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_PINNED = 100000 }; /* each gets a row and an event, in one turn of the loop */
@@ -24,6 +25,18 @@ static void set_pending_state(struct cox_job *job, enum cox_state state, const c
 void cox_job_stop(struct cox_job *job, const char *reason)
 {
     set_pending_state(job, COX_CANCELLED, reason);
+}
+
+void cox_job_check_failures(struct cox_job *job)
+{
+    int64_t failures = job->ended[COX_FAILED] + job->ended[COX_TIMEOUT] + job->ended[COX_LOST];
+    if (!job->spec->max_failures || failures < job->spec->max_failures ||
+        job->record.pending_state == COX_CANCELLED)
+        return;
+    char reason[96];
+    snprintf(reason, sizeof(reason), "not started, since the job reached --max-failures %u",
+             job->spec->max_failures);
+    cox_job_stop(job, reason);
 }
 
 static bool is_over(const struct cox_job *job)
@@ -116,10 +129,14 @@ static int amend(struct cox_job *job, const json_t *options, struct cox_error *e
     json_decref(json);
     bool changes = json_object_size(options) > 0;
     int result = trial && (!changes || cox_spec_amend(trial, options, err) == 0)
-                     ? cox_dispatch_admit(job->server, trial, err)
+                     ? cox_admit(job->server, trial, NULL, err)
                      : -1;
+    if (result == 0 && changes)
+        result = cox_spec_amend(job->spec, options, err);
+    if (result == 0)
+        cox_str_replace(&job->spec->pools, trial->pools);
     cox_spec_destroy(trial);
-    if (result < 0 || (changes && cox_spec_amend(job->spec, options, err) < 0))
+    if (result < 0)
         return -1;
     job->spec->stdin_attached = false; /* whoever fed it has gone */
     cox_job_save_spec(job);
@@ -136,7 +153,7 @@ static void requeue(struct cox_job *job, uint32_t position)
     if (history.attempts)
         cox_store_requeue_task(job->server->store, job->record.id,
                                cox_array_number(&job->spec->array, position));
-    cox_job_set_pending(job, position, (struct cox_history){history.attempts, 0});
+    cox_job_set_pending(job, position, (struct cox_history){history.attempts, 0, ""});
 }
 
 static bool reconsider(void *arg, const struct cox_run_record *run)

@@ -7,6 +7,9 @@
 /* Start no more of the job's tasks. Those that run go on. */
 void cox_job_stop(struct cox_job *job, const char *reason);
 
+/* Stop it if it has reached --max-failures. */
+void cox_job_check_failures(struct cox_job *job);
+
 /* Cancelling what has ended is no error. */
 void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason);
 /* Ctrl-C: stop the job; the caller signals what runs. */

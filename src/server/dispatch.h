@@ -9,9 +9,4 @@ void cox_dispatch_settle(struct cox_server *server);
 /* Reads. After: tell hosts and watchers. */
 void cox_dispatch_committed(struct cox_server *server);
 
-/* Refuse a spec that no host of its queue could ever run. */
-int cox_dispatch_admit(struct cox_server *server, const struct cox_spec *spec,
-                       struct cox_error *err);
-bool cox_dispatch_allows(const struct cox_spec *spec, const struct cox_host *host);
-
 #endif

@@ -3,9 +3,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "server/admit.h"
 #include "server/dependency.h"
-#include "server/dispatch.h"
-#include "server/host.h"
 
 #include <stdio.h>
 
@@ -93,16 +92,17 @@ static void explain_queued(const struct cox_job *job, struct cox_buf *reason, st
     uint32_t throttle = job->spec->array.throttle;
     if (!job->dependencies_met) {
         cox_dependencies_explain(job, reason);
-    } else if (cox_dispatch_admit(job->server, job->spec, &err) < 0) {
+    } else if (cox_admit_check(job->server, job->spec, &err) < 0) {
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
         add_hint(hint, "give the pool more with `cox pool set`, or cancel the job");
     } else if (throttle && cox_job_width(job) >= throttle) {
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
     } else {
-        const struct cox_host *host = TAILQ_FIRST(&job->server->hosts);
-        while (host && (host->abandoned || !cox_dispatch_allows(job->spec, host)))
-            host = TAILQ_NEXT(host, link);
+        struct cox_candidates found;
+        cox_candidates_find(&found, job->server, job->spec, job->spec->pools);
+        const struct cox_host *host = found.count ? found.offers[0]->host : NULL;
+        cox_candidates_free(&found);
         if (host && !explain_host(host, reason, hint))
             explain_slots(job, host, reason);
     }

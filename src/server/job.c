@@ -6,10 +6,11 @@
 #include "server/dependency.h"
 #include "server/explain.h"
 #include "server/gc.h"
-#include "server/run.h"
+#include "server/parts.h"
 #include "server/watch.h"
 #include "store/events.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +23,7 @@ static struct cox_job *make(struct cox_server *server, const struct cox_job_reco
     job->spec = spec;
     job->dir = cox_strdupf("%s/jobs/%lld", server->home.dir, (long long)record->id);
     TAILQ_INIT(&job->runs);
+    TAILQ_INIT(&job->members);
     return job;
 }
 
@@ -31,6 +33,7 @@ static void destroy(struct cox_job *job)
     for (void *history; (history = cox_map_next(&job->history, &cursor));)
         free(history);
     cox_map_free(&job->history);
+    cox_map_free(&job->hosts_noted);
     cox_job_record_free(&job->record);
     cox_spec_destroy(job->spec);
     cox_buf_free(&job->page.values);
@@ -214,7 +217,7 @@ struct cox_history cox_job_take_history(struct cox_job *job, uint32_t position)
 {
     struct cox_history *kept = cox_map_remove(&job->history, position);
     uint32_t implied = cox_state_ended(job->tasks[position]) ? 1 : 0;
-    struct cox_history history = kept ? *kept : (struct cox_history){implied, implied};
+    struct cox_history history = kept ? *kept : (struct cox_history){implied, implied, ""};
     free(kept);
     return history;
 }
@@ -234,6 +237,49 @@ void cox_job_set_pending(struct cox_job *job, uint32_t position, struct cox_hist
     job->first_pending = COX_MIN(job->first_pending, position);
     if (history.attempts)
         remember(job, position, history);
+}
+
+bool cox_job_next_pending(struct cox_job *job, uint32_t *position)
+{
+    uint32_t from = COX_MAX(*position, job->first_pending);
+    uint32_t count = job->spec->array.count;
+    const uint8_t *task = job->pending && from < count
+                              ? memchr(job->tasks + from, COX_TASK_PENDING, count - from)
+                              : NULL;
+    if (!task)
+        return false;
+    *position = (uint32_t)(task - job->tasks);
+    if (from == job->first_pending)
+        job->first_pending = *position;
+    return true;
+}
+
+const char *cox_job_avoided_host(const struct cox_job *job, uint32_t position)
+{
+    const struct cox_history *history = cox_map_get(&job->history, position);
+    return history && *history->avoided ? history->avoided : NULL;
+}
+
+static bool is_new_host(struct cox_job *job, const char *name)
+{
+    int64_t key = (int64_t)cox_text_hash(name);
+    bool noted = cox_map_get(&job->hosts_noted, key);
+    cox_map_put(&job->hosts_noted, key, job);
+    return !noted;
+}
+
+void cox_job_note_host(struct cox_job *job, const char *name)
+{
+    char *stored = job->hosts_noted.count ? NULL : cox_strdup(job->record.hosts);
+    for (char *rest = stored; rest;)
+        is_new_host(job, strsep(&rest, ","));
+    free(stored);
+    if (!is_new_host(job, name))
+        return;
+    size_t length = job->record.hosts ? strlen(job->record.hosts) : 0;
+    size_t more = strlen(name) + 2;
+    job->record.hosts = cox_realloc(job->record.hosts, length + more, 1);
+    snprintf(job->record.hosts + length, more, "%s%s", length ? "," : "", name);
 }
 
 void cox_job_set_assigned(struct cox_job *job, uint32_t position)
@@ -258,7 +304,7 @@ void cox_job_set_ended(struct cox_job *job, uint32_t position, const struct cox_
 {
     set_task(job, position, (uint8_t)run->result.state);
     if (run->attempt > 1 && run->result.state != COX_DONE)
-        remember(job, position, (struct cox_history){run->attempt, run->tries});
+        remember(job, position, (struct cox_history){run->attempt, run->tries, ""});
     cox_job_consider_worst(job, run);
 }
 
@@ -271,9 +317,11 @@ static bool restore_run(void *arg, const struct cox_run_record *run)
         return true;
     cox_job_take_history(job, position);
     if (run->superseded)
-        cox_job_set_pending(job, position, (struct cox_history){run->attempt, run->tries});
+        cox_job_set_pending(job, position, cox_history_after(run, run->host));
     else if (cox_state_ended(run->result.state))
         cox_job_set_ended(job, position, run);
+    else if (run->parts)
+        cox_parts_restore(job, position, run);
     else
         cox_run_restore(job, position, run);
     return true;
@@ -334,13 +382,12 @@ static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUN
 {
     memcpy(counts, job->ended, sizeof(job->ended));
     counts[job->record.pending_state] += job->pending;
+    /* One whose files are on their way back still counts as running, and has left its lane. */
+    int64_t starting = COX_MAX(cox_job_width(job) - job->running, 0);
+    counts[COX_RUNNING] += job->running;
+    counts[COX_STARTING] += starting;
     counts[job->record.pending_state == COX_HELD ? COX_HELD : COX_QUEUED] +=
-        cox_job_prefetched(job);
-    for (const struct cox_grant *grant = LIST_FIRST(&job->grants); grant;
-         grant = LIST_NEXT(grant, job_link)) {
-        counts[COX_RUNNING] += grant->running;
-        counts[COX_STARTING] += grant->width - grant->running;
-    }
+        job->assigned - job->running - starting;
 }
 
 void cox_job_refresh(struct cox_job *job, int64_t time_us)
@@ -366,6 +413,7 @@ void cox_job_refresh(struct cox_job *job, int64_t time_us)
 void cox_job_save_spec(struct cox_job *job)
 {
     cox_store_update_spec(job->server->store, job->record.id, job->spec);
+    job->choice = 0;
     for (struct cox_grant *grant = LIST_FIRST(&job->grants); grant;
          grant = LIST_NEXT(grant, job_link))
         grant->told_job = false;

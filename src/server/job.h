@@ -28,9 +28,13 @@ struct cox_job {
     int64_t pending;
     int64_t ended[COX_STATE_COUNT];
     struct cox_map history; /* by position, where the last attempt was not a first that ended it */
-    TAILQ_HEAD(, cox_run) runs;
+    /* One run for each task that a host has, and the other parts of those that span hosts. */
+    TAILQ_HEAD(cox_runs, cox_run) runs, members;
     LIST_HEAD(, cox_grant) grants;
-    int64_t typical_us; /* how long its latest tasks took */
+    int64_t assigned, running, members_assigned, lanes; /* over all the grants */
+    struct cox_map hosts_noted;                         /* the hashes of record.hosts */
+    int64_t choice;                                     /* the scheduler's, or 0 after a change */
+    int64_t typical_us;                                 /* how long its latest tasks took */
     bool has_launch_data;
     bool dependencies_met, dependencies_stale;
     bool awaited;     /* a blocked job may depend on it */
@@ -46,6 +50,7 @@ struct cox_job {
 
 struct cox_history {
     uint32_t attempts, tries;
+    char avoided[COX_HOST_NAME_SIZE]; /* where the last one failed, or empty */
 };
 
 /* Takes the submission's spec. */
@@ -83,6 +88,11 @@ void cox_job_set_pending(struct cox_job *job, uint32_t position, struct cox_hist
 void cox_job_set_assigned(struct cox_job *job, uint32_t position);
 void cox_job_set_ended(struct cox_job *job, uint32_t position, const struct cox_run_record *run);
 void cox_job_consider_worst(struct cox_job *job, const struct cox_run_record *run);
+/* Move `*position` on to the first pending task at or after it. False if there is none. */
+bool cox_job_next_pending(struct cox_job *job, uint32_t *position);
+/* The host that a pending task would rather not go back to, or NULL. */
+const char *cox_job_avoided_host(const struct cox_job *job, uint32_t position);
+void cox_job_note_host(struct cox_job *job, const char *name); /* in record.hosts */
 /* The task's history, which is then forgotten. */
 struct cox_history cox_job_take_history(struct cox_job *job, uint32_t position);
 

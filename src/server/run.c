@@ -5,10 +5,13 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/absence.h"
 #include "server/cargo.h"
 #include "server/control.h"
 #include "server/host.h"
+#include "server/parts.h"
 #include "server/remote.h"
+#include "server/run_steps.h"
 #include "server/watch.h"
 #include "store/events.h"
 
@@ -16,6 +19,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MOST_PASSED_OVER = 1024 };
+
+static struct cox_runs *list_of(const struct cox_run *run)
+{
+    return run->record.part ? &run->job->members : &run->job->runs;
+}
 
 static void leave_outbox(struct cox_run *run)
 {
@@ -45,8 +55,11 @@ static struct cox_run *make(struct cox_grant *grant, uint32_t position,
     run->host = grant->host;
     run->grant = grant;
     grant->assigned++;
+    TAILQ_INSERT_TAIL(&grant->runs, run, grant_link);
+    job->assigned += !record->part;
+    job->members_assigned += record->part > 0;
     cox_job_set_assigned(job, position);
-    TAILQ_INSERT_TAIL(&job->runs, run, job_link);
+    TAILQ_INSERT_TAIL(list_of(run), run, job_link);
     cox_map_put(&job->server->runs, record->id, run);
     return run;
 }
@@ -57,9 +70,16 @@ static void leave_grant(struct cox_run *run)
     if (!grant)
         return;
     cox_cargo_drop(run);
+    if (run->parts)
+        cox_parts_leave(run);
+    bool running = run->record.result.state == COX_RUNNING;
     run->grant = NULL;
+    TAILQ_REMOVE(&grant->runs, run, grant_link);
     grant->assigned--;
-    grant->running -= run->record.result.state == COX_RUNNING && !run->collecting;
+    grant->running -= running && !run->collecting;
+    run->job->assigned -= !run->record.part;
+    run->job->members_assigned -= run->record.part > 0;
+    run->job->running -= running && !run->record.part;
     cox_grant_balance(grant);
     cox_remote_run_gone(run->host, run->record.id);
 }
@@ -68,32 +88,55 @@ static void destroy(struct cox_run *run)
 {
     leave_grant(run);
     leave_outbox(run);
-    TAILQ_REMOVE(&run->job->runs, run, job_link);
+    TAILQ_REMOVE(list_of(run), run, job_link);
     cox_map_remove(&run->job->server->runs, run->record.id);
     free(run->trouble);
     free(run->run_dir);
     free(run);
 }
 
-void cox_runs_discard(struct cox_job *job)
+static void discard(struct cox_runs *runs)
 {
-    struct cox_run *next = TAILQ_FIRST(&job->runs);
+    struct cox_run *next = TAILQ_FIRST(runs);
     for (struct cox_run *run; (run = next);) {
         next = TAILQ_NEXT(run, job_link);
         destroy(run);
     }
 }
 
-void cox_run_restore(struct cox_job *job, uint32_t position, const struct cox_run_record *record)
+void cox_runs_discard(struct cox_job *job)
 {
-    struct cox_grant *grant = cox_grant_for(job, cox_host_named(job->server, record->host));
-    struct cox_run *run = make(grant, position, record);
-    run->sent = run->restored = true;
-    grant->running += record->result.state == COX_RUNNING;
-    cox_grant_balance(grant);
+    discard(&job->members);
+    discard(&job->runs);
 }
 
-static struct cox_run_record next_attempt(struct cox_job *job, uint32_t position)
+struct cox_run *cox_run_adopt(struct cox_grant *grant, uint32_t position,
+                              const struct cox_run_record *record)
+{
+    struct cox_run *run = make(grant, position, record);
+    bool running = record->result.state == COX_RUNNING;
+    run->sent = run->restored = true;
+    grant->running += running;
+    grant->job->running += running && !record->part;
+    cox_grant_balance(grant);
+    if (!grant->host->conn)
+        cox_grant_await_host(grant);
+    return run;
+}
+
+void cox_run_restore(struct cox_job *job, uint32_t position, const struct cox_run_record *record)
+{
+    cox_run_adopt(cox_grant_for(job, cox_host_named(job->server, record->host)), position, record);
+}
+
+struct cox_history cox_history_after(const struct cox_run_record *run, const char *host)
+{
+    struct cox_history history = {run->attempt, run->tries, ""};
+    snprintf(history.avoided, sizeof(history.avoided), "%s", host);
+    return history;
+}
+
+struct cox_run_record cox_run_next_attempt(struct cox_job *job, uint32_t position)
 {
     struct cox_history history = cox_job_take_history(job, position);
     return (struct cox_run_record){.id = cox_store_next_id(job->server->store, COX_NEXT_RUN),
@@ -104,44 +147,57 @@ static struct cox_run_record next_attempt(struct cox_job *job, uint32_t position
                                    .result.state = COX_STARTING};
 }
 
-static void note_host(struct cox_job_record *record, const char *name)
+struct cox_run *cox_run_add(struct cox_grant *grant, uint32_t position,
+                            struct cox_run_record *record)
 {
-    size_t length = strlen(name);
-    for (const char *at = record->hosts; at; at = strchr(at, ',')) {
-        at += *at == ',';
-        if (strncmp(at, name, length) == 0 && (at[length] == ',' || !at[length]))
-            return;
+    snprintf(record->host, sizeof(record->host), "%s", grant->host->record.name);
+    cox_store_add_run(grant->job->server->store, record);
+    struct cox_run *run = make(grant, position, record);
+    enter_outbox(run);
+    return run;
+}
+
+/* Tasks that have just failed on this host are left for others, if `choosy`. */
+static void fill(struct cox_grant *grant, int64_t assigned, bool choosy)
+{
+    struct cox_job *job = grant->job;
+    int passed_over = 0;
+    for (uint32_t position = 0; grant->assigned < assigned && passed_over < MOST_PASSED_OVER &&
+                                cox_job_next_pending(job, &position);
+         position++) {
+        if (choosy && cox_streq(cox_job_avoided_host(job, position), grant->host->record.name)) {
+            passed_over++;
+        } else {
+            struct cox_run_record record = cox_run_next_attempt(job, position);
+            cox_run_add(grant, position, &record);
+        }
     }
-    char *hosts = record->hosts ? cox_strdupf("%s,%s", record->hosts, name) : cox_strdup(name);
-    free(record->hosts);
-    record->hosts = hosts;
 }
 
 void cox_grant_fill(struct cox_grant *grant, int64_t assigned)
 {
     struct cox_job *job = grant->job;
-    if (!job->pending || grant->assigned >= assigned)
-        return;
-    while (job->pending && grant->assigned < assigned) {
-        const uint8_t *task = memchr(job->tasks + job->first_pending, COX_TASK_PENDING,
-                                     job->spec->array.count - job->first_pending);
-        job->first_pending = (uint32_t)(task - job->tasks);
-        struct cox_run_record record = next_attempt(job, job->first_pending);
-        snprintf(record.host, sizeof(record.host), "%s", grant->host->record.name);
-        cox_store_add_run(job->server->store, &record);
-        enter_outbox(make(grant, job->first_pending, &record));
-    }
-    note_host(&job->record, grant->host->record.name);
-    cox_job_touch(job);
+    int64_t pending = job->pending;
+    fill(grant, assigned, job->spec->pools != NULL);
+    fill(grant, COX_MIN(assigned, grant->width), false); /* better here than in no lane */
+    if (job->pending < pending)
+        cox_job_touch(job);
 }
 
-void cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes)
+int64_t cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes)
 {
+    if (!job->pending && !cox_grant_find(job, host))
+        return 0;
     struct cox_grant *grant = cox_grant_for(job, host);
-    cox_grant_set_width(grant, grant->width + lanes);
+    int64_t width = grant->width;
+    grant->outdated = false;
+    cox_grant_set_width(grant, width + lanes);
     cox_grant_fill(grant, grant->width);
     cox_grant_balance(grant);
-    cox_job_touch(job);
+    cox_job_note_host(job, host->record.name);
+    if (grant->width > width)
+        cox_job_touch(job);
+    return grant->width - width;
 }
 
 enum cox_state cox_run_state(const struct cox_run *run)
@@ -149,9 +205,9 @@ enum cox_state cox_run_state(const struct cox_run *run)
     if (!run->grant || run->record.result.state != COX_STARTING)
         return run->record.result.state;
     int64_t lanes = run->grant->width - run->grant->running;
-    for (const struct cox_run *other = TAILQ_FIRST(&run->job->runs); other != run && lanes;
-         other = TAILQ_NEXT(other, job_link))
-        lanes -= other->grant == run->grant && other->record.result.state == COX_STARTING;
+    for (const struct cox_run *other = TAILQ_FIRST(&run->grant->runs); other != run && lanes;
+         other = TAILQ_NEXT(other, grant_link))
+        lanes -= other->record.result.state == COX_STARTING;
     if (lanes)
         return COX_STARTING;
     return run->job->record.pending_state == COX_HELD ? COX_HELD : COX_QUEUED;
@@ -176,6 +232,9 @@ static void mark_started(struct cox_run *run, int64_t time_us)
     run->record.result.started_us = time_us;
     run->grant->running++;
     cox_grant_balance(run->grant);
+    if (run->record.part)
+        return;
+    job->running++;
     if (!job->record.started_us)
         job->record.started_us = time_us;
     cox_job_refresh(job, time_us);
@@ -211,22 +270,24 @@ static bool deserves_retry(const struct cox_run *run)
            !run->record.result.stdin_bytes;
 }
 
-static void stop_at_failure_limit(struct cox_job *job)
+static void finish_member(struct cox_run *run, const struct cox_result *result)
 {
-    int64_t failures = job->ended[COX_FAILED] + job->ended[COX_TIMEOUT] + job->ended[COX_LOST];
-    if (!job->spec->max_failures || failures < job->spec->max_failures ||
-        job->record.pending_state == COX_CANCELLED)
-        return;
-    char reason[96];
-    snprintf(reason, sizeof(reason), "not started, since the job reached --max-failures %u",
-             job->spec->max_failures);
-    cox_job_stop(job, reason);
+    leave_grant(run);
+    run->record.result = *result;
+    memset(run->record.result.output, 0, sizeof(result->output)); /* only a lead writes any */
+    cox_store_update_run(run->job->server->store, &run->record);
+    enter_outbox(run);
+    cox_job_touch(run->job);
 }
 
-static void finish(struct cox_run *run, const struct cox_result *result)
+void cox_run_finish(struct cox_run *run, const struct cox_result *result)
 {
     struct cox_job *job = run->job;
     struct cox_run_record *record = &run->record;
+    if (record->part) {
+        finish_member(run, result);
+        return;
+    }
     if (record->result.state == COX_STARTING && result->started_us) {
         /* It is over, so it is no evidence that the host runs more at once than we have counted. */
         int64_t width = run->grant->width;
@@ -244,7 +305,7 @@ static void finish(struct cox_run *run, const struct cox_result *result)
         snprintf(text, sizeof(text), "retry %u of %u", record->tries, job->spec->retries);
         task_event(job, record, 0, job->record.pending_state, text);
         cox_job_set_pending(job, run->position,
-                            (struct cox_history){record->attempt, record->tries});
+                            cox_history_after(record, *run->blamed ? run->blamed : record->host));
     } else {
         cox_job_set_ended(job, run->position, record);
     }
@@ -255,38 +316,76 @@ static void finish(struct cox_run *run, const struct cox_result *result)
         cox_job_refresh(job, result->ended_us);
 }
 
-/* End a run for which no keeper will speak, keeping what is known of it. */
-static void finish_as(struct cox_run *run, enum cox_state state, const char *reason)
+static void finish(struct cox_run *run, const struct cox_result *result)
+{
+    if (run->parts)
+        cox_parts_note_end(run, result);
+    else
+        cox_run_finish(run, result);
+}
+
+/* For a run that no keeper will speak for: what is known of it, and this verdict. */
+static struct cox_result verdict(const struct cox_run *run, enum cox_state state,
+                                 const char *reason)
 {
     struct cox_result result = run->record.result;
     result.state = state;
     result.exit_code = state == COX_CANCELLED ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
     result.ended_us = cox_wall_us();
     snprintf(result.reason, sizeof(result.reason), "%s", reason);
-    finish(run, &result);
+    return result;
 }
 
 void cox_run_lose(struct cox_run *run, const char *reason)
 {
-    finish_as(run, run->record.cancelling ? COX_CANCELLED : COX_LOST, reason);
+    struct cox_result result =
+        verdict(run, run->record.cancelling ? COX_CANCELLED : COX_LOST, reason);
+    finish(run, &result);
 }
 
 void cox_run_return(struct cox_run *run)
 {
+    if (run->parts)
+        cox_parts_note_end(run, &(struct cox_result){.state = COX_QUEUED});
+    else
+        cox_run_requeue(run);
+}
+
+void cox_run_requeue(struct cox_run *run)
+{
     struct cox_job *job = run->job;
     const struct cox_run_record *record = &run->record;
     if (record->cancelling && job->record.pending_state != COX_CANCELLED) {
-        finish_as(run, COX_CANCELLED, "cancelled before it started");
+        struct cox_result result = verdict(run, COX_CANCELLED, "cancelled before it started");
+        cox_run_finish(run, &result);
         return;
     }
     cox_job_set_pending(job, run->position,
-                        (struct cox_history){record->attempt - 1, record->tries - 1});
+                        (struct cox_history){record->attempt - 1, record->tries - 1, ""});
     cox_store_remove_run(job->server->store, record->id);
     destroy(run);
     cox_job_touch(job);
     if (!job->line && LIST_EMPTY(&job->grants))
         cox_job_refresh(job, 0);
     cox_store_commit_now(job->server->store);
+}
+
+/* Returning a part may end its task's parts on other hosts, but no other run on this one. */
+void cox_grant_recall(struct cox_grant *grant)
+{
+    struct cox_job *job = grant->job;
+    struct cox_host *host = grant->host;
+    struct cox_run *next = TAILQ_FIRST(&grant->runs);
+    for (struct cox_run *run; (run = next);) {
+        next = TAILQ_NEXT(run, grant_link);
+        if (!run->sent)
+            cox_run_return(run);
+    }
+    grant = cox_grant_find(job, host);
+    if (grant) {
+        grant->recalled = grant->assigned > grant->width;
+        cox_host_send(host, COX_MSG_RECALL, job->record.id, NULL, 0);
+    }
 }
 
 void cox_job_recall(struct cox_job *job)
@@ -304,31 +403,46 @@ void cox_job_recall(struct cox_job *job)
     }
 }
 
-static void send_cancel(const struct cox_run *run)
+void cox_run_send_cancel(const struct cox_run *run, const char *reason)
 {
-    const char *reason = run->record.result.reason;
     cox_host_send(run->host, COX_MSG_CANCEL, run->record.id, reason, strlen(reason));
+}
+
+/* Nobody will ever speak for a part on a host that this server does not serve. */
+static void lose_abandoned_parts(struct cox_server *server, int64_t lead, uint32_t parts)
+{
+    for (int64_t id = lead; id < lead + COX_MAX(parts, 1); id++) {
+        struct cox_run *run = cox_map_get(&server->runs, id);
+        if (run && run->grant && run->host->abandoned)
+            cox_run_lose(run, "cancelled while its host was out of reach");
+    }
 }
 
 void cox_run_cancel(struct cox_run *run, const char *reason)
 {
+    struct cox_server *server = run->job->server;
+    int64_t id = run->record.id;
+    uint32_t parts = run->record.parts;
     if (!run->grant || run->record.cancelling)
         return;
     run->record.cancelling = true;
     if (!run->sent) {
         cox_run_return(run);
-    } else if (run->host->abandoned) {
-        finish_as(run, COX_CANCELLED, "cancelled while its host was out of reach");
-    } else {
-        snprintf(run->record.result.reason, sizeof(run->record.result.reason), "%s", reason);
-        cox_store_update_run(run->job->server->store, &run->record);
-        send_cancel(run); /* at once: a full disk must not keep a job from being stopped */
+        return;
     }
+    snprintf(run->record.result.reason, sizeof(run->record.result.reason), "%s", reason);
+    cox_store_update_run(server->store, &run->record);
+    /* At once: a full disk must not keep a job from being stopped. */
+    if (run->parts)
+        cox_parts_cancel(run, reason);
+    else
+        cox_run_send_cancel(run, reason);
+    lose_abandoned_parts(server, id, parts);
 }
 
 void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason)
 {
-    struct cox_run_record record = next_attempt(job, position);
+    struct cox_run_record record = cox_run_next_attempt(job, position);
     record.result = (struct cox_result){
         .state = COX_CANCELLED, .exit_code = COX_EXIT_CANCELLED, .ended_us = cox_wall_us()};
     snprintf(record.result.reason, sizeof(record.result.reason), "%s", reason);
@@ -343,8 +457,8 @@ void cox_run_collected(struct cox_run *run, const struct cox_result *collected)
 {
     struct cox_job *job = run->job;
     struct cox_result result = *collected;
-    if (result.state == COX_LOST) {
-        cox_run_lose(run, result.reason);
+    if (result.state == COX_LOST && !result.started_us) {
+        cox_run_lose(run, result.reason); /* its keeper is gone, so we know more than its agent */
     } else {
         if (job->record.cancelled && result.exit_code == COX_EXIT_SIGNAL_BASE + SIGINT) {
             result.state = COX_CANCELLED;
@@ -352,7 +466,7 @@ void cox_run_collected(struct cox_run *run, const struct cox_result *collected)
         }
         finish(run, &result);
     }
-    stop_at_failure_limit(job);
+    cox_job_check_failures(job);
 }
 
 void cox_run_refuse(struct cox_run *run, int exit_code, const char *reason)
@@ -429,7 +543,7 @@ void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame)
     struct cox_run *run = cox_map_get(&host->server->runs, frame->id);
     if (!run && frame->type == COX_MSG_ENDED)
         cox_host_send(host, COX_MSG_STORED, frame->id, NULL, 0);
-    if (!run || run->host != host || !run->grant || !run->sent ||
+    if (!run || run->host != host || !run->grant || !run->sent || run->over ||
         cox_cargo_takes_report(run, frame))
         return;
     struct cox_result *latest = &run->record.result;
@@ -452,43 +566,17 @@ void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame)
     }
 }
 
-static void reconcile(struct cox_run *run, bool held, bool remembers)
+bool cox_run_send(struct cox_run *run, json_t *terms)
 {
-    if (held) {
-        if (run->record.cancelling)
-            send_cancel(run);
-    } else if (!run->sent || (remembers && run->record.result.state == COX_STARTING)) {
-        cox_run_return(run);
-    } else {
-        cox_run_lose(run, "its host was restarted, or lost its record of the task");
-    }
-}
-
-void cox_runs_reconcile(struct cox_host *host, const struct cox_map *held, bool remembers)
-{
-    struct cox_grant *next_grant = LIST_FIRST(&host->grants);
-    for (struct cox_grant *grant; (grant = next_grant);) {
-        next_grant = LIST_NEXT(grant, host_link);
-        struct cox_job *job = grant->job;
-        grant->told_job = grant->recalled = false;
-        grant->told_width = 0;
-        struct cox_run *next = TAILQ_FIRST(&job->runs);
-        for (struct cox_run *run; (run = next);) {
-            next = TAILQ_NEXT(run, job_link);
-            if (run->grant && run->host == host)
-                reconcile(run, cox_map_get(held, run->record.id) != NULL, remembers);
-        }
-        if (job->record.pending_state != COX_QUEUED)
-            cox_job_recall(job);
-    }
-}
-
-static void send_run(struct cox_run *run)
-{
+    const struct cox_run_record *record = &run->record;
+    const struct cox_spec *spec = run->job->spec;
     struct cox_run_order order = {
-        .job = run->record.job, .task = run->record.task, .attempt = run->record.attempt};
-    order.cpus = (uint32_t)cox_task_needs(run->job->spec, run->host->total).cpus;
-    if (cox_job_sweep_values(run->job, order.task, &order.values) && cox_grant_tell(run->grant)) {
+        .job = record->job, .task = record->task, .attempt = record->attempt, .terms = terms};
+    uint32_t ranks = record->ranks ? record->ranks : spec->ranks;
+    order.cpus = (uint32_t)cox_ranks_need(spec, ranks, run->host->total).cpus;
+    bool sent =
+        cox_job_sweep_values(run->job, order.task, &order.values) && cox_grant_tell(run->grant);
+    if (sent) {
         struct cox_buf payload = {0};
         cox_cargo_add_terms(run, &order.terms);
         cox_run_order_encode(&order, &payload);
@@ -499,6 +587,7 @@ static void send_run(struct cox_run *run)
         cox_run_lose(run, "its environment, script or sweep values were lost from the database");
     }
     cox_run_order_free(&order);
+    return sent;
 }
 
 void cox_run_prepared(struct cox_run *run)
@@ -509,15 +598,17 @@ void cox_run_prepared(struct cox_run *run)
 /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for. */
 void cox_runs_flush(struct cox_server *server)
 {
-    struct cox_run *next = TAILQ_FIRST(&server->outbox);
-    for (struct cox_run *run; (run = next) && cox_store_is_stored(server->store, run->batch);) {
-        next = TAILQ_NEXT(run, outbox_link);
+    for (struct cox_run *run;
+         (run = TAILQ_FIRST(&server->outbox)) && cox_store_is_stored(server->store, run->batch);) {
         leave_outbox(run);
         if (!run->grant) {
             cox_host_send(run->host, COX_MSG_STORED, run->record.id, NULL, 0);
             destroy(run);
-        } else if (run->host->conn && cox_cargo_ready(run)) {
-            send_run(run);
+        } else if (run->host->conn && !run->sent && !run->over && cox_cargo_ready(run)) {
+            if (run->parts)
+                cox_parts_note_ready(run);
+            else
+                cox_run_send(run, NULL);
         }
     }
 }

@@ -14,26 +14,34 @@ struct cox_run {
     bool restored;           /* from the store, so its first reports are old news */
     bool paused;             /* by a SIGSTOP that this server has passed on */
     bool collecting;         /* it has ended on its host, and its files are on their way */
-    struct cox_cargo *cargo; /* NULL while nothing has to travel for it */
+    bool over;               /* a lead that has ended on its host, and waits for its members */
+    struct cox_parts *parts; /* of its task, if that may span hosts; see parts.h */
+    char
+        blamed[COX_HOST_NAME_SIZE]; /* once it has ended: the member's host that ended it, if any */
+    struct cox_cargo *cargo;        /* NULL while nothing has to travel for it */
     int64_t mem_bytes, output_us, sampled_ms;
     char *trouble, *run_dir;
-    TAILQ_ENTRY(cox_run) job_link;
+    TAILQ_ENTRY(cox_run) job_link, grant_link;
     bool in_outbox;
     uint64_t batch;
     TAILQ_ENTRY(cox_run) outbox_link;
 };
 
-/* Give `host` up to `lanes` more lanes of the job, and tasks to fill them. */
-void cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes);
+/* Give `host` up to `lanes` more lanes of the job, and tasks to fill them. Returns how many. */
+int64_t cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lanes);
 /* Add pending tasks until `assigned` are there. */
 void cox_grant_fill(struct cox_grant *grant, int64_t assigned);
 /* Take back the runs that have not started. Grants may go. */
+void cox_grant_recall(struct cox_grant *grant);
 void cox_job_recall(struct cox_job *job);
 
 void cox_run_restore(struct cox_job *job, uint32_t position, const struct cox_run_record *record);
 void cox_runs_discard(struct cox_job *job); /* from memory only */
 
-/* These three may free the run. */
+/* What a task remembers of a run that has failed on `host`. */
+struct cox_history cox_history_after(const struct cox_run_record *run, const char *host);
+
+/* These three may free the run. Only a lead, or a run on one host, can be cancelled. */
 void cox_run_cancel(struct cox_run *run, const char *reason);
 void cox_run_lose(struct cox_run *run, const char *reason);
 void cox_run_return(struct cox_run *run); /* it never started */
@@ -49,9 +57,6 @@ enum cox_state cox_run_state(const struct cox_run *run);
 
 /* STARTED, OUTPUT, PROGRESS, ENDED or RETURNED. */
 void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame);
-/* A host has connected with the runs whose ids are keys of `held`. Unless it `remembers` all that
- * it was ever given, the rest are lost. */
-void cox_runs_reconcile(struct cox_host *host, const struct cox_map *held, bool remembers);
 /* Reads. After a commit, tell hosts what is now stored. */
 void cox_runs_flush(struct cox_server *server);
 

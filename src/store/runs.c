@@ -7,16 +7,19 @@
 #define CHANGING_COLUMNS                                                                           \
     "superseded, cancelling, state, exit_code, signal, started, ended, cpu, peak_bytes,"           \
     " stdin_bytes, out_start, out_end, err_start, err_end, reason, status"
-#define SELECT_RUNS "SELECT id, job, task, attempt, tries, host, " CHANGING_COLUMNS " FROM runs"
+#define SELECT_RUNS                                                                                \
+    "SELECT id, job, task, attempt, tries, host, part, parts, ranks, " CHANGING_COLUMNS " FROM "   \
+                                                                                        "runs"
 #define HAS_OUTPUT "(out_end > out_start OR err_end > err_start)"
 
 void cox_store_add_run(struct cox_store *store, const struct cox_run_record *run)
 {
     cox_sql_write(store,
-                  "INSERT INTO runs (id, job, task, attempt, tries, host, superseded, state)"
-                  " VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
-                  "iiiiiti", run->id, run->job, (int64_t)run->task, (int64_t)run->attempt,
-                  (int64_t)run->tries, run->host, (int64_t)run->result.state);
+                  "INSERT INTO runs (id, job, task, attempt, tries, host, part, parts, ranks,"
+                  " superseded, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+                  "iiiiitiiii", run->id, run->job, (int64_t)run->task, (int64_t)run->attempt,
+                  (int64_t)run->tries, run->host, (int64_t)run->part, (int64_t)run->parts,
+                  (int64_t)run->ranks, (int64_t)run->result.state);
 }
 
 void cox_store_update_run(struct cox_store *store, const struct cox_run_record *run)
@@ -42,6 +45,9 @@ static void read_run(struct cox_row *row, struct cox_run_record *run)
     run->attempt = (uint32_t)cox_row_int(row);
     run->tries = (uint32_t)cox_row_int(row);
     snprintf(run->host, sizeof(run->host), "%s", cox_row_text(row));
+    run->part = (uint32_t)cox_row_int(row);
+    run->parts = (uint32_t)cox_row_int(row);
+    run->ranks = (uint32_t)cox_row_int(row);
     run->superseded = cox_row_int(row);
     run->cancelling = cox_row_int(row);
     result->state = cox_row_state(row);
@@ -67,7 +73,9 @@ void cox_store_remove_run(struct cox_store *store, int64_t id)
 
 void cox_store_requeue_task(struct cox_store *store, int64_t job, uint32_t task)
 {
-    cox_sql_write(store, "UPDATE runs SET superseded = 1, tries = 0 WHERE job = ? AND task = ?",
+    cox_sql_write(store,
+                  "UPDATE runs SET superseded = 1, tries = 0 WHERE job = ? AND task = ?"
+                  " AND NOT part",
                   "ii", job, (int64_t)task);
 }
 
@@ -84,9 +92,10 @@ bool cox_store_load_run(struct cox_store *store, int64_t id, struct cox_run_reco
 void cox_store_scan_runs(struct cox_store *store, int64_t job, int64_t first, unsigned states,
                          cox_run_visitor *visit, void *arg)
 {
-    struct cox_row row = cox_sql_query(
-        store, SELECT_RUNS " WHERE job = ? AND task >= ? AND ? >> state & 1 ORDER BY task, id",
-        "iii", job, first, (int64_t)states);
+    struct cox_row row = cox_sql_query(store,
+                                       SELECT_RUNS " WHERE job = ? AND task >= ? AND NOT part"
+                                                   " AND ? >> state & 1 ORDER BY task, id",
+                                       "iii", job, first, (int64_t)states);
     struct cox_run_record run;
     while (cox_row_next(&row)) {
         read_run(&row, &run);

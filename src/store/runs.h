@@ -15,6 +15,9 @@ struct cox_run_record {
     char host[COX_HOST_NAME_SIZE]; /* empty if it was cancelled before it had one */
     bool superseded;               /* the task has gone back to the queue since */
     bool cancelling;
+    /* For a task that may span hosts: which of its parts this is, how many there are, and this
+     * one's ranks. All 0 otherwise. The parts' ids are consecutive, and only part 0 is scanned. */
+    uint32_t part, parts, ranks;
     struct cox_result result; /* until it ends, its state is starting or running */
 };
 

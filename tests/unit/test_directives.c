@@ -85,11 +85,17 @@ static void test_foreign_hosts_fold_into_one_with_all_their_resources(void **sta
 {
     const struct cox_spec *spec =
         submit_script(*state, "#SBATCH -N 2 --ntasks-per-node=3 --mem=1G --gres=gpu:2\nsrun a\n");
-    expect_warnings(*state, WORDS("j:1: asks for 2 hosts"));
-    assert_int_equal(spec->nodes, 0);
-    assert_int_equal(spec->ranks, 6);
-    assert_int_equal(spec->mem_bytes, INT64_C(2) << 30);
-    assert_int_equal(spec->gpus, 4);
+    assert_string_equal(spec->nodes_line, "j:1");
+    assert_int_equal(spec->nodes, 2);
+    assert_int_equal(spec->ranks_per_node, 3);
+    assert_int_equal(cox_spec_mem_for(spec, 3), 1 << 30);
+    struct cox_spec folded = *spec;
+    cox_spec_fold_hosts(&folded);
+    assert_int_equal(folded.nodes + folded.ranks_per_node, 0);
+    assert_int_equal(folded.ranks, 6);
+    assert_int_equal(folded.mem_bytes, INT64_C(2) << 30);
+    assert_int_equal(folded.gpus, 4);
+    assert_null(submit(*state, WORDS("-N3", "j"))->nodes_line);
     spec = submit(*state, WORDS("-n8", "--mem=1G", "j"));
     assert_int_equal(spec->ranks, 8);
     assert_int_equal(spec->mem_bytes, 1 << 30);

@@ -2,6 +2,8 @@
 
 #include "sched/slots.h"
 
+#define ONLY(offer) ((struct cox_offer *[]){&(offer)})
+
 static struct cox_spec task_of(uint32_t cpus, int64_t mem_bytes, uint32_t gpus)
 {
     return (struct cox_spec){
@@ -10,7 +12,7 @@ static struct cox_spec task_of(uint32_t cpus, int64_t mem_bytes, uint32_t gpus)
 
 static struct cox_offer offer_of(struct cox_resources total, struct cox_resources free)
 {
-    return (struct cox_offer){.total = total, .free = free, .allowed = true};
+    return (struct cox_offer){.total = total, .free = free};
 }
 
 static void the_scarcest_resource_sets_the_count(void **state)
@@ -18,9 +20,8 @@ static void the_scarcest_resource_sets_the_count(void **state)
     (void)state;
     struct cox_resources host = {16, 1000, 4};
     struct cox_offer offers[] = {offer_of(host, host), offer_of(host, host), offer_of(host, host)};
-    offers[1].allowed = false;
     struct cox_spec spec = task_of(2, 300, 1);
-    assert_int_equal(cox_place(&spec, 10, offers, 3), 4);
+    assert_int_equal(cox_place(&spec, 10, (struct cox_offer *[]){offers, offers + 2}, 2), 4);
     assert_int_equal(offers[0].granted, 3);
     assert_int_equal(offers[1].granted, 0);
     assert_int_equal(offers[2].granted, 3);
@@ -33,8 +34,8 @@ static void later_jobs_fill_in_around_a_reservation(void **state)
         offer_of((struct cox_resources){8, 0, 1}, (struct cox_resources){7, 0, 0});
     struct cox_spec for_gpu = task_of(2, 0, 1);
     struct cox_spec small = task_of(1, 0, 0);
-    assert_int_equal(cox_place(&for_gpu, 1, &offer, 1), 1);
-    assert_int_equal(cox_place(&small, 9, &offer, 1), 4);
+    assert_int_equal(cox_place(&for_gpu, 1, ONLY(offer), 1), 1);
+    assert_int_equal(cox_place(&small, 9, ONLY(offer), 1), 4);
     assert_int_equal(offer.granted, 5);
 }
 
@@ -44,10 +45,10 @@ static void an_impossible_job_reserves_nothing(void **state)
     struct cox_resources host = {4, 0, 0};
     struct cox_offer offer = offer_of(host, host);
     struct cox_spec spec = task_of(5, 0, 0);
-    assert_int_equal(cox_place(&spec, 1, &offer, 1), 0);
+    assert_int_equal(cox_place(&spec, 1, ONLY(offer), 1), 0);
     assert_int_equal(offer.free.cpus, 4);
     spec.oversubscribe = true;
-    cox_place(&spec, 2, &offer, 1);
+    cox_place(&spec, 2, ONLY(offer), 1);
     assert_int_equal(offer.granted, 1);
 }
 
@@ -62,11 +63,11 @@ static void exclusive_takes_the_whole_host(void **state)
 static void short_tasks_are_prefetched_deeper_within_bounds(void **state)
 {
     (void)state;
-    assert_int_equal(cox_prefetch_depth(4, 0), 4);
-    assert_int_equal(cox_prefetch_depth(4, 3600000000), 4);
-    assert_int_equal(cox_prefetch_depth(4, 10000), 40);
-    assert_int_equal(cox_prefetch_depth(4, 1), 1024);
-    assert_int_equal(cox_prefetch_depth(4096, 1), 8192);
+    assert_int_equal(cox_prefetch_depth(4, 0, false), 4);
+    assert_int_equal(cox_prefetch_depth(4, 3600000000, false), 4);
+    assert_int_equal(cox_prefetch_depth(4, 10000, false), 40);
+    assert_int_equal(cox_prefetch_depth(4, 1, false), 1024);
+    assert_int_equal(cox_prefetch_depth(4096, 1, false), 8192);
 }
 
 static int64_t count_cpus(const struct cox_claim *claim)

@@ -1,12 +1,15 @@
 /* Routes that ask something of the keepers of a job's running tasks. */
 #include "server/api/handlers.h"
 
+#include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/choice.h"
 #include "server/api/reach.h"
 #include "server/api/view.h"
 #include "server/control.h"
+#include "server/parts.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -14,24 +17,59 @@
 
 enum { ORDER_TIMEOUT_MS = 15000, USAGE_TIMEOUT_MS = 2000 };
 
-/* Send `request`, which is taken, to every running task. Returns the poll once it is over. */
-static struct cox_poll *order(struct cox_exchange *exchange, json_t *request)
+/* A host that is only briefly away is waited for, so that all get the order at once. */
+static bool reach_hosts(struct cox_exchange *exchange)
+{
+    const struct cox_host *down = NULL;
+    bool any_up = false;
+    for (const struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));) {
+        for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));) {
+            if (!part->host->conn && !part->host->down)
+                return cox_reach_host(exchange, part->host);
+            down = part->host->conn ? down : part->host;
+            any_up |= part->host->conn != NULL;
+        }
+    }
+    return any_up || !down || cox_reach_host(exchange, down);
+}
+
+/* Send `request`, which is taken, to every part of every running task, or to `only`. Returns the
+ * poll once it is over. */
+static struct cox_poll *order(struct cox_exchange *exchange, const struct cox_run *only,
+                              json_t *request)
 {
     struct cox_poll *poll = exchange->state;
-    const struct cox_run *first = cox_reach_next_run(exchange, NULL);
-    if (!poll && (!first || cox_reach_host(exchange, first->host))) {
+    if (!poll && (only ? cox_reach_host(exchange, only->host) : reach_hosts(exchange))) {
         poll = cox_exchange_keep(exchange, sizeof(*poll), cox_poll_free);
-        cox_poll_start(poll, exchange, NULL, json_incref(request), ORDER_TIMEOUT_MS);
+        cox_poll_start(poll, exchange, only, json_incref(request), ORDER_TIMEOUT_MS);
     }
     json_decref(request);
     return poll && cox_poll_over(poll) ? poll : NULL;
+}
+
+static void reply_missed(struct cox_exchange *exchange, const struct cox_poll *poll)
+{
+    struct cox_strv names = {0};
+    struct cox_buf list = {0};
+    for (size_t i = 0; i < poll->missed.count; i++)
+        cox_buf_addf(&list, "%s%s", i ? "," : "", poll->missed.items[i]);
+    cox_names_of(list.data, &names);
+    cox_buf_truncate(&list, 0);
+    cox_hostlist_fold(&names, &list);
+    cox_reply_failure(exchange, EHOSTDOWN, "%.400s did not answer%s", cox_buf_str(&list),
+                      json_array_size(poll->replies) ? "; it was done on the other hosts" : "");
+    cox_buf_free(&list);
+    cox_strv_free(&names);
 }
 
 /* Sends the error if a keeper refused, or if none was reached and one had to be. */
 static bool succeeded(struct cox_exchange *exchange, const struct cox_poll *poll, bool needs_one)
 {
     int code = poll->error.code;
-    if (code && code != ESRCH && code != EAGAIN) {
+    bool elsewhere = code == ENOENT && json_array_size(poll->replies); /* the rank, that is */
+    if (poll->missed.count) {
+        reply_missed(exchange, poll);
+    } else if (code && code != ESRCH && code != EAGAIN && !elsewhere) {
         cox_reply_error(exchange, &poll->error);
     } else if (needs_one && !json_array_size(poll->replies)) {
         json_t *view = cox_view_job(exchange->job, exchange->task);
@@ -75,7 +113,7 @@ void cox_post_signal(struct cox_exchange *exchange)
     json_t *request = json_pack("{s:s, s:i}", "op", "signal", "signal", number);
     if (json_is_integer(json_object_get(exchange->json, "rank")))
         json_object_set(request, "rank", json_object_get(exchange->json, "rank"));
-    const struct cox_poll *poll = order(exchange, request);
+    const struct cox_poll *poll = order(exchange, NULL, request);
     if (!poll || !succeeded(exchange, poll, !interrupt))
         return;
     for (struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));)
@@ -94,7 +132,7 @@ void cox_post_renice(struct cox_exchange *exchange)
     bool for_later_tasks = job->active && !cox_state_ended(job->record.state) &&
                            (exchange->task < 0 || job->spec->kind == COX_PLAIN);
     const struct cox_poll *poll =
-        order(exchange, json_pack("{s:s, s:i}", "op", "renice", "nice", (int)nice));
+        order(exchange, NULL, json_pack("{s:s, s:i}", "op", "renice", "nice", (int)nice));
     if (!poll || !succeeded(exchange, poll, !for_later_tasks))
         return;
     if (for_later_tasks) {
@@ -112,9 +150,9 @@ void cox_post_resize(struct cox_exchange *exchange)
         cox_reply_failure(exchange, EINVAL, "'rows' and 'columns' must be from 0 to 65535");
         return;
     }
-    const struct cox_poll *poll =
-        order(exchange, json_pack("{s:s, s:i, s:i}", "op", "resize", "rows", (int)rows, "columns",
-                                  (int)columns));
+    const struct cox_poll *poll = order(
+        exchange, cox_reach_next_run(exchange, NULL),
+        json_pack("{s:s, s:i, s:i}", "op", "resize", "rows", (int)rows, "columns", (int)columns));
     if (poll && succeeded(exchange, poll, true))
         cox_reply_json(exchange, json_object());
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "server/parts.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,6 +16,23 @@ struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const st
                      (exchange->task < 0 || next->record.task == exchange->task)))
         next = TAILQ_NEXT(next, job_link);
     return next;
+}
+
+struct cox_run *cox_reach_part(struct cox_exchange *exchange, const struct cox_run *lead)
+{
+    int64_t rank = -1;
+    if (!cox_param_int(exchange, "rank", 0, COX_MAX_RANKS, &rank))
+        return NULL;
+    if (rank < 0 || lead->record.parts < 2)
+        return cox_run_lead(lead);
+    struct cox_run *part = cox_run_part_of_rank(lead, rank);
+    uint32_t ranks = lead->job->spec->ranks;
+    if (!part && rank >= ranks)
+        cox_reply_failure(exchange, ENOENT, "there is no rank %lld: the job has ranks 0 to %u",
+                          (long long)rank, ranks - 1);
+    else if (!part)
+        cox_reply_failure(exchange, ESRCH, "rank %lld has ended", (long long)rank);
+    return part;
 }
 
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host)
@@ -37,6 +55,14 @@ struct cox_question {
     struct cox_remote remote;
 };
 
+/* That a run or a rank is not there says least, since others may have answered for it. */
+static int weight_of(int code)
+{
+    if (code == ESRCH || code == ENOENT || code == EAGAIN)
+        return code == ESRCH ? 1 : 2;
+    return code ? 3 : 0;
+}
+
 static void on_reply(void *arg, const struct cox_frame *frame)
 {
     const struct cox_question *question = arg;
@@ -46,26 +72,40 @@ static void on_reply(void *arg, const struct cox_frame *frame)
     cox_json_set_int(reply, "run", question->remote.run);
     if (cox_json_to_error(reply, &err) == 0)
         json_array_append(poll->replies, reply);
-    else if (!poll->error.code || poll->error.code == ESRCH)
+    else if (weight_of(err.code) > weight_of(poll->error.code))
         poll->error = err;
     json_decref(reply);
     if (--poll->unanswered == 0)
         cox_exchange_again(poll->exchange);
 }
 
+static const struct cox_run *next_part(const struct cox_exchange *exchange,
+                                       const struct cox_run *only, const struct cox_run *part)
+{
+    if (only)
+        return part ? NULL : only;
+    const struct cox_run *lead = part ? cox_run_lead(part) : NULL;
+    part = lead ? cox_run_next_part(lead, part) : NULL;
+    while (!part && (lead = cox_reach_next_run(exchange, lead)))
+        part = cox_run_next_part(lead, NULL);
+    return part;
+}
+
 void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
                     const struct cox_run *only, json_t *request, int64_t timeout_ms)
 {
     size_t most = 0;
-    for (const struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));)
+    for (const struct cox_run *run = NULL; (run = next_part(exchange, only, run));)
         most++;
     *poll = (struct cox_poll){.exchange = exchange,
                               .questions = cox_alloc(most, sizeof(struct cox_question)),
                               .replies = json_array(),
                               .deadline_ms = cox_monotonic_ms() + timeout_ms};
-    for (const struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));) {
-        if (!run->host->conn || (only && run != only))
+    for (const struct cox_run *run = NULL; (run = next_part(exchange, only, run));) {
+        if (!run->host->conn) {
+            cox_strv_add(&poll->missed, run->record.host);
             continue;
+        }
         struct cox_question *question = &poll->questions[poll->count++];
         *question = (struct cox_question){poll, {.frame = on_reply, .arg = question}};
         cox_remote_call(&question->remote, run->host,
@@ -82,8 +122,15 @@ bool cox_poll_over(struct cox_poll *poll)
         cox_exchange_delay(poll->exchange, left_ms);
         return false;
     }
-    if (poll->unanswered)
-        cox_fail(&poll->error, ETIMEDOUT, "the task's host did not answer in time");
+    for (size_t i = 0; poll->unanswered && i < poll->count; i++) {
+        struct cox_remote *remote = &poll->questions[i].remote;
+        if (!remote->host)
+            continue;
+        cox_strv_add(&poll->missed, remote->host->record.name);
+        cox_fail(&poll->error, ETIMEDOUT, "%s did not answer in time", remote->host->record.name);
+        cox_remote_close(remote);
+        poll->unanswered--;
+    }
     return true;
 }
 
@@ -94,4 +141,5 @@ void cox_poll_free(void *arg)
         cox_remote_close(&poll->questions[i].remote);
     free(poll->questions);
     json_decref(poll->replies);
+    cox_strv_free(&poll->missed);
 }

@@ -10,6 +10,10 @@
  */
 struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const struct cox_run *run);
 
+/* The part of a lead's task that the exchange's `rank` parameter asks for; without one, the lead.
+ * NULL, with an error sent, if that rank's host no longer has the task. */
+struct cox_run *cox_reach_part(struct cox_exchange *exchange, const struct cox_run *lead);
+
 /* Whether `host` can be spoken to. If not, the handler runs again once its agent is back, or an
  * error has been sent. */
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host);
@@ -21,10 +25,12 @@ struct cox_poll {
     size_t count, unanswered;
     json_t *replies; /* those that are not errors, each with its "run"; NULL until it has started */
     struct cox_error error; /* the most telling one; code 0 if there was none */
+    struct cox_strv missed; /* hosts that were away, or did not answer */
     int64_t deadline_ms;
 };
 
-/* Ask the keepers of all the exchange's runs, or of `only`. Takes `request`. */
+/* Ask the keepers of every part of the exchange's runs, or of the one part `only`. Takes `request`.
+ */
 void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
                     const struct cox_run *only, json_t *request, int64_t timeout_ms);
 /* Whether all have answered or the time is up. If not, the handler will run again. */

@@ -4,8 +4,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/admit.h"
 #include "server/api/view.h"
-#include "server/dispatch.h"
 #include "server/prepare.h"
 
 #include <errno.h>
@@ -70,7 +70,7 @@ static int check(struct cox_server *server, struct submit *submit, struct cox_er
     }
     if (resolve_dependencies(server, &spec->dependencies, err) < 0)
         return -1;
-    return cox_dispatch_admit(server, spec, err);
+    return cox_admit(server, spec, &submit->submission.warnings, err);
 }
 
 static void reply(struct cox_exchange *exchange, struct cox_job *job)

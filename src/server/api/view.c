@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "server/explain.h"
 #include "server/local.h"
+#include "server/parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,11 +53,45 @@ struct usage {
 
 static void add_live_usage(struct usage *usage, const struct cox_run *run)
 {
-    usage->cpu_us += run->record.result.cpu_us;
-    usage->mem_bytes += run->mem_bytes;
-    usage->peak_bytes = COX_MAX(usage->peak_bytes, run->record.result.peak_bytes);
+    int64_t peak_bytes = 0;
+    for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));) {
+        usage->cpu_us += part->record.result.cpu_us;
+        usage->mem_bytes += part->mem_bytes;
+        peak_bytes += part->record.result.peak_bytes;
+    }
+    usage->peak_bytes = COX_MAX(usage->peak_bytes, peak_bytes);
     usage->output_bytes += cox_extents_size(run->record.result.output);
     usage->output_us = COX_MAX(usage->output_us, run->output_us);
+}
+
+struct layout {
+    json_t *hosts, *parts;
+    int64_t next_rank, all_ranks;
+};
+
+static bool add_part(void *arg, const struct cox_run_record *part)
+{
+    struct layout *layout = arg;
+    int64_t ranks = part->ranks ? part->ranks : layout->all_ranks;
+    json_t *host = cox_json_str(part->host);
+    json_array_append(layout->hosts, host);
+    json_array_append_new(layout->parts,
+                          json_pack("{s:o, s:I, s:I}", "host", host, "first_rank",
+                                    (json_int_t)layout->next_rank, "ranks", (json_int_t)ranks));
+    layout->next_rank += ranks;
+    return true;
+}
+
+static void set_layout(json_t *view, struct cox_job *job, const struct cox_run_record *run)
+{
+    struct layout layout = {json_array(), json_array(), 0, job->spec->ranks};
+    if (run->host[0])
+        cox_run_visit_parts(job, run, add_part, &layout);
+    json_object_set_new_nocheck(view, "hosts", layout.hosts);
+    if (run->parts > 1)
+        json_object_set_new_nocheck(view, "parts", layout.parts);
+    else
+        json_decref(layout.parts);
 }
 
 static void set_usage(json_t *view, struct usage usage, bool started)
@@ -93,6 +128,7 @@ json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
                 &hint);
     cox_view_set_count(view, "signal", result->signal);
     cox_json_set_str(view, "host", run->host[0] ? run->host : NULL);
+    set_layout(view, job, run);
     set_times(view, result->started_us, result->ended_us);
     set_usage(view, usage, result->started_us != 0);
     cox_json_set_str(view, "status", result->status[0] ? result->status : NULL);
@@ -106,13 +142,21 @@ json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
 static json_t *view_resources(const struct cox_job *job)
 {
     const struct cox_spec *spec = job->spec;
-    struct cox_resources needs = cox_task_needs(spec, cox_local_host(job->server->local)->total);
+    struct cox_resources needs = {(int64_t)spec->ranks * spec->cpus_per_rank, spec->mem_bytes,
+                                  spec->gpus};
+    if (!spec->pools)
+        needs = cox_task_needs(spec, cox_local_host(job->server->local)->total);
     json_t *view = json_object();
     cox_json_set_int(view, "ranks", spec->ranks);
     cox_json_set_int(view, "cpus_per_rank", spec->cpus_per_rank);
     cox_json_set_int(view, "cpus", needs.cpus);
     cox_view_set_count(view, "mem_bytes", needs.mem_bytes);
     cox_json_set_int(view, "gpus", needs.gpus);
+    cox_view_set_count(view, "nodes", spec->nodes);
+    cox_view_set_count(view, "max_nodes", spec->max_nodes);
+    cox_view_set_count(view, "ranks_per_node", spec->ranks_per_node);
+    cox_json_set_bool(view, "mem_per_node", !spec->mem_divided);
+    cox_json_set_bool(view, "gpus_per_node", !spec->gpus_divided);
     return view;
 }
 
@@ -125,7 +169,11 @@ static void set_request(json_t *view, const struct cox_job *job)
     cox_json_set_str(view, "kind", kinds[spec->kind]);
     cox_spec_command(spec, &text);
     set_buf(view, "command", &text);
-    cox_json_set_str(view, "queue", spec->queue ? spec->queue : "local");
+    cox_json_set_str(view, "queue", spec->pools ? spec->pools : "local");
+    cox_json_set_str(view, "nodelist", spec->hosts);
+    cox_json_set_str(view, "exclude", spec->excluded);
+    cox_json_set_str(view, "constraint", spec->constraint);
+    cox_view_set_seconds(view, "lost_after", cox_spec_lost_after_ms(spec) * 1000);
     cox_json_set_str(view, "workdir", spec->workdir);
     if (spec->kind == COX_SWEEP)
         json_object_set_new_nocheck(view, "columns", cox_json_strv(&spec->columns));
@@ -175,7 +223,8 @@ static void set_progress(json_t *view, const struct cox_job *job)
         if (!run->grant)
             continue;
         host = run->host;
-        unreachable |= host->down;
+        for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));)
+            unreachable |= part->host->down;
         add_live_usage(&usage, run);
         if (run->record.result.started_us)
             under_way_us += cox_wall_us() - run->record.result.started_us;
@@ -259,10 +308,10 @@ json_t *cox_view_job(struct cox_job *job, int64_t task)
     struct cox_run_record run =
         cox_task_current(job, task < 0 ? cox_array_number(&job->spec->array, 0) : (uint32_t)task);
     cox_view_set_count(view, "signal", run.result.signal);
-    if (task >= 0) {
+    if (task >= 0)
         json_object_update_new(view, cox_view_run(job, &run));
-        json_object_set_new_nocheck(view, "hosts", view_hosts(run.host));
-    }
+    else
+        set_layout(view, job, &run);
     set_places(view, job, &run);
     return view;
 }
