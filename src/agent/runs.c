@@ -157,7 +157,10 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
         give_back_waiting(agent, job);
         return false;
     }
-    struct cox_resources needs = {run->order.cpus, job->needs.mem_bytes, job->needs.gpus};
+    const json_t *share = json_object_get(run->order.terms, "share"); /* of a task's part */
+    struct cox_resources needs = {run->order.cpus,
+                                  cox_json_int(share, "mem_bytes", job->needs.mem_bytes),
+                                  cox_json_int(share, "gpus", job->needs.gpus)};
     struct cox_claim claim;
     if (!cox_slots_choose(&agent->slots, needs, &claim))
         return false;
@@ -174,8 +177,8 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
     cox_slots_hold(&agent->slots, &claim);
     struct cox_launch launch = {.order = run->order, .gpus = name_gpus(agent, &claim)};
     cox_key_generate(launch.key);
-    if (needs.cpus >= job->needs.cpus && agent->slots.total.cpus <= agent->hardware.cpus &&
-        job->bound)
+    if (needs.cpus >= cox_json_int(share, "cpus", job->needs.cpus) &&
+        agent->slots.total.cpus <= agent->hardware.cpus && job->bound)
         name_cpus(agent, &claim, &launch);
     run->entry->claim = claim;
     cox_keeper_launch(keeper, job, run, &launch);

@@ -144,6 +144,15 @@ bool cox_streq(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+/* FNV-1a */
+uint64_t cox_text_hash(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 const char *cox_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

@@ -31,6 +31,9 @@ bool cox_starts_with(const char *text, const char *prefix);
 bool cox_ends_with(const char *text, const char *suffix);
 bool cox_streq(const char *a, const char *b); /* false if either is NULL */
 
+/* A key for a table of names. Not for text that a stranger may choose so that it collides. */
+uint64_t cox_text_hash(const char *text);
+
 /* "" for one and "s" otherwise. */
 const char *cox_plural(uint64_t count);
 

@@ -10,11 +10,14 @@
 
 static int check_amendable(const char *key, struct cox_error *err)
 {
-    static const char *const keys[] = {
-        "ntasks",      "nodes", "ntasks_per_node", "cpus_per_task", "mem",       "mem_per_cpu",
-        "gpus",        "gres",  "partition",       "nodelist",      "exclusive", "oversubscribe",
-        "nice",        "time",  "signal",          "grace",         "retries",   "max_running",
-        "max_failures"};
+    static const char *const keys[] = {"ntasks",        "nodes",         "ntasks_per_node",
+                                       "cpus_per_task", "mem",           "mem_per_cpu",
+                                       "gpus",          "gres",          "partition",
+                                       "nodelist",      "exclusive",     "oversubscribe",
+                                       "nice",          "time",          "signal",
+                                       "grace",         "retries",       "max_running",
+                                       "max_failures",  "gpus_per_node", "exclude",
+                                       "constraint",    "lost_after"};
     for (size_t i = 0; i < COX_COUNT(keys); i++) {
         if (cox_streq(key, keys[i]))
             return 0;

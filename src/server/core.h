@@ -38,6 +38,7 @@ struct cox_server {
     struct cox_jobs changed; /* since they were last written */
     struct cox_jobs saving;  /* written, and not stored yet */
     bool dependencies_changed;
+    bool pass_unfinished; /* the scheduler has stopped short, to let the loop turn */
 
     struct cox_map runs;
     TAILQ_HEAD(cox_outbox, cox_run) outbox; /* whose host is to hear of them after a commit */

@@ -5,16 +5,23 @@
 
 #include <stdlib.h>
 
+struct cox_grant *cox_grant_find(const struct cox_job *job, const struct cox_host *host)
+{
+    struct cox_grant *grant = LIST_EMPTY(&job->grants) ? NULL : LIST_FIRST(&host->grants);
+    while (grant && grant->job != job)
+        grant = LIST_NEXT(grant, host_link);
+    return grant;
+}
+
 struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host)
 {
-    struct cox_grant *grant = NULL;
-    LIST_FOREACH (grant, &job->grants, job_link) {
-        if (grant->host == host)
-            return grant;
-    }
+    struct cox_grant *grant = cox_grant_find(job, host);
+    if (grant)
+        return grant;
     grant = cox_alloc(1, sizeof(*grant));
     *grant = (struct cox_grant){
         .job = job, .host = host, .each = cox_task_needs(job->spec, host->total)};
+    TAILQ_INIT(&grant->runs);
     LIST_INSERT_HEAD(&job->grants, grant, job_link);
     LIST_INSERT_HEAD(&host->grants, grant, host_link);
     return grant;
@@ -23,6 +30,7 @@ struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host)
 void cox_grant_set_width(struct cox_grant *grant, int64_t width)
 {
     cox_resources_add(&grant->host->used, grant->each, width - grant->width);
+    grant->job->lanes += width - grant->width;
     grant->width = width;
 }
 
@@ -37,6 +45,7 @@ void cox_grant_balance(struct cox_grant *grant)
     cox_host_send(grant->host, COX_MSG_FORGET, grant->job->record.id, NULL, 0);
     LIST_REMOVE(grant, job_link);
     LIST_REMOVE(grant, host_link);
+    cox_timer_destroy(grant->absence);
     free(grant);
 }
 
@@ -44,6 +53,9 @@ void cox_grants_resize(struct cox_job *job)
 {
     struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &job->grants, job_link) {
+        grant->outdated = true;
+        if (grant->spanning)
+            continue;
         /* Old and new tasks share the lanes for a while, so each is counted as the larger. */
         struct cox_resources needs = cox_task_needs(job->spec, grant->host->total);
         int64_t width = grant->width;
@@ -76,18 +88,10 @@ bool cox_grant_tell(struct cox_grant *grant)
 
 int64_t cox_job_width(const struct cox_job *job)
 {
-    int64_t width = 0;
-    const struct cox_grant *grant = NULL;
-    LIST_FOREACH (grant, &job->grants, job_link)
-        width += grant->width;
-    return width;
+    return job->lanes - job->members_assigned;
 }
 
 int64_t cox_job_prefetched(const struct cox_job *job)
 {
-    int64_t count = 0;
-    const struct cox_grant *grant = NULL;
-    LIST_FOREACH (grant, &job->grants, job_link)
-        count += grant->assigned - grant->width;
-    return count;
+    return job->assigned - cox_job_width(job);
 }

@@ -12,11 +12,18 @@ struct cox_grant {
     struct cox_host *host;
     struct cox_resources each;
     int64_t running, width, assigned;
+    TAILQ_HEAD(, cox_run) runs; /* by `grant_link`, oldest first */
+    bool spanning;              /* its runs are parts of tasks, and `each` is nothing */
+    bool outdated;              /* the job has been changed, and may not suit this host any more */
+    struct cox_timer *absence;  /* these three while the host is away; see absence.h */
+    int64_t silent_ms, absent_ms;
     bool told_job, recalled;
     int64_t told_width;
     LIST_ENTRY(cox_grant) job_link, host_link;
 };
 
+struct cox_grant *cox_grant_find(const struct cox_job *job,
+                                 const struct cox_host *host);               /* or NULL */
 struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host); /* made if missing */
 void cox_grant_set_width(struct cox_grant *grant, int64_t width);
 /* Restore the rule above after a change of counts. It may remove the grant. */
@@ -28,7 +35,7 @@ void cox_grants_resize(struct cox_job *job);
 bool cox_grant_tell(struct cox_grant *grant);
 
 /* Over all of a job's grants. */
-int64_t cox_job_width(const struct cox_job *job);
+int64_t cox_job_width(const struct cox_job *job);      /* tasks that have lanes */
 int64_t cox_job_prefetched(const struct cox_job *job); /* runs that wait for a lane */
 
 #endif

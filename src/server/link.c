@@ -5,25 +5,19 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "link/peer.h"
 #include "sched/slots.h"
+#include "server/absence.h"
 #include "server/peers.h"
 #include "server/pool.h"
 #include "server/remote.h"
-#include "server/run.h"
 #include "server/watch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    DOWN_AFTER_MS = 25000,
-    GREETING_TIMEOUT_MS = 30000,
-    LOST_AFTER_WITH_RETRIES_MS = 2 * 60 * 1000,
-    LOST_AFTER_MS = 24 * 60 * 60 * 1000
-};
+enum { DOWN_AFTER_MS = 25000, GREETING_TIMEOUT_MS = 30000 };
 
 #define MAX_HOST_MEMORY_BYTES (INT64_C(1) << 46) /* so that the sum over all hosts fits */
 
@@ -49,6 +43,7 @@ static void close_link(struct cox_link *link)
         link->host->own_link = NULL;
         link->host->agent_pid = 0;
         cox_remote_host_gone(link->host);
+        cox_runs_host_away(link->host);
     }
     LIST_REMOVE(link, link);
     cox_conn_destroy(link->conn);
@@ -70,26 +65,6 @@ static void note_away(struct cox_host *host)
     cox_server_continue_stopping(host->server);
 }
 
-static void lose_overdue_runs(struct cox_host *host)
-{
-    int64_t silent_ms = cox_monotonic_ms() - host->silent_since_ms;
-    char reason[160];
-    snprintf(reason, sizeof(reason), "its host %s was silent for %s", host->record.name,
-             cox_duration_label(silent_ms).text);
-    struct cox_grant *next = LIST_FIRST(&host->grants);
-    for (struct cox_grant *grant; (grant = next);) {
-        next = LIST_NEXT(grant, host_link);
-        struct cox_job *job = grant->job;
-        if (silent_ms < (job->spec->retries ? LOST_AFTER_WITH_RETRIES_MS : LOST_AFTER_MS))
-            continue;
-        struct cox_run *run = NULL;
-        TAILQ_FOREACH (run, &job->runs, job_link) {
-            if (run->grant && run->host == host)
-                cox_run_lose(run, reason);
-        }
-    }
-}
-
 static void on_silence(void *arg)
 {
     struct cox_host *host = arg;
@@ -100,9 +75,6 @@ static void on_silence(void *arg)
         note_away(host); /* with no link, its death would go unseen */
         cox_watches_wake_all(host->server);
     }
-    lose_overdue_runs(host);
-    if (!LIST_EMPTY(&host->grants))
-        cox_timer_set(host->silence, DOWN_AFTER_MS);
 }
 
 void cox_host_expect(struct cox_host *host)
@@ -125,7 +97,8 @@ void cox_host_end_strays(struct cox_host *host)
         /* One with no row at all is from before a damaged database, and may as well finish. */
         struct cox_run_record run;
         if (cox_store_load_run(host->server->store,
-                               json_integer_value(json_array_get(host->strays, i)), &run))
+                               json_integer_value(json_array_get(host->strays, i)), &run) &&
+            cox_streq(run.host, host->record.name))
             cox_host_send(host, COX_MSG_CANCEL, run.id, run.result.reason,
                           strlen(run.result.reason));
     }

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
+#include "server/parts.h"
 #include "server/pool.h"
 #include "server/remote.h"
 #include "server/run.h"
@@ -43,7 +44,8 @@ static bool may_dial(const struct cox_host *from, const struct cox_host *to, con
     const char *service = cox_json_word(request, "service");
     if (cox_streq(service, "tree"))
         return from->pool->kind->trusted && to->pool->kind->trusted;
-    return false;
+    return cox_streq(service, "keeper") &&
+           cox_runs_are_mates(from, to, cox_json_int(request, "id", 0));
 }
 
 static void carry(struct cox_host *from, int64_t stream, struct cox_host *to, const json_t *request)

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "server/run.h"
+#include "server/absence.h"
 #include "server/watch.h"
 
 #include <stdlib.h>
@@ -24,29 +24,11 @@ bool cox_host_within_reach(const struct cox_host *host)
     return host->conn || (!host->dismissed && !host->failure && (host->stage || !host->down));
 }
 
-/* Losing one run may end others, so each is looked up afresh. */
 static void lose_runs(struct cox_host *host)
 {
-    struct cox_server *server = host->server;
-    if (LIST_EMPTY(&host->grants))
-        return;
-    int64_t *ids = cox_alloc(server->runs.count, sizeof(*ids));
-    size_t count = 0;
-    size_t cursor = 0;
-    for (const struct cox_run *run; (run = cox_map_next(&server->runs, &cursor));) {
-        if (run->host == host)
-            ids[count++] = run->record.id;
-    }
     char *reason = cox_strdupf("its host %s was removed", host->record.name);
-    for (size_t i = 0; i < count; i++) {
-        struct cox_run *run = cox_map_get(&server->runs, ids[i]);
-        if (run && run->grant && run->sent)
-            cox_run_lose(run, reason);
-        else if (run && run->grant)
-            cox_run_return(run);
-    }
+    cox_runs_lose_all(host, reason);
     free(reason);
-    free(ids);
 }
 
 static void forget(struct cox_host *host)

@@ -59,7 +59,8 @@ static const char *const migrations[] = {
     " tries INTEGER, superseded INTEGER NOT NULL, cancelling INTEGER, state INTEGER NOT NULL,"
     " exit_code INTEGER, signal INTEGER, started INTEGER, ended INTEGER, cpu INTEGER,"
     " peak_bytes INTEGER, stdin_bytes INTEGER, out_start INTEGER, out_end INTEGER,"
-    " err_start INTEGER, err_end INTEGER, reason BLOB, status BLOB);"
+    " err_start INTEGER, err_end INTEGER, reason BLOB, status BLOB,"
+    " part INTEGER NOT NULL DEFAULT 0, parts INTEGER, ranks INTEGER);"
     "CREATE INDEX runs_by_task ON runs (job, task);"
     "CREATE INDEX runs_with_output ON runs (job) WHERE out_end > out_start OR err_end > err_start;",
 };
