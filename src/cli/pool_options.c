@@ -1,6 +1,7 @@
 #include "cli/pool_options.h"
 
 static const char any[] = "Any pool";
+static const char owners[] = "Hosts that have owners";
 static const char ssh[] = "ssh pools";
 static const char volunteer[] = "Volunteer pools";
 
@@ -12,8 +13,20 @@ const struct cox_option cox_pool_options[] = {
     {"scratch", 0, "DIR", false, any, "where on the hosts scratch directories are made"},
     {"start-tree", 0, "SHAPE", false, any, "how agents are started: flat, binomial, N-ary or auto"},
     {"gather-tree", 0, "SHAPE", false, any, "how answers are gathered, with the same choices"},
+    {"quarantine", 0, "TIME", false, any,
+     "how long a host that fails what others can run gets no work, or off (default 10m)"},
+
+    {"when-idle", 0, NULL, false, owners,
+     "run at the lowest priority, and make way for a host's owner"},
+    {"no-when-idle", 0, NULL, false, owners, "stop doing so"},
+    {"idle-cpu", 0, "PERCENT", false, owners,
+     "others' use, in percent of one CPU, that counts as the owner; or off (default 50)"},
+    {"idle-after", 0, "TIME", false, owners, "quiet before tasks go on (default 1m)"},
+    {"leave-after", 0, "TIME", false, owners, "suspension before they leave (default 5m)"},
 
     {"hosts", 0, "LIST", false, ssh, "hosts to add, such as 'lab[01-12]'"},
+    {"hostfile", 0, "FILE", false, ssh, "a file of hosts to add, as for pdsh or mpirun"},
+    {"no-wait", 0, NULL, false, ssh, "return at once, and not when the hosts have joined"},
     {"ssh-config", 0, "FILE", false, ssh, "ssh's configuration, in place of ~/.ssh/config"},
     {"user", 0, "NAME", false, ssh, "who logs in, in place of ssh's choice"},
     {"connect-timeout", 0, "TIME", false, ssh, "how long a login may be silent (30s)"},

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/describe.h"
-#include "cli/table.h"
+#include "cli/hosts.h"
 #include "cli/web.h"
 
 #include <errno.h>
@@ -56,9 +56,10 @@ static int stop_once(struct cox_client *client, bool all, struct cox_error *err)
     json_t *body = json_pack("{s:b}", "all", all);
     json_t *reply = cox_client_call(client, "POST", "/server/stop", body, err);
     json_decref(body);
-    json_decref(reply);
     if (!reply)
         return -1;
+    cox_report_uncleared(reply);
+    json_decref(reply);
     if (visible)
         await_exit(&process);
     if (running && !all)

@@ -31,6 +31,7 @@ struct cox_server {
     size_t problems_told;
     int64_t started_us;
     bool ending_all; /* `server stop --all` is under way */
+    bool ended;      /* it has done what it can */
 
     struct cox_map jobs;     /* unfinished, or finished and not stored yet */
     struct cox_jobs queue;   /* with tasks that may start, oldest first */
@@ -46,6 +47,7 @@ struct cox_server {
     TAILQ_HEAD(, cox_pool) pools; /* the local one first, and so too with the hosts */
     TAILQ_HEAD(, cox_host) hosts;
     struct cox_map hosts_by_name, hosts_by_key;
+    struct cox_blame *blame;    /* made when it is first needed */
     struct cox_timer *removals; /* set while a host or a pool is being removed */
     LIST_HEAD(, cox_link) links;
     int64_t last_remote_id;

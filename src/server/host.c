@@ -1,8 +1,12 @@
 #include "server/host.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "sched/blame.h"
 #include "server/pool.h"
+#include "server/quarantine.h"
 #include "server/watch.h"
 #include "store/events.h"
 
@@ -12,6 +16,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { EVENT_PERIOD_MS = 60000, MAX_EVENTS_IN_PERIOD = 100 };
 
 /* Of a SHA-256, so that no two clash and the time of a search says nothing about a key. */
 static int64_t index_of(const char *text)
@@ -67,13 +73,16 @@ struct cox_host *cox_host_create(struct cox_pool *pool, struct cox_host_record *
     host->server = server;
     host->pool = pool;
     host->record = *record;
+    host->index = index_of(record->name);
+    host->draining = json_object_get(record->notes, "drain") != NULL;
     host->down = true;
     host->load = -1;
     host->mem_available_bytes = -1;
     cox_host_set_key(host, key);
     cox_host_expect(host);
     cox_host_apply_settings(host);
-    cox_map_put(&server->hosts_by_name, index_of(record->name), host);
+    cox_quarantine_restore(host);
+    cox_map_put(&server->hosts_by_name, host->index, host);
     TAILQ_INSERT_TAIL(&server->hosts, host, link);
     TAILQ_INSERT_TAIL(&pool->hosts, host, pool_link);
     return host;
@@ -84,7 +93,10 @@ void cox_host_destroy(struct cox_host *host)
     struct cox_server *server = host->server;
     TAILQ_REMOVE(&server->hosts, host, link);
     TAILQ_REMOVE(&host->pool->hosts, host, pool_link);
-    cox_map_remove(&server->hosts_by_name, index_of(host->record.name));
+    cox_map_remove(&server->hosts_by_name, host->index);
+    if (server->blame)
+        cox_blame_forgive(server->blame, host->index);
+    cox_timer_destroy(host->quarantine);
     cox_host_set_key(host, NULL);
     cox_timer_destroy(host->silence);
     cox_map_free(&host->remotes);
@@ -92,8 +104,11 @@ void cox_host_destroy(struct cox_host *host)
     json_decref(host->strays);
     json_decref(host->labels);
     json_decref(host->facts);
+    json_decref(host->uncleared);
     free(host->failure);
     free(host->failure_hint);
+    free(host->last_failure);
+    free(host->owner);
     free(host->trouble);
     free(host);
 }
@@ -117,8 +132,22 @@ void cox_host_save(struct cox_host *host)
                         host->pool == host->server->local ? NULL : host->key);
 }
 
+void cox_host_changed(struct cox_host *host)
+{
+    cox_host_save(host);
+    cox_store_commit_now(host->server->store);
+    cox_watches_wake_all(host->server);
+}
+
 void cox_host_event(struct cox_host *host, const char *fmt, ...)
 {
+    int64_t now_ms = cox_monotonic_ms();
+    if (now_ms - host->events_since_ms > EVENT_PERIOD_MS) {
+        host->events_since_ms = now_ms;
+        host->event_count = 0;
+    }
+    if (++host->event_count > MAX_EVENTS_IN_PERIOD)
+        return;
     char text[1024];
     va_list values;
     va_start(values, fmt);
@@ -130,11 +159,22 @@ void cox_host_event(struct cox_host *host, const char *fmt, ...)
             .kind = "host", .task = -1, .state = -1, .host = host->record.name, .text = text});
 }
 
+static void send_welcome(struct cox_host *host)
+{
+    json_t *welcome = json_pack("{s:i}", "version", COX_PROTOCOL_VERSION);
+    cox_json_set_int(welcome, "cpus", host->total.cpus);
+    cox_json_set_int(welcome, "mem_bytes", host->total.mem_bytes);
+    cox_json_set_int(welcome, "gpus", host->total.gpus);
+    json_object_set(welcome, "when_idle", json_object_get(host->pool->settings, "when_idle"));
+    cox_conn_send_json(host->conn, COX_MSG_WELCOME, 0, welcome);
+}
+
 void cox_host_apply_settings(struct cox_host *host)
 {
     json_t *settings = host->pool->settings;
     const struct cox_resources *own = &host->record.detected;
-    host->total = (struct cox_resources){cox_json_int(settings, "cpus", own->cpus),
+    int64_t slots = cox_json_int(host->record.notes, "cpus", own->cpus); /* from a host file */
+    host->total = (struct cox_resources){cox_json_int(settings, "cpus", slots),
                                          cox_json_int(settings, "mem_bytes", own->mem_bytes),
                                          cox_json_int(settings, "gpus", own->gpus)};
     json_decref(host->labels);
@@ -142,16 +182,57 @@ void cox_host_apply_settings(struct cox_host *host)
     json_object_update(host->labels, json_object_get(settings, "labels"));
     json_object_update(host->labels, json_object_get(host->record.notes, "labels"));
     if (host->conn)
-        cox_conn_send_json(host->conn, COX_MSG_WELCOME, 0,
-                           json_pack("{s:i, s:I, s:I, s:I}", "version", COX_PROTOCOL_VERSION,
-                                     "cpus", (json_int_t)host->total.cpus, "mem_bytes",
-                                     (json_int_t)host->total.mem_bytes, "gpus",
-                                     (json_int_t)host->total.gpus));
+        send_welcome(host);
 }
 
 bool cox_host_takes_work(const struct cox_host *host)
 {
-    return host->conn && !host->removing && !host->dismissed;
+    return host->conn && !host->removing && !host->dismissed && !host->draining &&
+           !host->quarantine && !host->owner;
+}
+
+static void explain_absence(const struct cox_host *host, struct cox_buf *reason,
+                            struct cox_buf *hint)
+{
+    if (host->abandoned)
+        cox_buf_add_str(reason, "this home was last served from there");
+    else if (host->failure || host->stage)
+        cox_buf_add_str(reason, host->failure ? host->failure : host->stage);
+    else if (host->down)
+        cox_buf_add_str(reason, host->seen_us ? "its agent does not answer"
+                                              : "its agent has not connected yet");
+    else
+        cox_buf_add_str(reason, "reconnecting");
+    if (host->failure_hint)
+        cox_buf_add_str(hint, host->failure_hint);
+}
+
+static void explain_pause(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint)
+{
+    const json_t *notes = host->record.notes;
+    char *why = host->draining ? cox_json_dup(notes, "drain")
+                               : cox_json_dup(json_object_get(notes, "quarantine"), "reason");
+    int64_t left_ms = COX_MAX(cox_quarantine_end_us(host) - cox_wall_us(), 0) / 1000;
+    if (host->draining)
+        cox_buf_add_str(reason, "drained by hand");
+    else
+        cox_buf_addf(reason, "quarantined for another %s", cox_duration_label(left_ms).text);
+    if (why && *why)
+        cox_buf_addf(reason, ": %s", why);
+    cox_buf_addf(hint, "`cox hosts resume %s` lets it take work again", host->record.name);
+    free(why);
+}
+
+void cox_host_explain(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint)
+{
+    if (host->removing)
+        cox_buf_add_str(reason, "being removed");
+    else if (!host->conn)
+        explain_absence(host, reason, hint);
+    else if (host->draining || host->quarantine)
+        explain_pause(host, reason, hint);
+    else if (host->owner || host->trouble)
+        cox_buf_add_str(reason, host->trouble ? host->trouble : host->owner);
 }
 
 const char *cox_host_label(const struct cox_host *host, const char *name)
@@ -167,6 +248,7 @@ void cox_host_set_absence(struct cox_host *host, const char *stage, const struct
             cox_host_event(host, "cannot be reached: %s", why->message);
         cox_str_replace(&host->failure, why->message);
         cox_str_replace(&host->failure_hint, why->hint[0] ? why->hint : NULL);
+        host->failed_ms = cox_monotonic_ms();
         host->down = !host->conn;
         cox_removals_continue(host->server);
         cox_server_continue_stopping(host->server);

@@ -15,6 +15,7 @@ struct cox_host {
     struct cox_server *server;
     struct cox_pool *pool;
     struct cox_host_record record;
+    int64_t index;          /* its key in server->hosts_by_name */
     char key[COX_KEY_SIZE]; /* that its agent must prove; changed by cox_host_set_key */
     void *state;            /* its kind's */
     json_t *labels;         /* an object of strings: its pool's, and its own over them */
@@ -29,10 +30,18 @@ struct cox_host {
     bool down;         /* not reached yet, or silent for too long; a short absence is not */
     const char *stage; /* of an attempt to reach it that is under way, or NULL */
     char *failure, *failure_hint; /* why the last attempt failed, or NULL */
+    int64_t failed_ms;
+    bool draining;
+    struct cox_timer *quarantine; /* until it ends; NULL if there is none */
+    char *last_failure;           /* of a task, for the reason of a quarantine */
+    char *owner; /* with --when-idle, what shows that its owner is there; or NULL */
     bool removing;
     bool dismissed; /* its agent has been told to leave, or given up on: do not start another */
+    bool cleared;   /* its agent has left as it was told */
     int64_t removing_since_ms;
+    json_t *uncleared; /* an array that gains its name if it is removed without that; or NULL */
     int64_t agent_pid, seen_us, silent_since_ms;
+    int64_t events_since_ms, event_count;
     double load;
     int64_t mem_available_bytes;
     char *trouble; /* why it can start nothing, or NULL */
@@ -47,8 +56,10 @@ struct cox_host *cox_host_by_key(const struct cox_server *server, const char *ke
 /* Reads. The host; if it is not in memory, an abandoned one. */
 struct cox_host *cox_host_named(struct cox_server *server, const char *name);
 
-/* Connected, and not draining, quarantined or being removed. */
+/* Connected, and not draining, quarantined, in use by its owner or being removed. */
 bool cox_host_takes_work(const struct cox_host *host);
+/* Append why it does not, or what else is wrong with it, and the way out. Either may be nothing. */
+void cox_host_explain(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint);
 const char *cox_host_label(const struct cox_host *host, const char *name); /* or NULL */
 
 /* Say how far an attempt to reach it has come, by a string constant such as "connecting" or
@@ -57,6 +68,9 @@ const char *cox_host_label(const struct cox_host *host, const char *name); /* or
 void cox_host_set_absence(struct cox_host *host, const char *stage, const struct cox_error *why);
 void cox_host_set_key(struct cox_host *host, const char *key);
 void cox_host_save(struct cox_host *host); /* after a change to its record */
+/* The same, for a change that bears on what may run there. */
+void cox_host_changed(struct cox_host *host);
+/* Past a hundred in a minute they are dropped, since a host can cause them at will. */
 void cox_host_event(struct cox_host *host, const char *fmt, ...) COX_PRINTF(2, 3);
 
 /* For the pools' own code. */
@@ -74,8 +88,11 @@ void cox_host_apply_settings(struct cox_host *host);
 /* Lose its tasks, have its agent clear up and leave if it can be reached, and then free it. */
 void cox_host_remove(struct cox_host *host);
 void cox_pool_remove(struct cox_pool *pool); /* its hosts, and then itself */
+/* Before hosts are cleared: have the kind try at once those that it has lost and may yet reach. */
+void cox_pool_seek_lost_hosts(struct cox_pool *pool);
 /* Tell its agent to end what it runs, remove its directories and exit. */
 void cox_host_dismiss(struct cox_host *host);
+bool cox_host_was_used(const struct cox_host *host); /* an agent has ever connected from it */
 /* Whether it has a link, or an attempt at one that has not failed before. */
 bool cox_host_within_reach(const struct cox_host *host);
 /* Look again, later in this turn of the loop, at what is being removed. */

@@ -17,7 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DOWN_AFTER_MS = 25000, GREETING_TIMEOUT_MS = 30000 };
+enum { DOWN_AFTER_MS = 25000, GREETING_TIMEOUT_MS = 30000, MAX_REMARK_BYTES = 1000 };
 
 #define MAX_HOST_MEMORY_BYTES (INT64_C(1) << 46) /* so that the sum over all hosts fits */
 
@@ -42,6 +42,7 @@ static void close_link(struct cox_link *link)
         link->host->conn = NULL;
         link->host->own_link = NULL;
         link->host->agent_pid = 0;
+        cox_str_replace(&link->host->owner, NULL);
         cox_remote_host_gone(link->host);
         cox_runs_host_away(link->host);
     }
@@ -157,7 +158,7 @@ static void welcome(struct cox_link *link, struct cox_host *host, const json_t *
     cox_timer_stop(link->deadline);
     take_facts(host, hello);
     cox_host_apply_settings(host);
-    host->down = host->dismissed = false;
+    host->down = host->dismissed = host->cleared = false;
     host->stage = NULL;
     cox_str_replace(&host->failure, NULL);
     cox_str_replace(&host->failure_hint, NULL);
@@ -185,18 +186,33 @@ static void on_hello(struct cox_link *link, const struct cox_frame *frame)
     json_decref(hello);
 }
 
+/* Keep what a heartbeat says under `key`. Returns whether it has come or gone. */
+static bool take_remark(const json_t *beat, const char *key, char **remark)
+{
+    bool had = *remark != NULL;
+    free(*remark);
+    *remark = cox_json_dup(beat, key);
+    if (*remark && strlen(*remark) > MAX_REMARK_BYTES) {
+        char *whole = *remark;
+        *remark = cox_memdup(whole, MAX_REMARK_BYTES);
+        free(whole);
+    }
+    return had != (*remark != NULL);
+}
+
 static void on_heartbeat(struct cox_host *host, const struct cox_frame *frame)
 {
     json_t *beat = cox_frame_json(frame);
     host->load = cox_json_real(beat, "load", -1);
     host->mem_available_bytes = cox_json_int(beat, "mem_available_bytes", -1);
-    char *trouble = cox_json_dup(beat, "trouble");
-    if (trouble && !host->trouble) {
-        cox_host_event(host, "%s", trouble);
-        cox_watches_wake_all(host->server);
+    if (take_remark(beat, "trouble", &host->trouble)) {
+        cox_host_event(host, "%s", host->trouble ? host->trouble : "can start tasks again");
+        cox_host_changed(host);
     }
-    free(host->trouble);
-    host->trouble = trouble;
+    if (take_remark(beat, "owner", &host->owner)) {
+        cox_host_event(host, "%s", host->owner ? host->owner : "idle again");
+        cox_host_changed(host);
+    }
     json_decref(beat);
     heard_from(host);
 }
@@ -221,8 +237,10 @@ static void on_closed(void *arg)
     struct cox_link *link = arg;
     struct cox_host *host = link->host;
     close_link(link);
-    if (host)
-        note_away(host);
+    if (!host)
+        return;
+    host->cleared = host->dismissed;
+    note_away(host);
 }
 
 void cox_link_accept(struct cox_server *server, int fd)

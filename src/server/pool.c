@@ -5,6 +5,9 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/host_files.h"
+#include "sched/blame.h"
+#include "sched/slots.h"
 #include "server/local.h"
 #include "server/pool_settings.h"
 #include "server/watch.h"
@@ -63,6 +66,7 @@ static void destroy(struct cox_pool *pool)
     }
     TAILQ_REMOVE(&pool->server->pools, pool, link);
     json_decref(pool->settings);
+    cox_strv_free(&pool->warnings);
     free(pool->name);
     free(pool);
 }
@@ -110,23 +114,69 @@ struct cox_host *cox_pool_add_host(struct cox_pool *pool, const char *name, stru
     return host;
 }
 
-int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, struct cox_error *err)
+/* Each name with its slots, or 0. */
+static int read_listed_hosts(const json_t *request, json_t *listed, struct cox_error *err)
 {
-    char *list = cox_json_dup(request, "hosts");
+    struct cox_buf text = {0};
     struct cox_strv names = {0};
+    char *list = cox_json_dup(request, "hosts");
     int result = list ? cox_hostlist_expand(list, &names, err) : 0;
-    for (size_t i = 0; result == 0 && i < names.count; i++) {
-        const struct cox_host *host = cox_host_find(pool->server, names.items[i]);
-        if ((!host || host->pool != pool) && !cox_pool_add_host(pool, names.items[i], err))
-            result = -1;
-    }
-    if (result == 0 && json_object_get(request, "kind") && TAILQ_EMPTY(&pool->hosts)) {
-        cox_fail(err, EINVAL, "the pool %s needs hosts", pool->name);
-        result = cox_error_hint(err, "name them with --hosts 'node[01-16]' or --hostfile FILE");
-    }
+    for (size_t i = 0; i < names.count; i++)
+        json_object_set_new_nocheck(listed, names.items[i], json_integer(0));
+    if (result == 0 && cox_json_to_buf(json_object_get(request, "hostfile_text"), &text) &&
+        cox_host_file_parse(&text, listed, err) < 0)
+        result = cox_error_prefix(err, "the host file");
     cox_strv_free(&names);
+    cox_buf_free(&text);
     free(list);
     return result;
+}
+
+static int add_listed_host(struct cox_pool *pool, const char *name, int64_t slots,
+                           struct cox_error *err)
+{
+    struct cox_host *host = cox_host_find(pool->server, name);
+    if (host == cox_local_host(pool->server->local)) {
+        cox_strv_take(&pool->warnings,
+                      cox_strdupf("%s is this machine, and stays in the pool local", name));
+        return 0;
+    }
+    if (slots > COX_MAX_HOST_CPUS)
+        return cox_fail(err, EINVAL, "a host can have up to %d slots", COX_MAX_HOST_CPUS);
+    if (host && host->removing)
+        return cox_fail(err, EBUSY, "%s is still being removed", name);
+    if ((!host || host->pool != pool) && !(host = cox_pool_add_host(pool, name, err)))
+        return -1;
+    if (slots) {
+        cox_json_set_int(host->record.notes, "cpus", slots);
+        cox_host_save(host);
+    }
+    return 0;
+}
+
+int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, struct cox_error *err)
+{
+    json_t *listed = json_object();
+    int result = read_listed_hosts(request, listed, err);
+    const char *name = NULL;
+    json_t *slots = NULL;
+    json_object_foreach (listed, name, slots) {
+        if (result == 0)
+            result = add_listed_host(pool, name, json_integer_value(slots), err);
+    }
+    if (result == 0 && json_object_get(request, "kind") && TAILQ_EMPTY(&pool->hosts)) {
+        cox_fail(err, EINVAL, "the pool %s needs hosts%s", pool->name,
+                 json_object_size(listed) ? " other than this machine" : "");
+        result = cox_error_hint(err, "name them with --hosts 'node[01-16]' or --hostfile FILE");
+    }
+    json_decref(listed);
+    return result;
+}
+
+void cox_pool_restart(struct cox_pool *pool)
+{
+    pool->started_ms = cox_monotonic_ms();
+    cox_store_when_committed(pool->server->store, &pool->starter);
 }
 
 static void drop_hosts_after(struct cox_pool *pool, struct cox_host *last)
@@ -145,6 +195,7 @@ int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_
 {
     if (pool->removing)
         return cox_fail(err, EBUSY, "the pool %s is being removed", pool->name);
+    cox_strv_free(&pool->warnings);
     json_t *before = json_deep_copy(pool->settings);
     struct cox_host *last = TAILQ_LAST(&pool->hosts, cox_pool_hosts);
     if (cox_pool_settings_read(pool, request, err) < 0 ||
@@ -165,7 +216,7 @@ int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_
                            cox_size_label(host->total.mem_bytes).text, (long long)host->total.gpus);
     }
     cox_watches_wake_all(pool->server);
-    cox_store_when_committed(pool->server->store, &pool->starter);
+    cox_pool_restart(pool);
     return 0;
 }
 
@@ -292,4 +343,5 @@ void cox_pools_destroy(struct cox_server *server)
     cox_map_free(&server->hosts_by_name);
     cox_map_free(&server->hosts_by_key);
     cox_timer_destroy(server->removals);
+    cox_blame_destroy(server->blame);
 }

@@ -13,7 +13,8 @@ struct cox_pool {
     json_t *settings;
     bool removing;
     void *state; /* the kind's */
-    int64_t created_us;
+    int64_t created_us, started_ms;
+    struct cox_strv warnings; /* about the last request, for its reply */
     struct cox_waiter starter;
     TAILQ_HEAD(cox_pool_hosts, cox_host) hosts; /* by `pool_link`, oldest first */
     TAILQ_ENTRY(cox_pool) link;
@@ -49,7 +50,8 @@ extern const struct cox_pool_kind cox_local_kind, cox_ssh_kind, cox_volunteer_ki
 
 /* With a new key, stored with the open batch. EEXIST if any pool has a host of that name. */
 struct cox_host *cox_pool_add_host(struct cox_pool *pool, const char *name, struct cox_error *err);
-/* Add those of the request's `hosts`, a host list, that the pool lacks. A new pool must get one. */
+/* Add those that the pool lacks of the request's `hosts`, a host list, and of its `hostfile_text`.
+ * A new pool must get one. */
 int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, struct cox_error *err);
 void cox_pool_save(struct cox_pool *pool); /* after a change to its settings outside `configure` */
 
@@ -60,6 +62,7 @@ struct cox_pool *cox_pool_find(const struct cox_server *server, const char *name
 struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *request,
                                  struct cox_error *err);
 int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_error *err);
+void cox_pool_restart(struct cox_pool *pool); /* only that, so that its hosts are tried again */
 /* Free a pool that has no host left, and remove it from the store. */
 void cox_pool_forget(struct cox_pool *pool);
 

@@ -4,17 +4,20 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/labels.h"
+#include "sched/courtesy.h"
+#include "sched/shape.h"
 #include "sched/slots.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { LONGEST_TERM_MS = 7 * 24 * 60 * 60 * 1000 };
+
 struct setting {
     const char *field; /* in a request */
     const char *key;   /* in the settings and the view */
-    /* Its new value, or NULL with `err`. A flag's text is "true" or "false". `present` may be NULL.
-     */
+    /* Its new value, or NULL with `err`. `present` is NULL if it has none. */
     json_t *(*parse)(const char *text, const json_t *present, struct cox_error *err);
     const char *unset; /* the word that takes it away */
 };
@@ -61,8 +64,21 @@ static json_t *parse_labels(const char *text, const json_t *present, struct cox_
 static json_t *parse_shape(const char *text, const json_t *present, struct cox_error *err)
 {
     (void)present;
-    (void)err;
-    return cox_json_str(text);
+    struct cox_shape shape;
+    return cox_shape_parse(text, &shape, err) == 0 ? cox_json_str(cox_shape_label(shape).text)
+                                                   : NULL;
+}
+
+static json_t *parse_term(const char *text, const json_t *present, struct cox_error *err)
+{
+    (void)present;
+    int64_t term_ms = 0;
+    if (cox_streq(text, "off") ||
+        (cox_duration_parse(text, &term_ms, err) == 0 && term_ms <= LONGEST_TERM_MS))
+        return json_integer(term_ms);
+    cox_fail(err, EINVAL,
+             "quarantine must be a time of up to 7d, such as 10m, or off, not '%.100s'", text);
+    return NULL;
 }
 
 static json_t *parse_directory(const char *text, const json_t *present, struct cox_error *err)
@@ -83,6 +99,7 @@ static const struct setting settings[] = {
     {"start_tree", "start_tree", parse_shape, "auto"},
     {"gather_tree", "gather_tree", parse_shape, "auto"},
     {"scratch", "scratch", parse_directory, "auto"},
+    {"quarantine", "quarantine_ms", parse_term, "auto"},
 };
 
 static int read_setting(const struct setting *setting, const json_t *given, json_t *stored,
@@ -112,11 +129,14 @@ static bool is_among(const char *field, const char *const *fields)
 
 int cox_pool_settings_read(struct cox_pool *pool, const json_t *request, struct cox_error *err)
 {
-    static const char *const general[] = {"name", "kind", "cwd", "env", NULL};
+    static const char *const general[] = {
+        "name", "kind", "cwd", "env", "when_idle", "idle_cpu", "idle_after", "leave_after", NULL};
     const char *field = NULL;
     json_t *given = NULL;
     json_object_foreach ((json_t *)request, field, given) {
         if (json_is_null(given) || is_among(field, general) || is_among(field, pool->kind->fields))
+            continue;
+        if (cox_streq(field, "hostfile_text") && is_among("hosts", pool->kind->fields))
             continue;
         size_t i = 0;
         while (i < COX_COUNT(settings) && !cox_streq(settings[i].field, field))
@@ -127,13 +147,18 @@ int cox_pool_settings_read(struct cox_pool *pool, const json_t *request, struct 
         if (read_setting(&settings[i], given, pool->settings, err) < 0)
             return -1;
     }
-    return 0;
+    return cox_courtesy_configure(pool->settings, request, err);
+}
+
+static void view_setting(const struct cox_pool *pool, const char *key, json_t *view)
+{
+    const json_t *value = json_object_get(pool->settings, key);
+    json_object_set_new(view, key, value ? json_deep_copy(value) : json_null());
 }
 
 void cox_pool_settings_view(const struct cox_pool *pool, json_t *view)
 {
-    for (size_t i = 0; i < COX_COUNT(settings); i++) {
-        const json_t *value = json_object_get(pool->settings, settings[i].key);
-        json_object_set_new(view, settings[i].key, value ? json_deep_copy(value) : json_null());
-    }
+    for (size_t i = 0; i < COX_COUNT(settings); i++)
+        view_setting(pool, settings[i].key, view);
+    view_setting(pool, "when_idle", view);
 }

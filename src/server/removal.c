@@ -19,6 +19,11 @@ void cox_host_dismiss(struct cox_host *host)
     cox_conn_send_json(host->conn, COX_MSG_QUIT, 0, json_pack("{s:b}", "clear", true));
 }
 
+bool cox_host_was_used(const struct cox_host *host)
+{
+    return host->record.detected.cpus > 0;
+}
+
 bool cox_host_within_reach(const struct cox_host *host)
 {
     return host->conn || (!host->dismissed && !host->failure && (host->stage || !host->down));
@@ -31,11 +36,23 @@ static void lose_runs(struct cox_host *host)
     free(reason);
 }
 
+void cox_pool_seek_lost_hosts(struct cox_pool *pool)
+{
+    const struct cox_host *host = TAILQ_FIRST(&pool->hosts);
+    while (host && (cox_host_within_reach(host) || !cox_host_was_used(host)))
+        host = TAILQ_NEXT(host, pool_link);
+    if (host)
+        pool->kind->start(pool);
+}
+
 static void forget(struct cox_host *host)
 {
     if (host->pool->kind->host_removed)
         host->pool->kind->host_removed(host);
-    cox_host_event(host, "removed");
+    bool left_behind = !host->cleared && cox_host_was_used(host);
+    if (left_behind)
+        json_array_append_new(host->uncleared, cox_json_str(host->record.name));
+    cox_host_event(host, "removed%s", left_behind ? " while it was out of reach" : "");
     cox_store_remove_host(host->server->store, host->record.name);
     cox_host_destroy(host);
 }

@@ -9,12 +9,14 @@
 #include "base/mem.h"
 #include "base/proc.h"
 #include "base/sock.h"
+#include "server/absence.h"
 #include "server/api/api.h"
 #include "server/control.h"
 #include "server/dispatch.h"
 #include "server/gc.h"
 #include "server/lease.h"
 #include "server/local.h"
+#include "server/watch.h"
 #include "store/events.h"
 
 #include <errno.h>
@@ -40,7 +42,9 @@ struct process {
     struct cox_server server; /* first, so that either pointer leads to the other */
     struct cox_lease *lease;
     struct cox_listener *link_listener;
-    struct cox_timer *renewal, *patience;
+    struct cox_timer *renewal, *patience, *review;
+    size_t agents_left; /* the fewest so far, while they are being dismissed */
+    struct cox_waiter farewell;
     struct event *signals[2];
     bool answered, lease_held, dismissing, cleared;
 };
@@ -82,26 +86,66 @@ static void dismiss_local_agent(struct cox_server *server)
     cox_host_send(host, COX_MSG_QUIT, 0, NULL, 0);
 }
 
-void cox_server_continue_stopping(struct cox_server *server)
+/* With `all`, every host's; otherwise those that cannot be told to end them. */
+static void give_up_runs(struct cox_server *server, bool all)
 {
-    struct process *process = (struct process *)server;
-    if (!server->ending_all || server->jobs.count)
-        return;
-    if (!process->dismissing) {
-        process->dismissing = true;
-        cox_timer_set(process->patience, AGENT_EXIT_WAIT_MS);
+    struct cox_host *host = NULL;
+    TAILQ_FOREACH (host, &server->hosts, link) {
+        if (!LIST_EMPTY(&host->grants) && (all || !cox_host_within_reach(host)))
+            cox_runs_lose_all(host, "cancelled while its host was out of reach");
     }
-    struct cox_host *local = cox_local_host(server->local);
+}
+
+/* Returns how many agents are still to leave. */
+static size_t dismiss_agents(struct process *process)
+{
+    struct cox_host *local = cox_local_host(process->server.local);
     if (local->conn && !local->dismissed)
-        dismiss_local_agent(server);
-    bool waiting = !process->cleared && (local->conn || !local->dismissed);
-    process->cleared = !waiting;
+        dismiss_local_agent(&process->server);
+    process->cleared = local->dismissed && !local->conn;
+    size_t left = !process->cleared;
     for (struct cox_host *host = local; (host = TAILQ_NEXT(host, link));) {
         cox_host_dismiss(host);
-        waiting |= cox_host_within_reach(host);
+        left += cox_host_within_reach(host);
     }
-    if (!waiting)
-        event_base_loopexit(server->base, NULL);
+    return left;
+}
+
+static void leave(void *server)
+{
+    cox_server_stop(server, false);
+}
+
+/* Whoever asked for the stop is answered first. */
+static void conclude(struct process *process)
+{
+    process->server.ended = true;
+    cox_watches_wake_all(&process->server);
+    process->farewell.run = leave;
+    process->farewell.arg = &process->server;
+    cox_store_when_readable(process->server.store, &process->farewell);
+}
+
+static void on_review(void *arg)
+{
+    struct process *process = arg;
+    struct cox_server *server = &process->server;
+    give_up_runs(server, false);
+    if (server->jobs.count && !process->dismissing)
+        return;
+    size_t left = dismiss_agents(process);
+    if (!process->dismissing || left < process->agents_left)
+        cox_timer_set(process->patience, AGENT_EXIT_WAIT_MS);
+    process->agents_left = process->dismissing ? COX_MIN(left, process->agents_left) : left;
+    process->dismissing = true;
+    if (!left)
+        conclude(process);
+}
+
+void cox_server_continue_stopping(struct cox_server *server)
+{
+    if (server->ending_all)
+        cox_timer_ensure(((struct process *)server)->review, 0);
 }
 
 void cox_server_stop(struct cox_server *server, bool all)
@@ -112,7 +156,12 @@ void cox_server_stop(struct cox_server *server, bool all)
         event_base_loopexit(server->base, NULL);
         return;
     }
+    if (server->ending_all)
+        return;
     server->ending_all = true;
+    struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link)
+        cox_pool_seek_lost_hosts(pool);
     int64_t grace_ms = 0;
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
@@ -126,10 +175,17 @@ void cox_server_stop(struct cox_server *server, bool all)
 static void on_patience_ended(void *arg)
 {
     struct process *process = arg;
-    if (process->answered)
-        cox_server_stop(&process->server, false);
-    else
-        cox_server_ready(&process->server);
+    struct cox_server *server = &process->server;
+    if (!process->answered) {
+        cox_server_ready(server);
+    } else if (process->dismissing) {
+        conclude(process);
+    } else { /* a task that will not end must not keep the other hosts from being cleared */
+        give_up_runs(server, true);
+        process->dismissing = true;
+        process->agents_left = SIZE_MAX;
+        cox_server_continue_stopping(server);
+    }
 }
 
 static void on_signal(evutil_socket_t number, short what, void *server)
@@ -217,6 +273,7 @@ static int start(struct process *process, struct cox_error *err)
     server->workers = cox_workers_create(server->base, WORKER_THREADS);
     process->renewal = cox_timer_create(server->base, on_renewal_due, process);
     process->patience = cox_timer_create(server->base, on_patience_ended, process);
+    process->review = cox_timer_create(server->base, on_review, process);
     for (size_t i = 0; i < COX_COUNT(stop_signals); i++) {
         process->signals[i] = evsignal_new(server->base, stop_signals[i], on_signal, server);
         event_add(process->signals[i], NULL);
@@ -258,6 +315,7 @@ static void shut_down(struct process *process)
     }
     cox_timer_destroy(process->renewal);
     cox_timer_destroy(process->patience);
+    cox_timer_destroy(process->review);
     for (size_t i = 0; i < COX_COUNT(process->signals); i++)
         event_free(process->signals[i]);
     cox_map_free(&server->watches);

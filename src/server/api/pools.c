@@ -1,8 +1,12 @@
 #include "server/api/handlers.h"
 
+#include "base/clock.h"
+#include "server/api/hosts.h"
 #include "server/pool_settings.h"
 
 #include <errno.h>
+
+enum { PROGRESS_EVERY_MS = 100 };
 
 static json_t *view_pool(const struct cox_pool *pool)
 {
@@ -33,8 +37,9 @@ void cox_get_pools(struct cox_exchange *exchange)
     cox_reply_json(exchange, views);
 }
 
-static struct cox_pool *find_pool(struct cox_exchange *exchange, const char *name)
+struct cox_pool *cox_exchange_pool(struct cox_exchange *exchange)
 {
+    const char *name = exchange->subject;
     struct cox_pool *pool = cox_pool_find(exchange->server, name);
     if (!pool) {
         struct cox_error err;
@@ -45,12 +50,19 @@ static struct cox_pool *find_pool(struct cox_exchange *exchange, const char *nam
     return pool;
 }
 
+static void reply_configured(struct cox_exchange *exchange, const struct cox_pool *pool)
+{
+    json_t *view = view_pool(pool);
+    json_object_set_new(view, "warnings", cox_json_strv(&pool->warnings));
+    cox_reply_when_stored(exchange, view);
+}
+
 void cox_post_pool(struct cox_exchange *exchange)
 {
     struct cox_error err;
     struct cox_pool *pool = cox_pool_create(exchange->server, exchange->json, &err);
     if (pool)
-        cox_reply_when_stored(exchange, view_pool(pool));
+        reply_configured(exchange, pool);
     else
         cox_reply_error(exchange, &err);
 }
@@ -58,9 +70,63 @@ void cox_post_pool(struct cox_exchange *exchange)
 void cox_patch_pool(struct cox_exchange *exchange)
 {
     struct cox_error err;
-    struct cox_pool *pool = find_pool(exchange, exchange->subject);
+    struct cox_pool *pool = cox_exchange_pool(exchange);
     if (pool && cox_pool_configure(pool, exchange->json, &err) < 0)
         cox_reply_error(exchange, &err);
     else if (pool)
-        cox_reply_when_stored(exchange, view_pool(pool));
+        reply_configured(exchange, pool);
+}
+
+struct follower {
+    json_t *told; /* the last line */
+    int64_t told_ms;
+};
+
+static void release_follower(void *state)
+{
+    struct follower *follower = state;
+    json_decref(follower->told);
+}
+
+/* A host is under way until it is up, or an attempt has failed since the pool last started. */
+static json_t *view_progress(const struct cox_pool *pool)
+{
+    json_int_t count = 0;
+    json_int_t up = 0;
+    json_t *stages = json_object();
+    const struct cox_host *host = NULL;
+    TAILQ_FOREACH (host, &pool->hosts, pool_link) {
+        count += !host->abandoned;
+        up += host->conn != NULL;
+        if (!host->conn && host->stage && (!host->failure || host->failed_ms < pool->started_ms))
+            cox_json_set_int(stages, host->stage, cox_json_int(stages, host->stage, 0) + 1);
+    }
+    return json_pack("{s:I, s:I, s:o}", "hosts", count, "hosts_up", up, "stages", stages);
+}
+
+void cox_get_pool_progress(struct cox_exchange *exchange)
+{
+    struct cox_pool *pool = cox_exchange_pool(exchange);
+    if (!pool)
+        return;
+    struct follower *follower = exchange->state;
+    if (!follower) {
+        follower = cox_exchange_keep(exchange, sizeof(*follower), release_follower);
+        cox_reply_begin(exchange, 200, "application/x-ndjson", -1, NULL);
+        cox_exchange_watch(exchange, 0);
+    }
+    json_t *progress = view_progress(pool);
+    bool settled = !json_object_size(json_object_get(progress, "stages"));
+    int64_t pause_ms = follower->told_ms + PROGRESS_EVERY_MS - cox_monotonic_ms();
+    if (settled) {
+        cox_reply_line(exchange, json_incref(progress));
+        cox_request_finish(exchange->request);
+    } else if (follower->told && pause_ms > 0) {
+        cox_exchange_delay(exchange, pause_ms);
+    } else if (!json_equal(progress, follower->told) && !cox_request_congested(exchange->request)) {
+        cox_reply_line(exchange, json_incref(progress));
+        json_decref(follower->told);
+        *follower = (struct follower){json_incref(progress), cox_monotonic_ms()};
+    }
+    json_decref(progress);
 }

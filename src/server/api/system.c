@@ -72,8 +72,20 @@ void cox_post_listen(struct cox_exchange *exchange)
 
 void cox_post_stop(struct cox_exchange *exchange)
 {
-    cox_reply_json(exchange, json_pack("{s:i}", "pid", (int)getpid()));
-    cox_server_stop(exchange->server, cox_json_bool(exchange->json, "all"));
+    struct cox_server *server = exchange->server;
+    bool all = cox_json_bool(exchange->json, "all");
+    cox_server_stop(server, all);
+    if (all && !server->ended) {
+        cox_exchange_watch(exchange, 0);
+        return;
+    }
+    json_t *uncleared = json_array();
+    const struct cox_host *host = NULL;
+    TAILQ_FOREACH (host, &server->hosts, link) {
+        if (all && !host->abandoned && cox_host_was_used(host) && !host->cleared)
+            json_array_append_new(uncleared, cox_json_str(host->record.name));
+    }
+    cox_reply_json(exchange, json_pack("{s:i, s:o}", "pid", (int)getpid(), "uncleared", uncleared));
 }
 
 struct collection {
