@@ -46,13 +46,13 @@ class Checker:
         self.cox = cox
         self.answered = set()
 
-    def __call__(self, method, route, body=None, job=1, refused=False, **query):
+    def __call__(self, method, route, body=None, job=1, pool="local", refused=False, **query):
         operation = strict(OPERATIONS[method, route])
         assert set(query) <= {parameter["name"] for parameter in operation.get("parameters", [])}
         if isinstance(body, dict):
             validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
             body = json.dumps(body)
-        path = route.format(job=job, pool="local")
+        path = route.format(job=job, pool=pool)
         path += "?" + "&".join(f"{name}={value}" for name, value in query.items())
         with closing(self.cox.connect()) as connection:
             headers = {"Authorization": f"Bearer {self.cox.token()}"}
@@ -127,9 +127,22 @@ def check_running_job(check):
     check("POST", "/jobs/{job}/renice", {"nice": 19})
 
 
+def check_pool(check, lab):
+    pool = {"name": "lab", "kind": "ssh", "hosts": lab.hosts, "ssh_config": str(lab.ssh_config)}
+    check("POST", "/pools", pool | {"when_idle": True, "quarantine": "1h", "labels": "a=1"})
+    check("POST", "/pools", pool, refused=True)
+    check("GET", "/pools/{pool}/progress", pool="lab")
+    check("GET", "/hosts", hosts="lab")
+    check("POST", "/hosts/remove", {"hosts": "node1"})
+    check("DELETE", "/pools/{pool}", pool="lab", force=1)
+
+
 def check_server(check):
     check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
-    check("POST", "/pools", {"name": "second", "kind": "local"}, refused=True)
+    check("POST", "/hosts/drain", {"hosts": "local", "reason": "dusting"})
+    check("POST", "/hosts/resume", {"hosts": "local"})
+    check("POST", "/hosts/label", {"hosts": "local", "labels": "rack=r1"})
+    check("GET", "/pools/{pool}/checks", timeout="1m")
     check("POST", "/server/listen", {})
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
@@ -138,7 +151,7 @@ def check_server(check):
     check("POST", "/server/stop", {"all": True})
 
 
-def test_every_route_replies_as_described(cox):
+def test_every_route_replies_as_described(cox, lab):
     check = Checker(cox)
     cox("pool", "set", "local", "--cpus", "1")
     cat = {"argv": ["cat"], "cwd": str(cox.dir), "stdin": True}
@@ -160,5 +173,6 @@ def test_every_route_replies_as_described(cox):
     for job in (1, 2, "2.2"):
         check_descriptions(check, job)
 
+    check_pool(check, lab.up(1))
     check_server(check)
-    assert check.answered == set(OPERATIONS) - {("POST", "/pools")}
+    assert check.answered == set(OPERATIONS)

@@ -19,7 +19,7 @@ static const struct service {
     {"remove", cox_serve_remove, true},    {"tar", cox_serve_tar, true},
     {"archive", cox_serve_archive, false}, {"disk", cox_serve_disk, true},
     {"plot", cox_serve_plot, true},        {"stack", cox_serve_stack, false},
-    {"shell", cox_serve_shell, true},
+    {"shell", cox_serve_shell, true},      {"survey", cox_serve_survey, false},
 };
 
 static int open_root(struct cox_service_request *request, struct cox_error *err)

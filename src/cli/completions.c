@@ -22,8 +22,9 @@ static const char *second_word(const struct cox_command *command)
 static bool brings_new_word(size_t index)
 {
     const struct cox_command *command = cox_command_at(index);
-    size_t length = (size_t)first_word_length(command) + 1;
-    return index == 0 || strncmp(cox_command_at(index - 1)->name, command->name, length) != 0;
+    int length = first_word_length(command);
+    return index == 0 || first_word_length(cox_command_at(index - 1)) != length ||
+           strncmp(cox_command_at(index - 1)->name, command->name, (size_t)length) != 0;
 }
 
 static void print_first_words(void)
@@ -54,8 +55,13 @@ static void print_chooser(void)
         if (second_word(command) && brings_new_word(i)) {
             printf("    %.*s) commands='%s", first_word_length(command), command->name,
                    second_word(command));
-            for (size_t j = i + 1; cox_command_at(j) && !brings_new_word(j); j++)
-                printf(" %s", second_word(cox_command_at(j)));
+            /* The word may be a command by itself too, which then comes last. */
+            for (size_t j = i + 1; cox_command_at(j) && !brings_new_word(j); j++) {
+                const char *word = second_word(cox_command_at(j));
+                printf(word ? " %s" : "' flags='%s", word ? word : "");
+                if (!word)
+                    print_option_words(cox_command_at(j));
+            }
             puts("' ;;");
         }
         if (cox_streq(command->name, "help"))
@@ -130,7 +136,8 @@ static void print_fish(void)
         if (second_word(command))
             printf("complete -c cox -f -n '__cox_typed %.*s' -a %s", length, command->name,
                    second_word(command));
-        print_fish_description(command->summary);
+        if (brings_new_word(i) || second_word(command))
+            print_fish_description(command->summary);
         print_fish_options(command);
     }
 }

@@ -4,11 +4,11 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/tools.h"
 #include "cli/command.h"
 #include "cli/describe.h"
 #include "cli/print.h"
 #include "cli/route.h"
-#include "cli/tools.h"
 #include "cli/web.h"
 
 #include <errno.h>

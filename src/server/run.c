@@ -10,6 +10,7 @@
 #include "server/control.h"
 #include "server/host.h"
 #include "server/parts.h"
+#include "server/quarantine.h"
 #include "server/remote.h"
 #include "server/run_steps.h"
 #include "server/watch.h"
@@ -298,6 +299,8 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
     record->result = *result;
     add_to_totals(job, run);
     task_event(job, record, result->ended_us, result->state, result->reason);
+    if (!run->parts)
+        cox_quarantine_record(run->host, job, record);
 
     record->superseded = deserves_retry(run);
     if (record->superseded) {
