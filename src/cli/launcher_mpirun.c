@@ -18,6 +18,7 @@ enum {
     MAP_BY,
     UNBOUND,
     NO_ENV,
+    ONE_PER_HOST,
     HOST_FILE
 };
 
@@ -28,6 +29,9 @@ static const struct mpirun_option {
 } options[] = {
     {"n np c", 1, COX_STEP_RANKS},
     {"N ppn npernode perhost", 1, COX_STEP_RANKS_PER_HOST},
+    {"pernode", 0, ONE_PER_HOST},
+    {"H host hosts", 1, COX_STEP_HOST_SLOTS},
+    {"bynode rr", 0, COX_STEP_CYCLIC},
     {"cpus-per-proc cpus-per-rank", 1, COX_STEP_CPUS_PER_RANK},
     {"timeout", 1, COX_STEP_TIME},
     {"x", 1, EXPORT},
@@ -47,7 +51,7 @@ static const struct mpirun_option {
     {"h help", 0, HELP},
     {"V version info", 0, VERSION},
 
-    {"allow-run-as-root bind-to-core bycore bynode byslot disable-hostname-propagation "
+    {"allow-run-as-root bind-to-core bycore byslot disable-hostname-propagation "
      "enable-x disable-x envall genvall noprefix nooversubscribe q quiet use-hwthread-cpus v "
      "verbose",
      0, COX_STEP_NO_EFFECT},
@@ -56,12 +60,10 @@ static const struct mpirun_option {
     {"prtemca", 2, COX_STEP_NO_EFFECT},
 
     {"bind-to-socket bysocket disable-auto-cleanup display-allocation display-map "
-     "merge-stderr-to-stdout nolocal pernode print-all-exitcodes report-bindings timestamp-output",
+     "merge-stderr-to-stdout nolocal print-all-exitcodes report-bindings timestamp-output",
      0, COX_STEP_IGNORED},
-    {"H host hosts cpu-list cpu-set display membind npersocket output path prepend-pattern "
-     "rankfile rf "
-     "stdin",
-     1, COX_STEP_IGNORED},
+    {"cpu-list cpu-set display membind npersocket output path prepend-pattern rankfile rf stdin", 1,
+     COX_STEP_IGNORED},
 
     {"app configfile errfile-pattern outfile-pattern output-filename tune am", 1, COX_STEP_REFUSED},
 };
@@ -73,6 +75,9 @@ static const char help[] =
     "options of both Open MPI and MPICH, and starts programs of either.\n"
     "\n"
     "  -n, -np N               ranks to start (as many as the job asked for)\n"
+    "  -ppn, -npernode N       ranks on each host\n"
+    "  --host NAME[:N],...     which of the job's hosts to use; also --hostfile FILE\n"
+    "  --map-by node           spread the ranks over the hosts, instead of filling each\n"
     "  -x NAME[=VALUE]         set a variable; also -genv and -env NAME VALUE\n"
     "  --mca NAME VALUE        set a parameter of Open MPI\n"
     "  -wdir DIR               the working directory\n"
@@ -97,7 +102,7 @@ static const struct mpirun_option *find_option(const char *name, size_t length)
     return NULL;
 }
 
-/* Of "ppr:4:node:PE=2:OVERSUBSCRIBE", the counts and the modifier matter on one host. */
+/* Of "ppr:4:node:PE=2:OVERSUBSCRIBE", the counts, the hosts and the modifier matter. */
 static int map_by(struct cox_step_request *request, const char *name, const char *value,
                   struct cox_error *err)
 {
@@ -109,6 +114,8 @@ static int map_by(struct cox_step_request *request, const char *name, const char
     free(copy);
 
     int result = 0;
+    if (parts.count && strcasecmp(parts.items[0], "node") == 0)
+        result = cox_step_request_set(request, COX_STEP_CYCLIC, name, value, err);
     if (parts.count >= 3 && strcasecmp(parts.items[0], "ppr") == 0)
         result =
             strcasecmp(parts.items[2], "node") == 0
@@ -139,10 +146,10 @@ static int set_mca(struct cox_step_request *request, const char *name, const cha
     return result;
 }
 
-/* The file that PBS jobs are given lists just the job's own slots. */
+/* The files that we give a job list just the job's own slots. */
 static bool is_our_host_file(const char *path)
 {
-    return cox_streq(path, getenv("PBS_NODEFILE"));
+    return cox_streq(path, getenv("PBS_NODEFILE")) || cox_streq(path, getenv("COX_HOST_FILE"));
 }
 
 static int set_timeout(struct cox_step_request *request, const char *name, const char *value,
@@ -175,6 +182,9 @@ static int apply(struct cox_step_request *request, int meaning, const char *name
     case UNBOUND:
         request->unbound = true;
         return 0;
+    case ONE_PER_HOST:
+        request->ranks_per_host = 1;
+        return 0;
     case NO_ENV:
         request->export_none = true;
         return 0;
@@ -182,7 +192,7 @@ static int apply(struct cox_step_request *request, int meaning, const char *name
         meaning = request->program_count ? COX_STEP_PROGRAM_ENV : COX_STEP_ENV;
         break;
     case HOST_FILE:
-        meaning = is_our_host_file(value) ? COX_STEP_NO_EFFECT : COX_STEP_IGNORED;
+        meaning = is_our_host_file(value) ? COX_STEP_NO_EFFECT : COX_STEP_HOST_FILE;
         break;
     }
     return cox_step_request_set(request, (enum cox_step_setting)meaning, name, value, err);

@@ -26,6 +26,11 @@ static const struct srun_option {
     {"nodes", 'N', VALUE, COX_STEP_HOSTS},
     {"ntasks-per-node", 0, VALUE, COX_STEP_RANKS_PER_HOST},
     {"tasks-per-node", 0, VALUE, COX_STEP_RANKS_PER_HOST},
+    {"nodelist", 'w', VALUE, COX_STEP_HOST_LIST},
+    {"nodefile", 'F', VALUE, COX_STEP_HOST_FILE},
+    {"exclude", 'x', VALUE, COX_STEP_EXCLUDED},
+    {"relative", 'r', VALUE, COX_STEP_FIRST_HOST},
+    {"distribution", 'm', VALUE, COX_STEP_DISTRIBUTION},
     {"cpus-per-task", 'c', VALUE, COX_STEP_CPUS_PER_RANK},
     {"time", 't', VALUE, COX_STEP_TIME},
     {"export", 0, VALUE, COX_STEP_EXPORT},
@@ -49,20 +54,17 @@ static const struct srun_option {
     {"account", 'A', VALUE, COX_STEP_NO_EFFECT},
     {"comment", 0, VALUE, COX_STEP_NO_EFFECT},
     {"constraint", 'C', VALUE, COX_STEP_NO_EFFECT},
-    {"distribution", 'm', VALUE, COX_STEP_NO_EFFECT},
     {"exact", 0, FLAG, COX_STEP_NO_EFFECT},
     {"exclusive", 0, MAYBE, COX_STEP_NO_EFFECT},
     {"job-name", 'J', VALUE, COX_STEP_NO_EFFECT},
     {"kill-on-bad-exit", 'K', MAYBE, COX_STEP_NO_EFFECT},
     {"mpi", 0, VALUE, COX_STEP_NO_EFFECT},
     {"network", 0, VALUE, COX_STEP_NO_EFFECT},
-    {"nodelist", 'w', VALUE, COX_STEP_NO_EFFECT},
     {"partition", 'p', VALUE, COX_STEP_NO_EFFECT},
     {"preserve-env", 'E', FLAG, COX_STEP_NO_EFFECT},
     {"propagate", 0, MAYBE, COX_STEP_NO_EFFECT},
     {"qos", 'q', VALUE, COX_STEP_NO_EFFECT},
     {"quiet", 'Q', FLAG, COX_STEP_NO_EFFECT},
-    {"relative", 'r', VALUE, COX_STEP_NO_EFFECT},
     {"reservation", 0, VALUE, COX_STEP_NO_EFFECT},
     {"resv-ports", 0, MAYBE, COX_STEP_NO_EFFECT},
     {"slurmd-debug", 0, VALUE, COX_STEP_NO_EFFECT},
@@ -73,7 +75,6 @@ static const struct srun_option {
     {"cores-per-socket", 0, VALUE, COX_STEP_IGNORED},
     {"cpu-freq", 0, VALUE, COX_STEP_IGNORED},
     {"cpus-per-gpu", 0, VALUE, COX_STEP_IGNORED},
-    {"exclude", 'x', VALUE, COX_STEP_IGNORED},
     {"gpu-bind", 0, VALUE, COX_STEP_IGNORED},
     {"gpus", 'G', VALUE, COX_STEP_IGNORED},
     {"gpus-per-node", 0, VALUE, COX_STEP_IGNORED},
@@ -111,10 +112,14 @@ static const char help[] =
     "Coxswain's srun starts a step on the slots of the job that it runs in.\n"
     "\n"
     "  -n, --ntasks N          ranks to start (as many as the job asked for)\n"
+    "  -N, --nodes MIN[-MAX]   how many of the job's hosts to use (all)\n"
+    "      --ntasks-per-node N ranks on each host\n"
+    "  -w, --nodelist HOSTS    use these hosts; -x HOSTS avoids them\n"
+    "  -r, --relative N        skip the job's first N hosts\n"
     "  -c, --cpus-per-task N   CPUs for each rank\n"
     "  -t, --time TIME         time limit of the step\n"
     "  -D, --chdir DIR         the working directory\n"
-    "  -i, -o, -e FILE         standard input, output and error; %t is the rank\n"
+    "  -i, -o, -e FILE         standard input, output and error; %t is the rank, %N the host\n"
     "  -l, --label             put the rank before each line\n"
     "  -u, --unbuffered        make C and C++ programs write at once\n"
     "  -O, --overcommit        allow more ranks than CPUs\n"
@@ -217,7 +222,12 @@ static uint32_t job_number(const char *variable)
 static int read_multi_prog(struct cox_step_request *request, char *const *argv,
                            struct cox_error *err)
 {
-    uint32_t ranks = request->next.ranks ? request->next.ranks : request->ranks_per_host;
+    uint32_t hosts = cox_job_host_count();
+    if (request->hosts.most)
+        hosts = COX_MIN(hosts, request->hosts.most);
+    uint32_t ranks = request->next.ranks;
+    if (!ranks)
+        ranks = (uint32_t)COX_MIN((uint64_t)request->ranks_per_host * hosts, COX_MAX_RANKS);
     if (!ranks)
         ranks = COX_MAX(job_number("COX_CPUS") / job_number("COX_CPUS_PER_RANK"), 1U);
     struct cox_buf text = {0};
@@ -252,6 +262,7 @@ static int read_programs(struct parser *parser, int argc, char **argv, struct co
 int cox_srun_parse(int argc, char **argv, struct cox_step_request *request, struct cox_error *err)
 {
     struct parser parser = {.request = request};
+    request->hosts.spread = true;
     prepare_getopt(&parser);
     int result = read_programs(&parser, argc, argv, err);
     cox_buf_free(&parser.letters);

@@ -1,6 +1,7 @@
 #include "cli/step_request.h"
 
 #include "base/fs.h"
+#include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -21,17 +22,6 @@ static int set_count(uint32_t *count, const char *option, const char *value, str
                         COX_MAX_RANKS, value);
     *count = (uint32_t)number;
     return 0;
-}
-
-static int check_hosts(const char *option, const char *value, struct cox_error *err)
-{
-    char *least = cox_memdup(value, strcspn(value, "-"));
-    uint32_t hosts = 0;
-    int result = set_count(&hosts, option, least, err);
-    free(least);
-    if (result == 0 && hosts > 1)
-        return cox_fail(err, EINVAL, "%s asks for %u hosts, but the job has one", option, hosts);
-    return result;
 }
 
 /* A later entry replaces an earlier one. A bare NAME takes the value that it has for us. */
@@ -98,6 +88,28 @@ static void set_binding(struct cox_step_request *request, const char *option, co
         note_ignored(request, option, value);
 }
 
+/* On one host, a script's lists of another machine's hosts do no harm. */
+static int set_hosts(struct cox_step_request *request, enum cox_step_setting setting,
+                     const char *option, const char *value, struct cox_error *err)
+{
+    struct cox_step_hosts *hosts = &request->hosts;
+    int result = 0;
+    if (cox_job_host_count() == 1) {
+        if (setting != COX_STEP_HOST_LIST && setting != COX_STEP_FIRST_HOST)
+            note_ignored(request, option, value);
+    } else if (setting == COX_STEP_FIRST_HOST) {
+        result = cox_step_hosts_set_first(hosts, value, err);
+    } else if (setting == COX_STEP_EXCLUDED) {
+        result = cox_hostlist_expand(value, &hosts->excluded, err);
+    } else if (setting == COX_STEP_HOST_FILE || strchr(value, '/')) {
+        result = cox_step_hosts_add_file(hosts, value, err);
+    } else {
+        result = cox_step_hosts_add_list(hosts, value, err);
+    }
+    hosts->advice |= setting == COX_STEP_HOST_SLOTS || setting == COX_STEP_HOST_FILE;
+    return result < 0 ? cox_error_prefix(err, "%s", option) : 0;
+}
+
 static int set_open_mode(struct cox_step_request *request, const char *option, const char *value,
                          struct cox_error *err)
 {
@@ -121,7 +133,20 @@ int cox_step_request_set(struct cox_step_request *request, enum cox_step_setting
     case COX_STEP_RANKS_PER_HOST:
         return set_count(&request->ranks_per_host, option, value, err);
     case COX_STEP_HOSTS:
-        return check_hosts(option, value, err);
+        return cox_step_hosts_set_count(&request->hosts, option, value, err);
+    case COX_STEP_HOST_LIST:
+    case COX_STEP_HOST_SLOTS:
+    case COX_STEP_HOST_FILE:
+    case COX_STEP_EXCLUDED:
+    case COX_STEP_FIRST_HOST:
+        return set_hosts(request, setting, option, value, err);
+    case COX_STEP_DISTRIBUTION:
+        request->hosts.cyclic = cox_starts_with(value, "cyclic") || cox_starts_with(value, "plane");
+        request->hosts.spread = !strcasestr(value, ",pack");
+        break;
+    case COX_STEP_CYCLIC:
+        request->hosts.cyclic = request->hosts.spread = true;
+        break;
     case COX_STEP_CPUS_PER_RANK:
         return set_count(&request->cpus_per_rank, option, value, err);
     case COX_STEP_TIME:
@@ -174,6 +199,7 @@ void cox_step_request_add_program(struct cox_step_request *request, char *const 
 {
     for (size_t i = 0; i < count; i++)
         cox_strv_add(&request->next.argv, argv[i]);
+    cox_step_hosts_end_program(&request->hosts, request->next.ranks);
     request->programs =
         cox_realloc(request->programs, request->program_count + 1, sizeof(*request->programs));
     request->programs[request->program_count++] = request->next;
@@ -195,6 +221,7 @@ void cox_step_request_free(struct cox_step_request *request)
     free_program(&request->next);
     cox_strv_free(&request->env);
     cox_strv_free(&request->ignored);
+    cox_step_hosts_free(&request->hosts);
     free(request->dir);
     free(request->input);
     free(request->output);
@@ -243,11 +270,7 @@ static json_t *env_json(const struct cox_step_request *request,
 static uint32_t ranks_of(const struct cox_step_request *request,
                          const struct cox_step_program *program)
 {
-    if (program->ranks)
-        return program->ranks;
-    if (request->program_count > 1)
-        return 1;
-    return request->ranks_per_host;
+    return program->ranks || request->program_count == 1 ? program->ranks : 1;
 }
 
 static json_t *program_json(const struct cox_step_request *request,
@@ -280,6 +303,8 @@ json_t *cox_step_request_to_json(const struct cox_step_request *request, struct 
     json_t *json =
         json_pack("{s:o,s:o,s:o,s:o}", "programs", programs, "cwd", cox_json_str(dir), "env",
                   env_json(request, NULL, dir), "inherited", cox_inherited_to_json(&inherited));
+    cox_step_hosts_to_json(&request->hosts, json);
+    cox_json_set_int(json, "ranks_per_host", request->ranks_per_host);
     cox_json_set_int(json, "cpus_per_rank", request->cpus_per_rank);
     cox_json_set_bool(json, "oversubscribe", request->oversubscribe);
     cox_json_set_bool(json, "overlap", request->overlap);

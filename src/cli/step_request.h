@@ -3,6 +3,7 @@
 #define COX_STEP_REQUEST_H
 
 #include "base/json.h"
+#include "cli/step_hosts.h"
 
 /* All that an option can mean for a step. */
 enum cox_step_setting {
@@ -12,8 +13,14 @@ enum cox_step_setting {
     COX_STEP_PROGRAM_DIR,
 
     /* Of the whole step. */
-    COX_STEP_RANKS_PER_HOST, /* counts where RANKS is not given */
-    COX_STEP_HOSTS,          /* a count, or a range of counts */
+    COX_STEP_RANKS_PER_HOST,
+    COX_STEP_HOSTS,      /* a count, or a range of counts */
+    COX_STEP_HOST_LIST,  /* srun's: names, ranges or a file, all of which it must use */
+    COX_STEP_HOST_SLOTS, /* mpirun's: NAME[:RANKS],... */
+    COX_STEP_HOST_FILE,  /* mpirun's */
+    COX_STEP_EXCLUDED,
+    COX_STEP_FIRST_HOST,
+    COX_STEP_DISTRIBUTION,
     COX_STEP_CPUS_PER_RANK,
     COX_STEP_TIME,
     COX_STEP_ENV,    /* NAME=VALUE */
@@ -28,6 +35,7 @@ enum cox_step_setting {
     /* Flags, whose value is not looked at. */
     COX_STEP_OVERSUBSCRIBE,
     COX_STEP_OVERLAP,
+    COX_STEP_CYCLIC,
     COX_STEP_LABEL,
     COX_STEP_UNBUFFERED,
 
@@ -50,6 +58,7 @@ struct cox_step_request {
     size_t program_count;
     struct cox_step_program next; /* options gather here until cox_step_request_add_program */
 
+    struct cox_step_hosts hosts;
     uint32_t ranks_per_host, cpus_per_rank;
     int64_t time_limit_ms;
     struct cox_strv env; /* on top of ours */

@@ -12,10 +12,11 @@
 
 enum { MAX_PADDING = 10 };
 
-/* A file's name in two forms. The second is a shell word, and is needed if it varies by rank. */
+/* A file's name in two forms. The second is a shell word, and is needed if it varies by rank or
+ * host. A relative one stays so, since the directory may be elsewhere on another host. */
 struct name {
     struct cox_buf path, word;
-    bool by_rank;
+    bool by_rank, by_host;
 };
 
 static void add_literal(struct name *name, const char *text, size_t size)
@@ -65,6 +66,15 @@ static const char *add_field(struct name *name, const char *at)
         cox_buf_addf(&name->word, "\"$(printf %%0%lud \"$COX_RANK\")\"", COX_MAX(width, 1));
         return letter + 1;
     }
+    if ((*letter == 'N' || *letter == 'n') && cox_job_host_count() > 1) {
+        name->by_host = true;
+        if (*letter == 'N')
+            cox_buf_add_str(&name->word, "\"$COX_HOST\"");
+        else
+            cox_buf_addf(&name->word, "\"$(printf %%0%lud \"${SLURM_NODEID:-0}\")\"",
+                         COX_MAX(width, 1));
+        return letter + 1;
+    }
     char *value = field(*letter);
     if (!value) {
         add_literal(name, at, (size_t)(letter - at));
@@ -82,10 +92,8 @@ static struct name expand(const char *pattern, const char *dir)
     struct name name = {0};
     if (cox_streq(pattern, "none"))
         pattern = "/dev/null";
-    if (pattern[0] != '/' && dir) {
-        add_literal(&name, dir, strlen(dir));
-        add_literal(&name, "/", 1);
-    }
+    if (pattern[0] != '/')
+        cox_buf_addf(&name.path, "%s/", dir);
     while (*pattern) {
         size_t plain = strcspn(pattern, "%");
         add_literal(&name, pattern, plain);
@@ -114,8 +122,9 @@ static int open_stream(const struct cox_step_request *request, int stream, const
     char *dir = cox_path_join(here ? here : ".", request->dir ? request->dir : ".");
     struct name name = expand(pattern, dir);
     int fd = -1;
-    if (name.by_rank) {
-        const char *arrow = stream == STDIN_FILENO ? "<" : request->append ? ">>" : ">";
+    if (name.by_rank || name.by_host) {
+        bool append = request->append || !name.by_rank; /* a host's ranks share their file */
+        const char *arrow = stream == STDIN_FILENO ? "<" : append ? ">>" : ">";
         cox_buf_addf(redirections, " %d%s%s", stream, arrow, name.word.data);
         fd = copy_ours(stream, err);
     } else {

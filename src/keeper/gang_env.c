@@ -43,6 +43,25 @@ static bool is_even(const struct cox_gang *gang)
     return true;
 }
 
+/* Memory and GPUs are those of this host. */
+static void set_amounts(const struct cox_spec *spec, uint32_t ranks, struct cox_strv *env)
+{
+    int64_t mem_bytes = cox_spec_mem_for(spec, ranks);
+    int64_t mib = (mem_bytes + MIB - 1) / MIB;
+    const struct {
+        const char *name;
+        int64_t value;
+    } amounts[] = {{"COX_MEM_BYTES", mem_bytes},
+                   {"SLURM_MEM_PER_NODE", mib},
+                   {"SLURM_MEM_PER_CPU", mib / ((int64_t)ranks * spec->cpus_per_rank)},
+                   {"COX_GPUS", cox_spec_gpus_for(spec, ranks)},
+                   {"SLURM_GPUS_ON_NODE", cox_spec_gpus_for(spec, ranks)}};
+    for (size_t i = 0; i < COX_COUNT(amounts); i++) {
+        if (cox_env_get(env, amounts[i].name))
+            set_number(env, amounts[i].name, amounts[i].value);
+    }
+}
+
 static void set_slurm(const struct cox_spec *spec, const struct cox_gang *gang, const char *hosts,
                       struct cox_strv *env)
 {
@@ -102,6 +121,7 @@ int cox_env_of_gang(const struct cox_spec *spec, const struct cox_gang *gang, co
     cox_env_set(env, "COX_HOSTS", hosts.data);
     cox_env_set(env, "COX_HOST_FILE", host_file);
     set_number(env, "COX_HOST_COUNT", (int64_t)gang->count);
+    set_amounts(spec, gang->parts[gang->own].ranks, env);
     if (spec->slurm)
         set_slurm(spec, gang, hosts.data, env);
     if (spec->pbs)

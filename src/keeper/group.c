@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/units.h"
 #include "keeper/ending.h"
 #include "keeper/gang_env.h"
 #include "keeper/mpi.h"
@@ -23,7 +24,7 @@ struct cox_group {
     struct cox_mpi *mpi;
     struct cox_ending *ending;
     struct cox_outcome outcome;
-    bool stopping, emptied;
+    bool launched, stopping, emptied;
 };
 
 void cox_group_programs_free(struct cox_group_program *programs, size_t count)
@@ -212,6 +213,7 @@ static void launch(void *arg)
     const struct cox_group_plan *plan = group->plan;
     if (group->stopping)
         return;
+    group->launched = true;
     uint32_t rank = group->first;
     uint32_t program_end = 0;
     for (size_t i = 0; i < plan->program_count; i++) {
@@ -328,7 +330,16 @@ static void on_told_to_end(void *arg, int64_t grace_ms)
 
 static void on_told_to_signal(void *arg, int number)
 {
-    cox_group_signal(arg, number, COX_EVERY_RANK);
+    struct cox_group *group = arg;
+    if (number < 1 || number >= NSIG)
+        return;
+    cox_group_signal(group, number, COX_EVERY_RANK);
+    if (group->launched || !cox_signal_is_fatal(number))
+        return;
+    cox_outcome_fail(&group->outcome, COX_EXIT_SIGNAL_BASE + number, "the step was ended by %s",
+                     cox_signal_label(number).text);
+    review(group);
+    cox_group_end(group, 0);
 }
 
 static void on_exited_everywhere(void *arg)
@@ -377,9 +388,21 @@ struct cox_group *cox_group_create(struct cox_site *site, const struct cox_group
     return group;
 }
 
+static bool matches_its_span(const struct cox_group_plan *plan)
+{
+    uint64_t ranks = 0;
+    for (size_t i = 0; i < plan->program_count; i++)
+        ranks += plan->programs[i].ranks;
+    return ranks == cox_span_layout(plan->span)->ranks;
+}
+
 void cox_group_start(struct cox_group *group)
 {
-    if (group->plan->ranks > 1 && group->count)
+    if (group->plan->span && !matches_its_span(group->plan)) {
+        cox_outcome_fail(&group->outcome, COX_EXIT_REFUSED,
+                         "%s was given ranks that the programs do not have", group->site->host);
+        review(group);
+    } else if (group->plan->ranks > 1 && group->count)
         prepare_mpi(group);
     else
         launch(group);
@@ -458,6 +481,14 @@ size_t cox_group_signal(const struct cox_group *group, int number, int64_t rank)
         count++;
     }
     return count;
+}
+
+bool cox_group_pass_signal(struct cox_group *group, int number)
+{
+    bool elsewhere = group->launched && cox_group_runs_elsewhere(group, COX_EVERY_RANK);
+    if (elsewhere)
+        cox_span_tell(group->plan->span, COX_GANG_SIGNAL, number);
+    return cox_group_signal(group, number, COX_EVERY_RANK) || elsewhere;
 }
 
 pid_t cox_group_pid(const struct cox_group *group, uint32_t rank)

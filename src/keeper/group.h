@@ -76,6 +76,8 @@ enum { COX_EVERY_RANK = -1 };
 /* Signals that a terminal or a shell sends go to a rank's process group, and others to the rank
  * alone. Returns how many ranks of this host got it. */
 size_t cox_group_signal(const struct cox_group *group, int number, int64_t rank);
+/* Signal every rank on every host, for the head. False if none has started, or none is left. */
+bool cox_group_pass_signal(struct cox_group *group, int number);
 /* Whether we head the group and that rank, or with COX_EVERY_RANK any, may live on another host. */
 bool cox_group_runs_elsewhere(const struct cox_group *group, int64_t rank);
 bool cox_signal_is_for_groups(int number);

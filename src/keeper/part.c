@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TASK_GROUP = 1, COMPLAIN_MS = 2000 };
+enum { COMPLAIN_MS = 2000 };
 
 struct cox_part {
     struct cox_site *site;
@@ -102,7 +102,7 @@ static void start_if_ready(struct cox_part *part)
     for (uint32_t i = 0; i < count; i++)
         shares[i] =
             (struct cox_share){.part = i, .ranks = part->script ? !i : part->gang->parts[i].ranks};
-    struct cox_span *span = cox_span_head(part->crew, TASK_GROUP, shares, count, part->relay);
+    struct cox_span *span = cox_span_head(part->crew, COX_SPAN_OF_TASK, shares, count, part->relay);
     free(shares);
 
     struct cox_buf text = {0};
@@ -209,6 +209,8 @@ void cox_part_destroy(struct cox_part *part)
 {
     if (!part)
         return;
+    if (part->complained)
+        cox_report_text(part->site->report, "trouble", NULL);
     for (size_t i = 0; i < part->gang->count; i++)
         free(part->host_names[i]);
     free(part->host_names);

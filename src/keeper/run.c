@@ -531,8 +531,16 @@ static void on_stopped(void *arg, enum cox_state state, const struct cox_outcome
 static void on_step_ordered(void *arg, size_t head, const json_t *order)
 {
     struct cox_keeper_run *run = arg;
+    struct cox_steps *steps = cox_keeper_run_steps(run);
     struct cox_outcome why = {0};
-    cox_outcome_fail(&why, COX_EXIT_CANCELLED, "the job has ended");
+    struct cox_error err;
+    if (!steps)
+        cox_outcome_fail(&why, COX_EXIT_CANCELLED, "the job has ended");
+    else if (cox_step_join(steps, head, order, &err) < 0)
+        cox_outcome_fail_error(&why, COX_EXIT_REFUSED, &err);
+    else
+        return;
+    cox_outcome_locate(&why, run->site->host);
     cox_span_decline(cox_part_crew(run->part), head, order, &why);
 }
 
@@ -550,6 +558,7 @@ static int join_gang(struct cox_keeper_run *run, struct cox_error *err)
     const char *wish = cox_env_get(&spec->env, "COX_JOIN_TIMEOUT");
     int64_t join_ms = JOIN_MS;
     int result = wish ? cox_duration_parse(wish, &join_ms, err) : 0;
+    run->mem_limit_bytes = cox_spec_mem_for(spec, gang.parts[gang.own].ranks);
     run->result.started_us = 0; /* it has not, until every part has joined */
     run->part = cox_part_create(run->site, &gang, join_ms, &ops, run);
     return result < 0 ? cox_error_prefix(err, "COX_JOIN_TIMEOUT") : 0;
@@ -671,9 +680,9 @@ void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text)
 
 struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run)
 {
-    if (run->phase != COX_RUN_RUNNING)
+    if (!run->group) /* another host's ranks may ask before ours have started */
         return NULL;
     if (!run->steps)
-        run->steps = cox_steps_create(run->site, &run->plan, run->launch.order.cpus);
+        run->steps = cox_steps_create(run->site, &run->plan, run->part, run->launch.order.cpus);
     return run->steps;
 }

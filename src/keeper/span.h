@@ -29,7 +29,7 @@ struct cox_span_layout {
 };
 
 /* A group's id has the part that heads it above this bit, so that each can number its own. */
-enum { COX_SPAN_HEAD_SHIFT = 32 };
+enum { COX_SPAN_HEAD_SHIFT = 32, COX_SPAN_OF_TASK = 1 };
 
 struct cox_span;
 

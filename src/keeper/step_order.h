@@ -3,17 +3,21 @@
 #define COX_STEP_ORDER_H
 
 #include "keeper/group.h"
+#include "sched/step_layout.h"
 
 struct cox_step_order {
     struct cox_group_program *programs;
     struct cox_lookup *lookups;
     size_t program_count;
-    uint32_t ranks;
-    uint32_t cpus_per_rank; /* 0 if it does not say */
+    struct cox_step_wish wish; /* without ranks, it has one program, which has none */
+    struct cox_strv hosts, excluded;
+    uint32_t *host_ranks; /* for each of `hosts`; 0 where it does not say */
+    uint32_t first_host;
+    bool hosts_are_advice, cyclic;
     char *dir;
     struct cox_strv env;
     struct cox_heritage heritage;
-    bool oversubscribe, overlap, unbound, label, unbuffered;
+    bool overlap, unbound, label, unbuffered;
     int64_t time_limit_ms;
 };
 
