@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 
 import pytest
@@ -47,7 +48,7 @@ def test_a_bad_host_fails_by_name_and_joins_once_it_is_mended(cox, lab):
     assert "pool lab: 2 of 4 hosts joined, with 4 CPUs" in added.stderr
     assert [host["state"] for host in cox.json("hosts", "lab")] == ["up", "down", "up", "down"]
     assert "Permission denied" in cox.host("node2")["reason"]
-    assert cox("pool", "list").stdout.splitlines()[2].split()[:5] == ["lab", "ssh", "4", "2", "2"]
+    assert re.search(r"lab +ssh +2 of 4 up +2 .* --labels room=b12", cox("pool", "list").stdout)
 
     checked = cox("doctor", "lab", code=1).stdout
     assert "node[1,3]: the agent answers" in checked

@@ -248,7 +248,6 @@ static void print_pools(const json_t *pools)
         {.title = "POOL"},
         {.title = "KIND"},
         {.title = "HOSTS", .right = true},
-        {.title = "UP", .right = true},
         {.title = "CPUS", .right = true},
         {.title = "MEMORY", .right = true},
         {.title = "GPUS", .right = true},
@@ -259,8 +258,12 @@ static void print_pools(const json_t *pools)
         const json_t *pool = json_array_get(pools, i);
         cox_table_add_field(table, COX_PLAIN_TEXT, pool, "name");
         cox_table_add_field(table, COX_PLAIN_TEXT, pool, "kind");
-        add_limit(table, pool, "hosts");
-        add_limit(table, pool, "hosts_up");
+        int64_t count = cox_json_int(pool, "hosts", 0);
+        int64_t up = cox_json_int(pool, "hosts_up", 0);
+        if (up < count)
+            cox_table_add(table, COX_YELLOW, "%" PRId64 " of %" PRId64 " up", up, count);
+        else
+            cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, count);
         add_limit(table, pool, "cpus");
         add_limit(table, pool, "mem_bytes");
         add_limit(table, pool, "gpus");
