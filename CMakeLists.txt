@@ -50,7 +50,7 @@ add_executable(cox src/main.c)
 target_link_libraries(cox PRIVATE cox_core)
 if(NOT COX_SANITIZE)
   # A linker warning here means a call that would load the host's libraries: see static_link.c.
-  set(refused dlopen getaddrinfo getprotobynumber getservbyname)
+  set(refused dlopen getaddrinfo gethostbyname getprotobynumber getservbyname)
   list(TRANSFORM refused PREPEND "LINKER:--wrap=")
   target_sources(cox PRIVATE src/static_link.c)
   target_link_options(cox PRIVATE -static LINKER:--gc-sections ${refused})

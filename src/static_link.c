@@ -1,9 +1,10 @@
 /* What lets `cox` be one static file that runs on any Linux host.
  *
  * A static glibc answers dlopen and name look-ups by loading the host's shared libraries, which is
- * safe only where the host has the very same glibc. SQLite, hwloc and libevent refer to those
- * calls for features that we never use, so the linker sends them here (--wrap, in CMakeLists.txt),
- * where they fail. hwloc also asks libudev, which has no static form, for the names of disks. */
+ * safe only where the host has the very same glibc. SQLite, hwloc, OpenSSL and libevent refer to
+ * those calls for features that we never use, so the linker sends them here (--wrap, in
+ * CMakeLists.txt), where they fail. hwloc also asks libudev, which has no static form, for the
+ * names of disks. */
 #include <netdb.h>
 #include <stddef.h>
 
@@ -22,6 +23,12 @@ int __wrap_getaddrinfo(const char *node, const char *service, const struct addri
     (void)hints;
     *result = NULL;
     return EAI_FAIL;
+}
+
+struct hostent *__wrap_gethostbyname(const char *name)
+{
+    (void)name;
+    return NULL;
 }
 
 struct protoent *__wrap_getprotobynumber(int number)

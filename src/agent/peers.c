@@ -1,7 +1,9 @@
 #include "agent/peers.h"
 
 #include "agent/fanout.h"
-#include "agent/streams.h"
+#include "agent/peers_direct.h"
+#include "agent/volunteer.h"
+#include "base/footprint.h"
 #include "base/fs.h"
 #include "base/listener.h"
 #include "base/log.h"
@@ -15,8 +17,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { SHRINK_AFTER_MS = 200 };
+
 struct cox_peers {
-    struct cox_listener *listener; /* for this host's keepers */
+    struct cox_direct *direct;
+    struct cox_timer *shrink;
+    struct cox_listener *listener; /* for this host's keepers, and a volunteer's owner */
     struct cox_lobby *lobby;
 };
 
@@ -26,7 +32,7 @@ static void dial(struct cox_agent *agent, const char *host, const char *service,
     cox_json_set_str(request, "host", host);
     cox_json_set_str(request, "service", service);
     cox_json_set_int(request, "id", id);
-    cox_streams_dial(agent, request, fd);
+    cox_direct_dial(agent->peers->direct, request, fd);
 }
 
 int cox_peers_dial(struct cox_agent *agent, const char *host, const char *service, int64_t id,
@@ -39,13 +45,18 @@ int cox_peers_dial(struct cox_agent *agent, const char *host, const char *servic
     return pair[0];
 }
 
-static void on_keeper_dial(void *arg, int fd, const struct cox_frame *frame)
+static void on_local_caller(void *arg, int fd, const struct cox_frame *frame)
 {
     struct cox_agent *agent = arg;
-    json_t *request = frame->type == COX_MSG_DIAL ? cox_frame_json(frame) : NULL;
+    json_t *request = cox_frame_json(frame);
     char *host = cox_json_dup(request, "host");
-    if (host && cox_key_equal(cox_json_word(request, "key"), cox_json_word(agent->settings, "key")))
+    bool proved =
+        cox_key_equal(cox_json_word(request, "key"), cox_json_word(agent->settings, "key"));
+    bool for_owner = frame->type == COX_MSG_STANDING || frame->type == COX_MSG_LEAVE;
+    if (proved && frame->type == COX_MSG_DIAL && host)
         dial(agent, host, "keeper", cox_json_int(request, "run", 0), fd);
+    else if (proved && for_owner && agent->volunteer)
+        cox_volunteer_attend(agent->volunteer, fd, frame->type, request);
     else
         close(fd);
     free(host);
@@ -82,13 +93,35 @@ int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_
 
 void cox_peers_on_frame(struct cox_agent *agent, const struct cox_frame *frame)
 {
-    (void)agent;
-    (void)frame;
+    if (frame->type != COX_MSG_ADDRESSES)
+        cox_direct_on_frame(agent->peers->direct, frame);
+    else if (agent->volunteer)
+        cox_volunteer_on_addresses(agent->volunteer, frame);
+}
+
+void cox_peers_welcomed(struct cox_agent *agent)
+{
+    cox_direct_welcomed(agent->peers->direct);
+    cox_volunteer_welcomed(agent->volunteer);
+}
+
+static void shrink(void *arg)
+{
+    (void)arg;
+    cox_footprint_shrink();
+}
+
+void cox_peers_shrink_soon(struct cox_agent *agent)
+{
+    cox_timer_set(agent->peers->shrink, SHRINK_AFTER_MS);
 }
 
 void cox_peers_start(struct cox_agent *agent)
 {
     struct cox_peers *peers = agent->peers = cox_alloc(1, sizeof(*peers));
+    peers->direct = cox_direct_create(agent);
+    peers->shrink = cox_timer_create(agent->base, shrink, NULL);
+    agent->volunteer = cox_volunteer_create(agent);
     char *path = cox_path_join(agent->dir, "dial");
     struct cox_error err;
     int fd = cox_unix_listen(path, &err);
@@ -97,7 +130,7 @@ void cox_peers_start(struct cox_agent *agent)
         cox_log("tasks on several hosts cannot run here: %s", err.message);
         return;
     }
-    peers->lobby = cox_lobby_create(agent->base, on_keeper_dial, agent);
+    peers->lobby = cox_lobby_create(agent->base, on_local_caller, agent);
     peers->listener = cox_listener_create(agent->base, fd, cox_lobby_admit, peers->lobby);
 }
 
@@ -106,6 +139,10 @@ void cox_peers_stop(struct cox_agent *agent)
     struct cox_peers *peers = agent->peers;
     cox_listener_destroy(peers->listener);
     cox_lobby_destroy(peers->lobby);
+    cox_direct_destroy(peers->direct);
+    cox_timer_destroy(peers->shrink);
+    cox_volunteer_destroy(agent->volunteer);
+    agent->volunteer = NULL;
     free(peers);
     agent->peers = NULL;
 }

@@ -14,9 +14,12 @@ void cox_peers_stop(struct cox_agent *agent);
 int cox_peers_dial(struct cox_agent *agent, const char *host, const char *service, int64_t id,
                    struct cox_error *err);
 
-/* For streams.c: a socket connected to the service that the server's `request` names. */
+/* A socket connected to the `service` and `id` that `request` names, for the host `from`. */
 int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_error *err);
 /* The server's frames in the range of link/peer.h. */
 void cox_peers_on_frame(struct cox_agent *agent, const struct cox_frame *frame);
+void cox_peers_welcomed(struct cox_agent *agent);
+/* After a handshake, which brings in much code that an idle agent has no use for. */
+void cox_peers_shrink_soon(struct cox_agent *agent);
 
 #endif

@@ -42,9 +42,8 @@ struct cox_tls {
     struct cox_error why;
 };
 
-/* OpenSSL's own state belongs to the process, and so do these. */
+/* OpenSSL's own state belongs to the process, and so does this. */
 static SSL_CTX *shared_context;
-static bool has_shaken_hands;
 
 static void set_key(struct cox_tls *tls, const char *key)
 {
@@ -129,14 +128,14 @@ static int failure_of(struct cox_tls *tls, int result)
     bool over_the_key = reason == SSL_R_TLSV1_ALERT_INTERNAL_ERROR ||
                         reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR ||
                         reason == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER;
-    return over_the_key ? EACCES : EPROTO;
+    return over_the_key ? EKEYREJECTED : EPROTO;
 }
 
 static void note_failure(struct cox_tls *tls, int code)
 {
     if (tls->why.code)
         return;
-    if (code == EACCES)
+    if (code == EKEYREJECTED)
         cox_fail(&tls->why, code, "it does not accept the key");
     else if (code == EPROTO)
         cox_fail(&tls->why, code, "what answers there is not a cox that has the key");
@@ -253,7 +252,6 @@ static void shake_hands(struct cox_tls *tls)
     bool waiting = result != 1 && !code;
     watch(tls->wire.readable, waiting && !SSL_want_write(tls->ssl));
     watch(tls->wire.writable, waiting && SSL_want_write(tls->ssl));
-    has_shaken_hands |= !waiting;
     if (code) {
         note_failure(tls, code);
         conclude(tls);
@@ -362,11 +360,4 @@ void cox_tls_carry(struct cox_tls *tls, int fd,
     open_socket(tls, &tls->plain, fd);
     watch(tls->plain.readable, true);
     watch(tls->wire.readable, true);
-}
-
-bool cox_tls_has_shaken_hands(void)
-{
-    bool has = has_shaken_hands;
-    has_shaken_hands = false;
-    return has;
 }

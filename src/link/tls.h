@@ -17,7 +17,7 @@ struct cox_tls;
 /* Neither is called from inside a call to the tunnel, and both may destroy it. */
 struct cox_tls_ops {
     void (*ready)(void *arg); /* both sides have proved the key */
-    /* The owner destroys it. The code is EACCES if the handshake failed over the key. */
+    /* The owner destroys it. The code is EKEYREJECTED if the handshake failed over the key. */
     void (*closed)(void *arg, const struct cox_error *why);
 };
 
@@ -38,8 +38,5 @@ const char *cox_tls_identity(const struct cox_tls *tls);
 /* Once it is ready: carry `fd`, which it takes. From now on only `closed` is called. */
 void cox_tls_carry(struct cox_tls *tls, int fd,
                    void (*closed)(void *arg, const struct cox_error *why), void *arg);
-
-/* Whether a handshake has ended since the last call. Its code is large and seldom needed again. */
-bool cox_tls_has_shaken_hands(void);
 
 #endif

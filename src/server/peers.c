@@ -2,6 +2,7 @@
  * holds more than the two windows. */
 #include "server/peers.h"
 
+#include "base/address.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
@@ -12,7 +13,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_STREAMS_OF_HOST = 16384 };
+enum { MAX_STREAMS = 16384, MAX_STREAMS_OF_VOLUNTEER = 512, MAX_REQUEST_BYTES = 4096 };
 
 struct end {
     struct relay *relay;
@@ -63,22 +64,100 @@ static void carry(struct cox_host *from, int64_t stream, struct cox_host *to, co
     cox_remote_open(&relay->ends[1].remote, to, order);
 }
 
-static void on_dial(struct cox_host *from, const struct cox_frame *frame)
+static void on_dial(struct cox_host *from, int64_t stream, const json_t *request)
 {
-    if (frame->id >= 0 || cox_map_get(&from->remotes, frame->id))
+    if (stream >= 0 || cox_map_get(&from->remotes, stream))
         return;
-    json_t *request = cox_frame_json(frame);
-    const char *name = cox_json_word(request, "host");
-    struct cox_host *to = name ? cox_host_find(from->server, name) : NULL;
-    if (to && to->conn && from->remotes.count < MAX_STREAMS_OF_HOST && may_dial(from, to, request))
-        carry(from, frame->id, to, request);
+    struct cox_host *to = cox_host_find(from->server, cox_json_word(request, "host"));
+    size_t most = from->pool->kind->trusted ? MAX_STREAMS : MAX_STREAMS_OF_VOLUNTEER;
+    if (to && to->conn && from->remotes.count < most && may_dial(from, to, request))
+        carry(from, stream, to, request);
     else
-        cox_host_send(from, COX_MSG_RESET, frame->id, NULL, 0);
-    json_decref(request);
+        cox_host_send(from, COX_MSG_RESET, stream, NULL, 0);
+}
+
+/* Only the user's own hosts listen, and only their word is taken for where to connect. */
+static bool find_address(const struct cox_host *from, const struct cox_host *to, int port,
+                         union cox_address *address)
+{
+    const char *text = cox_json_word(to->facts, "address");
+    if (!from->pool->kind->trusted || !to->pool->kind->trusted || !text ||
+        !cox_address_parse(text, port, address) || cox_address_is_wildcard(address))
+        return false;
+    return !cox_address_is_loopback(address) ||
+           cox_streq(cox_json_word(from->facts, "network"), cox_json_word(to->facts, "network"));
+}
+
+/* The request travels to the far host and back with its port, so the server keeps nothing. */
+static void on_route(struct cox_host *from, int64_t call, json_t *request)
+{
+    struct cox_host *to = cox_host_find(from->server, cox_json_word(request, "host"));
+    union cox_address address;
+    if (to && to->conn && find_address(from, to, 0, &address) && may_dial(from, to, request)) {
+        cox_json_set_str(request, "from", from->record.name);
+        cox_conn_send_json(to->conn, COX_MSG_LISTEN, call, json_incref(request));
+    } else {
+        cox_conn_send_json(from->conn, COX_MSG_ROUTE, call, json_object());
+    }
+}
+
+static void on_listening(struct cox_host *to, int64_t call, const json_t *request)
+{
+    struct cox_host *from = cox_host_find(to->server, cox_json_word(request, "from"));
+    int64_t port = cox_json_int(request, "port", 0);
+    if (!from || !from->conn || !to->pool->kind->trusted)
+        return;
+    json_t *route = json_object();
+    union cox_address address;
+    if (port > 0 && port <= UINT16_MAX && find_address(from, to, (int)port, &address) &&
+        may_dial(from, to, request)) {
+        struct cox_endpoint endpoint = cox_address_endpoint(&address);
+        char *text = cox_endpoint_format(&endpoint);
+        char *scope = cox_peer_scope(from->record.name, cox_json_word(request, "service"),
+                                     cox_json_int(request, "id", 0));
+        char ticket[COX_HASH_SIZE];
+        cox_hmac(to->key, scope, ticket);
+        cox_json_set_str(route, "address", text);
+        cox_json_set_str(route, "ticket", ticket);
+        free(scope);
+        free(text);
+    }
+    cox_conn_send_json(from->conn, COX_MSG_ROUTE, call, route);
+}
+
+static void on_watch(const struct cox_host *watcher, const json_t *request)
+{
+    struct cox_host *host = cox_host_find(watcher->server, cox_json_word(request, "host"));
+    if (!host || !watcher->pool->kind->trusted)
+        return;
+    if (!host->watchers)
+        host->watchers = json_object();
+    json_object_set_new(host->watchers, watcher->record.name, json_true());
+}
+
+void cox_relay_host_down(struct cox_host *host)
+{
+    const char *name = NULL;
+    const json_t *unused = NULL;
+    json_object_foreach (host->watchers, name, unused) {
+        const struct cox_host *watcher = cox_host_find(host->server, name);
+        if (watcher && watcher->conn)
+            cox_conn_send_json(watcher->conn, COX_MSG_WATCH, 0,
+                               json_pack("{s:s}", "host", host->record.name));
+    }
+    json_object_clear(host->watchers);
 }
 
 void cox_relay_on_frame(struct cox_host *host, const struct cox_frame *frame)
 {
+    json_t *request = frame->size <= MAX_REQUEST_BYTES ? cox_frame_json(frame) : NULL;
     if (frame->type == COX_MSG_DIAL)
-        on_dial(host, frame);
+        on_dial(host, frame->id, request);
+    else if (frame->type == COX_MSG_ROUTE)
+        on_route(host, frame->id, request);
+    else if (frame->type == COX_MSG_LISTEN)
+        on_listening(host, frame->id, request);
+    else if (frame->type == COX_MSG_WATCH)
+        on_watch(host, request);
+    json_decref(request);
 }

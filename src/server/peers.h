@@ -7,5 +7,7 @@
 
 /* An agent's frames in the range of link/peer.h. */
 void cox_relay_on_frame(struct cox_host *host, const struct cox_frame *frame);
+/* It has fallen silent: tell those that have direct connections to it. */
+void cox_relay_host_down(struct cox_host *host);
 
 #endif
