@@ -74,6 +74,7 @@ struct cox_agent {
     struct cox_map streams;
     int64_t service_count, last_own_stream; /* the agent numbers its own streams below zero */
     struct cox_peers *peers;
+    struct cox_volunteer *volunteer; /* of an agent started by `cox join` */
     struct cox_owner *owner;
 };
 

@@ -7,6 +7,7 @@
 #include "agent/owner.h"
 #include "agent/peers.h"
 #include "agent/relay.h"
+#include "agent/volunteer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -83,6 +84,7 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
         agent->newcomer = agent->forsaken = false;
         cox_uplink_heartbeat(agent);
         cox_runs_repeat_reports(agent);
+        cox_peers_welcomed(agent);
     }
     cox_runs_launch(agent);
 }
@@ -91,6 +93,8 @@ static void on_quit(struct cox_agent *agent, const struct cox_frame *frame)
 {
     json_t *order = cox_frame_json(frame);
     bool clear = cox_json_bool(order, "clear");
+    if (agent->volunteer && cox_json_bool(order, "removed"))
+        cox_volunteer_removed(agent->volunteer);
     json_decref(order);
     agent->quitting = true;
     if (clear)
@@ -148,6 +152,7 @@ static void say_hello(struct cox_agent *agent)
     cox_json_set_int(hello, "cpus", agent->hardware.cpus);
     cox_json_set_int(hello, "mem_bytes", agent->hardware.mem_bytes);
     cox_json_set_int(hello, "gpus", (int64_t)agent->hardware.gpus.count);
+    json_object_set(hello, "offer", json_object_get(agent->settings, "offer"));
     cox_facts_add(hello, agent->settings);
     json_object_set_new(hello, "runs", cox_runs_list(agent));
     cox_conn_send_json(agent->uplink, COX_MSG_HELLO, 0, hello);
@@ -206,6 +211,10 @@ static void dial(void *arg)
     struct cox_agent *agent = arg;
     if (agent->uplink)
         return;
+    if (agent->volunteer && access(agent->dir, F_OK) == 0) {
+        cox_volunteer_dial(agent->volunteer);
+        return;
+    }
     struct cox_error err;
     char *address = cox_json_dup(agent->settings, "server");
     int fd = address ? cox_unix_connect(address, &err) : -1;

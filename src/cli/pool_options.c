@@ -32,6 +32,9 @@ const struct cox_option cox_pool_options[] = {
     {"connect-timeout", 0, "TIME", false, ssh, "how long a login may be silent (30s)"},
     {"linger", 0, "TIME", false, ssh, "how long an agent with no work waits for a server (10m)"},
 
-    {"listen", 0, "ADDRESS:PORT", false, volunteer, "where the server waits for volunteers"},
+    {"listen", 0, "ADDRESS:PORT", false, volunteer, "where the server waits (all addresses, 8751)"},
+    {"advertise", 0, "ADDRESSES", false, volunteer, "what volunteers dial, if not those; or auto"},
+    {"expires", 0, "TIME", false, volunteer,
+     "how long the new join key can be used, or never (7d)"},
     {0},
 };

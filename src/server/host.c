@@ -102,6 +102,7 @@ void cox_host_destroy(struct cox_host *host)
     cox_map_free(&host->remotes);
     cox_host_record_free(&host->record);
     json_decref(host->strays);
+    json_decref(host->watchers);
     json_decref(host->labels);
     json_decref(host->facts);
     json_decref(host->uncleared);
@@ -169,14 +170,22 @@ static void send_welcome(struct cox_host *host)
     cox_conn_send_json(host->conn, COX_MSG_WELCOME, 0, welcome);
 }
 
+/* The pool's count or else the host's own, but no more than a volunteer's owner offers. */
+static int64_t handed_out(const struct cox_host *host, const char *key, int64_t own)
+{
+    int64_t count = cox_json_int(host->pool->settings, key, own);
+    int64_t offer = cox_json_int(json_object_get(host->facts, "offer"), key, -1);
+    return offer < 0 ? count : COX_MIN(count, offer);
+}
+
 void cox_host_apply_settings(struct cox_host *host)
 {
     json_t *settings = host->pool->settings;
     const struct cox_resources *own = &host->record.detected;
     int64_t slots = cox_json_int(host->record.notes, "cpus", own->cpus); /* from a host file */
-    host->total = (struct cox_resources){cox_json_int(settings, "cpus", slots),
-                                         cox_json_int(settings, "mem_bytes", own->mem_bytes),
-                                         cox_json_int(settings, "gpus", own->gpus)};
+    host->total = (struct cox_resources){handed_out(host, "cpus", slots),
+                                         handed_out(host, "mem_bytes", own->mem_bytes),
+                                         handed_out(host, "gpus", own->gpus)};
     json_decref(host->labels);
     host->labels = json_object();
     json_object_update(host->labels, json_object_get(settings, "labels"));

@@ -47,6 +47,7 @@ struct cox_host {
     char *trouble; /* why it can start nothing, or NULL */
     struct cox_timer *silence;
     struct cox_map remotes; /* calls and streams under way */
+    json_t *watchers;       /* an object of the hosts with direct connections to it, or NULL */
     json_t *strays;         /* ids of runs that it holds and we do not */
     TAILQ_ENTRY(cox_host) link, pool_link;
 };

@@ -72,6 +72,7 @@ static void on_silence(void *arg)
     if (!host->down) {
         host->down = true;
         cox_host_event(host, "down: its agent does not answer");
+        cox_relay_host_down(host);
         cox_host_disconnect(host);
         note_away(host); /* with no link, its death would go unseen */
         cox_watches_wake_all(host->server);

@@ -16,7 +16,8 @@ void cox_host_dismiss(struct cox_host *host)
     if (!host->conn || host->dismissed)
         return;
     host->dismissed = true;
-    cox_conn_send_json(host->conn, COX_MSG_QUIT, 0, json_pack("{s:b}", "clear", true));
+    cox_conn_send_json(host->conn, COX_MSG_QUIT, 0,
+                       json_pack("{s:b, s:b}", "clear", true, "removed", host->removing));
 }
 
 bool cox_host_was_used(const struct cox_host *host)
