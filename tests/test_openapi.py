@@ -143,6 +143,9 @@ def check_server(check):
     check("POST", "/hosts/resume", {"hosts": "local"})
     check("POST", "/hosts/label", {"hosts": "local", "labels": "rack=r1"})
     check("GET", "/pools/{pool}/checks", timeout="1m")
+    check("POST", "/exec", b"input", all=1, hosts="nowhere", command="cat;ls%20/none")
+    check("POST", "/copy", b"no parcel", all=1, destination="copy")
+    check("POST", "/gather", all=1, source="/etc/hostname")
     check("POST", "/server/listen", {})
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):

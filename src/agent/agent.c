@@ -2,6 +2,7 @@
 
 #include "agent/core.h"
 #include "agent/dirs.h"
+#include "agent/fanout.h"
 #include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
@@ -94,8 +95,9 @@ static void on_signal(evutil_socket_t number, short what, void *arg)
     (void)what;
     struct cox_agent *agent = arg;
     if (number == SIGCHLD) {
-        while (waitpid(-1, NULL, WNOHANG) > 0)
-            continue;
+        int status = 0;
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            cox_fanout_reaped(agent, pid, status);
     } else if (number == SIGURG) {
         if (!agent->uplink)
             cox_timer_set(agent->redial, 0);
@@ -157,12 +159,14 @@ static void serve(struct cox_agent *agent)
 
     agent->relays = cox_relays_create(agent);
     cox_peers_start(agent);
+    cox_fanout_start(agent);
     cox_runs_start(agent);
     cox_keepers_adopt(agent);
     cox_owner_start(agent);
     cox_uplink_start(agent);
     event_base_dispatch(agent->base);
 
+    cox_fanout_stop(agent);
     cox_keepers_stop(agent);
     tidy_up(agent);
     cox_uplink_stop(agent);

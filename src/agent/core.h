@@ -72,6 +72,7 @@ struct cox_agent {
 
     LIST_HEAD(, cox_agent_keeper) keepers;
     struct cox_map streams;
+    struct cox_fanout *fanout;              /* exec and copy */
     int64_t service_count, last_own_stream; /* the agent numbers its own streams below zero */
     struct cox_peers *peers;
     struct cox_volunteer *volunteer; /* of an agent started by `cox join` */

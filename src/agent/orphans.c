@@ -2,6 +2,7 @@
  * session, the run's key in their environment, having been handed to us, or a parent so known. */
 #include "agent/orphans.h"
 
+#include "agent/fanout.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/proc.h"
@@ -44,13 +45,14 @@ static bool is_one_of_us(const struct cox_proc *proc)
 {
     return cox_streq(proc->name, "cox-server") || cox_streq(proc->name, "cox-agent") ||
            cox_streq(proc->name, "cox-keeper") || cox_streq(proc->name, "exe") ||
-           cox_streq(proc->name, "cox-pmix");
+           cox_streq(proc->name, "cox-pmix") || cox_streq(proc->name, "cox-copy");
 }
 
 static void mark_descendants(const struct cox_proc_list *all, bool *doomed, pid_t parent)
 {
     for (size_t i = 0; i < all->count; i++) {
-        if (!doomed[i] && all->items[i].parent == parent && !is_one_of_us(&all->items[i])) {
+        if (!doomed[i] && all->items[i].parent == parent && !is_one_of_us(&all->items[i]) &&
+            !cox_fanout_started(all->items[i].pid)) {
             doomed[i] = true;
             mark_descendants(all, doomed, all->items[i].pid);
         }

@@ -3,6 +3,7 @@
 #include "agent/core.h"
 
 #include "agent/facts.h"
+#include "agent/fanout.h"
 #include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
@@ -115,6 +116,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
             cox_streams_on_frame(agent, frame);
     } else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS) {
         cox_peers_on_frame(agent, frame);
+    } else if (cox_is_fanout_message(frame->type)) {
+        cox_fanout_on_order(agent, frame);
     } else {
         cox_runs_on_order(agent, frame);
     }
@@ -122,6 +125,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
 
 static void hang_up(struct cox_agent *agent)
 {
+    cox_fanout_uplink_lost(agent);
     cox_streams_close_all(agent);
     cox_relays_close_all(agent->relays);
     cox_conn_destroy(agent->uplink);

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -135,6 +136,14 @@ static double size_unit(const char *unit)
     bool suffix =
         letter && *letter != 'B' && (strcasecmp(unit, "b") == 0 || strcasecmp(unit, "ib") == 0);
     return letter && (!*unit || suffix) ? ldexp(1, 10 * (int)(letter - letters)) : 0;
+}
+
+int cox_timeout_parse(const char *text, int64_t *duration_ms, struct cox_error *err)
+{
+    char *spelled = cox_strdupf("%s%s", text, text[strspn(text, "0123456789.")] ? "" : "s");
+    int result = cox_duration_parse(spelled, duration_ms, err);
+    free(spelled);
+    return result;
 }
 
 int cox_size_parse(const char *text, int64_t *size_bytes, struct cox_error *err)

@@ -9,6 +9,8 @@
 /* Slurm's forms (a bare number is minutes, MM:SS, HH:MM:SS, D-HH...), or with units: 90s, 2h,
  * 1h30m, 7d. "No limit" is 0. */
 int cox_duration_parse(const char *text, int64_t *duration_ms, struct cox_error *err);
+/* The same, but as for timeout(1) a bare number is seconds. */
+int cox_timeout_parse(const char *text, int64_t *duration_ms, struct cox_error *err);
 /* A bare number is MiB, as in Slurm; K, M, G and T are powers of 1024. */
 int cox_size_parse(const char *text, int64_t *size_bytes, struct cox_error *err);
 /* "USR1", "SIGUSR1", "usr1" or "10". */

@@ -92,6 +92,7 @@ int cox_args_parse(const struct cox_command *command, char *const words[], size_
             result = parse_long(&parser, word + 2, err);
         else
             result = parse_letters(&parser, word + 1, err);
+        operands_only |= command->options_first && args->word_count;
     }
     return result;
 }

@@ -33,9 +33,10 @@ struct cox_command {
     const char *example;              /* whole command lines, parted by \n */
     size_t min_words, max_words;      /* how many operands it takes */
     bool json;                        /* it takes --json */
-    bool job_options; /* it takes cox_job_options too, and parses `words` itself: all of them */
-    bool offline;     /* it needs no home, and `client` is NULL */
-    int failure_code; /* the exit code of a failure and of wrong usage, if not 1 and 2 */
+    bool job_options;   /* it takes cox_job_options too, and parses `words` itself: all of them */
+    bool options_first; /* its options end at the first operand */
+    bool offline;       /* it needs no home, and `client` is NULL */
+    int failure_code;   /* the exit code of a failure and of wrong usage, if not 1 and 2 */
 
     /* Returns the exit code, or -1 to have `err` printed. Standard output is flushed and checked
      * afterwards. SIGPIPE is as we inherited it, and the client never raises it. */
@@ -45,9 +46,9 @@ struct cox_command {
 /* Each table ends with a NULL name. */
 extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_list_commands[],
     cox_show_commands[], cox_watch_commands[], cox_control_commands[], cox_probe_commands[],
-    cox_host_commands[], cox_pool_commands[], cox_server_commands[], cox_web_commands[],
-    cox_doctor_commands[], cox_demo_commands[], cox_help_commands[], cox_pool_key_commands[],
-    cox_join_commands[];
+    cox_fanout_commands[], cox_host_commands[], cox_pool_commands[], cox_server_commands[],
+    cox_web_commands[], cox_doctor_commands[], cox_demo_commands[], cox_help_commands[],
+    cox_pool_key_commands[], cox_join_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

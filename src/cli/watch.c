@@ -17,16 +17,13 @@
 
 enum { RECENT_EVENTS = 50 };
 
-/* As for timeout(1), and unlike a job's time limit, a bare number is seconds. */
 static int read_deadline(const struct cox_args *args, int64_t *deadline_ms, struct cox_error *err)
 {
     const char *text = cox_args_value(args, "timeout");
     if (!text)
         return 0;
-    char *spelled = cox_strdupf("%s%s", text, text[strspn(text, "0123456789.")] ? "" : "s");
     int64_t duration_ms = 0;
-    int result = cox_duration_parse(spelled, &duration_ms, err);
-    free(spelled);
+    int result = cox_timeout_parse(text, &duration_ms, err);
     *deadline_ms = duration_ms ? cox_monotonic_ms() + duration_ms : 0;
     return result < 0 ? cox_error_prefix(err, "--timeout") : 0;
 }

@@ -51,6 +51,8 @@ struct cox_server {
     struct cox_timer *removals; /* set while a host or a pool is being removed */
     LIST_HEAD(, cox_link) links;
     int64_t last_remote_id;
+    struct cox_map operations; /* of exec and copy */
+    int64_t last_operation_id;
     struct cox_map watches; /* by job */
 };
 

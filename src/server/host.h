@@ -43,6 +43,8 @@ struct cox_host {
     int64_t agent_pid, seen_us, silent_since_ms;
     int64_t events_since_ms, event_count;
     double load;
+    int64_t round_trip_us; /* over its link; 0 until fanout.c has measured it */
+    int64_t echo_sent_us, echoes;
     int64_t mem_available_bytes;
     char *trouble; /* why it can start nothing, or NULL */
     struct cox_timer *silence;

@@ -8,6 +8,7 @@
 #include "link/peer.h"
 #include "sched/slots.h"
 #include "server/absence.h"
+#include "server/fanout.h"
 #include "server/peers.h"
 #include "server/pool.h"
 #include "server/remote.h"
@@ -44,6 +45,7 @@ static void close_link(struct cox_link *link)
         link->host->agent_pid = 0;
         cox_str_replace(&link->host->owner, NULL);
         cox_remote_host_gone(link->host);
+        cox_operations_on_link(link->host);
         cox_runs_host_away(link->host);
     }
     LIST_REMOVE(link, link);
@@ -166,6 +168,7 @@ static void welcome(struct cox_link *link, struct cox_host *host, const json_t *
     cox_host_event(host, "up");
     heard_from(host);
     take_stock(host, json_object_get(hello, "runs"), remembers);
+    cox_operations_on_link(host);
     if (host->pool->kind->host_up)
         host->pool->kind->host_up(host);
     if (host->removing)
@@ -229,6 +232,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         cox_runs_on_report(link->host, frame);
     else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS)
         cox_relay_on_frame(link->host, frame);
+    else if (cox_is_fanout_message(frame->type))
+        cox_operations_on_frame(link->host, frame);
     else
         cox_remote_on_frame(link->host, frame);
 }

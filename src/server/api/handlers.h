@@ -25,6 +25,8 @@ cox_handler cox_post_label;                                                     
 cox_handler cox_post_remove_hosts, cox_delete_pool;                              /* removal.c */
 cox_handler cox_get_checks;                                                      /* checks.c */
 cox_handler cox_get_pools, cox_post_pool, cox_patch_pool, cox_get_pool_progress; /* pools.c */
+/* fanout.c */
+cox_handler cox_post_exec, cox_post_copy, cox_post_gather;
 /* system.c */
 cox_handler cox_get_health, cox_get_server, cox_post_listen, cox_post_stop, cox_post_gc,
     cox_post_ticket;

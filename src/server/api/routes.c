@@ -34,6 +34,10 @@ const struct cox_route cox_routes[] = {
     {"GET", "/jobs/{job}/stack", cox_probe, COX_NO_BODY, false},
     {"POST", "/jobs/{job}/shell", cox_probe, COX_STREAMED_BODY, false},
 
+    {"POST", "/exec", cox_post_exec, COX_STREAMED_BODY, false},
+    {"POST", "/copy", cox_post_copy, COX_STREAMED_BODY, false},
+    {"POST", "/gather", cox_post_gather, COX_NO_BODY, false},
+
     {"GET", "/events", cox_get_events, COX_NO_BODY, false},
     {"GET", "/hosts", cox_get_hosts, COX_NO_BODY, false},
     {"POST", "/hosts/drain", cox_post_drain, COX_JSON_BODY, false},
