@@ -11,3 +11,10 @@ target_compile_options(cox-pmix PRIVATE -O2 -ffunction-sections)
 target_link_options(cox-pmix PRIVATE -s -Wl,--gc-sections -Wl,--as-needed)
 target_link_libraries(cox-pmix PRIVATE ${CMAKE_DL_LIBS} pthread)
 cox_embed(cox-pmix $<TARGET_FILE:cox-pmix>)
+
+# The library that keeps MPICH from hanging in MPI_Finalize. Its source says why it links nothing.
+add_library(cox_mpich_finalize MODULE src/preload/mpich_finalize.c)
+target_compile_options(cox_mpich_finalize PRIVATE -O2 -U_FORTIFY_SOURCE)
+target_link_options(cox_mpich_finalize PRIVATE -s -nostdlib)
+target_link_libraries(cox_mpich_finalize PRIVATE gcc)
+cox_embed(libcox_mpich_finalize.so "$<TARGET_FILE:cox_mpich_finalize>")

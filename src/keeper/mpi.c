@@ -6,6 +6,8 @@
 #include "keeper/mpi.h"
 
 #include "base/channel.h"
+#include "base/embed.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
@@ -15,6 +17,7 @@
 #include "keeper/mpi_host.h"
 #include "keeper/mpi_roster.h"
 #include "keeper/pmix_tripwire.h"
+#include "model/launch_env.h"
 #include "model/state.h"
 
 #include <errno.h>
@@ -51,6 +54,9 @@ struct cox_mpi {
 
     struct cox_pmi *pmi;
     struct link *links; /* of the local ranks */
+    bool is_mpich;
+    struct cox_strv preloads; /* the user's, for each program, if we may have to add ours */
+    char *own_preload;        /* NULL if it is not needed */
 
     struct cox_pmix_group *pmix;
     struct cox_pmix_tripwire *tripwire;
@@ -236,6 +242,7 @@ static void examine_programs(struct cox_mpi *mpi, const struct cox_mpi_plan *pla
         enum cox_mpi_need need = cox_mpi_examine(plan->programs[i].path, plan->env, &mpi->libpmix);
         mpi->may_need_pmix |= need != COX_MPI_NEEDS_PMI1;
         mpi->needs_pmix |= need == COX_MPI_NEEDS_PMIX;
+        mpi->is_mpich |= need == COX_MPI_NEEDS_PMI1;
     }
 }
 
@@ -264,6 +271,20 @@ static void on_send(void *arg, size_t part, const void *data, size_t size)
     mpi->ops->send(mpi->arg, part, data, size);
 }
 
+/* See src/preload/mpich_finalize.c. Without it a job may still end well, so it is not refused. */
+static void unpack_preload(struct cox_mpi *mpi)
+{
+    struct cox_error err;
+    char *path = cox_embedded_unpack(COX_MPICH_PRELOAD, cox_mpi_host_cache_dir(mpi->host), &err);
+    if (path && !strpbrk(path, ": ")) {
+        mpi->own_preload = path;
+        return;
+    }
+    cox_log("MPICH may hang in MPI_Finalize: %s",
+            path ? "the cache's path has a blank or a colon" : err.message);
+    free(path);
+}
+
 static int on_released(void *arg, enum cox_mpi_fence_kind kind, uint32_t ticket,
                        const struct cox_buf *data, struct cox_error *err)
 {
@@ -277,6 +298,9 @@ static int on_released(void *arg, enum cox_mpi_fence_kind kind, uint32_t ticket,
     if (!mpi->network)
         return cox_fail(err, EPROTO, "the networks were compared twice");
     cox_mpi_network_apply(mpi->network, data, mpi->network_choices, &mpi->env);
+    if (mpi->preloads.count &&
+        (!cox_mpi_network_is_one(data) || mpi->network_choices.ucx_transports))
+        unpack_preload(mpi);
     free(mpi->network);
     mpi->network = NULL;
     get_ready(mpi);
@@ -296,8 +320,18 @@ static void on_supplied(void *arg, uint32_t rank, const struct cox_buf *data)
     cox_pmix_group_tell(mpi->pmix, COX_PMIX_SUPPLY, rank, 0, data);
 }
 
+static void consider_preload(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
+{
+    if (cox_streq(cox_env_get(plan->env, "COX_MPICH_PRELOAD"), "0") || mpi->needs_pmix ||
+        !(mpi->is_mpich || cox_mpi_mpich_is_installed(plan->env)))
+        return;
+    for (size_t i = 0; i < plan->program_count; i++)
+        cox_strv_add(&mpi->preloads, cox_mpi_env_preloads(plan, i));
+}
+
 static void offer_network(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
 {
+    consider_preload(mpi, plan);
     mpi->network_choices = cox_mpi_env_network_choices(plan);
     mpi->network = cox_alloc(1, sizeof(*mpi->network));
     cox_mpi_network_survey(mpi->network);
@@ -337,6 +371,11 @@ int cox_mpi_rank_setup(struct cox_mpi *mpi, uint32_t rank, struct cox_strv *env,
     link->channel = cox_channel_create(cox_mpi_host_base(mpi->host), link->fd, &ops, link);
     cox_strv_add_all(env, mpi->env.items);
     cox_mpi_env_of_rank(&mpi->layout, rank, env);
+    if (mpi->own_preload) {
+        const char *others = mpi->preloads.items[cox_mpi_layout_program_of(&mpi->layout, rank)];
+        cox_strv_take(
+            env, cox_strdupf("LD_PRELOAD=%s%s%s", others, *others ? ":" : "", mpi->own_preload));
+    }
     return fds[1];
 }
 
@@ -422,6 +461,8 @@ void cox_mpi_destroy(struct cox_mpi *mpi)
     cox_mpi_layout_free(&mpi->layout);
     event_free(mpi->news);
     free(mpi->network);
+    cox_strv_free(&mpi->preloads);
+    free(mpi->own_preload);
     free(mpi->libpmix);
     free(mpi->library_path);
     free(mpi->why_no_pmix);

@@ -88,6 +88,12 @@ static bool file_sets(const char *dir, const char *name, const char *prefix)
     return found;
 }
 
+static bool user_sets_for_ucx(const struct cox_mpi_plan *plan, const char *name)
+{
+    return user_sets(plan, name) || file_sets(cox_env_get(plan->env, "HOME"), "ucx.conf", name) ||
+           file_sets("/etc", "ucx/ucx.conf", name);
+}
+
 struct cox_mpi_network_choices cox_mpi_env_network_choices(const struct cox_mpi_plan *plan)
 {
     const char *home = cox_env_get(plan->env, "HOME");
@@ -98,7 +104,15 @@ struct cox_mpi_network_choices cox_mpi_env_network_choices(const struct cox_mpi_
                     file_sets("/etc", "openmpi/openmpi-mca-params.conf", "btl_tcp_if_") ||
                     file_sets(cox_env_get(plan->env, "OPAL_PREFIX"), "etc/openmpi-mca-params.conf",
                               "btl_tcp_if_"),
-        .ucx = user_sets(plan, "UCX_NET_DEVICES") ||
-               file_sets(home, "ucx.conf", "UCX_NET_DEVICES") ||
-               file_sets("/etc", "ucx/ucx.conf", "UCX_NET_DEVICES")};
+        .ucx = user_sets_for_ucx(plan, "UCX_NET_DEVICES"),
+        .ucx_transports = user_sets_for_ucx(plan, "UCX_TLS")};
+}
+
+const char *cox_mpi_env_preloads(const struct cox_mpi_plan *plan, size_t index)
+{
+    const struct cox_strv *own = plan->programs[index].env;
+    const char *list = own ? cox_env_get(own, "LD_PRELOAD") : NULL;
+    if (!list)
+        list = cox_env_get(plan->env, "LD_PRELOAD");
+    return list ? list : "";
 }

@@ -17,4 +17,7 @@ void cox_mpi_env_open_dir_settings(const struct cox_mpi_plan *plan, struct cox_s
 /* Looks in the environment and in the files where the libraries keep their settings. */
 struct cox_mpi_network_choices cox_mpi_env_network_choices(const struct cox_mpi_plan *plan);
 
+/* What program number `index` of the plan has in LD_PRELOAD, or "". Borrowed. */
+const char *cox_mpi_env_preloads(const struct cox_mpi_plan *plan, size_t index);
+
 #endif

@@ -42,6 +42,8 @@ struct cox_mpi_exchange {
     const struct cox_mpi_exchange_ops *ops;
     void *arg;
     struct cox_mpi_post *post;
+    /* An answer must be to something, which bounds what another host can make ours hold. */
+    size_t releases_due, supplies_due, supplies_owed;
 
     /* The lead's. */
     TAILQ_HEAD(, fence) fences;
@@ -64,6 +66,41 @@ static struct cox_buf copy_of(const struct cox_buf *data)
     struct cox_buf copy = {0};
     cox_buf_add(&copy, cox_buf_str(data), data->size);
     return copy;
+}
+
+/* What comes for our own ranks */
+
+static int take_release(struct cox_mpi_exchange *exchange, struct cox_mpi_heading heading,
+                        const struct cox_buf *body, struct cox_error *err)
+{
+    if (!exchange->releases_due || heading.subject >= COX_MPI_FENCE_KINDS)
+        return cox_fail(err, EPROTO, "a fence was ended that our ranks are not at");
+    exchange->releases_due--;
+    return exchange->ops->released(exchange->arg, (enum cox_mpi_fence_kind)heading.subject,
+                                   heading.detail, body, err);
+}
+
+static int take_want(struct cox_mpi_exchange *exchange, uint32_t rank, uint32_t asker,
+                     struct cox_error *err)
+{
+    const struct cox_mpi_layout *layout = exchange->layout;
+    if (!cox_mpi_layout_holds(layout, layout->own, rank))
+        return cox_fail(err, EPROTO, "rank %u is not on this host", rank);
+    if (++exchange->supplies_owed >
+        cox_mpi_layout_local(layout).count * layout->hosts.count * WANTS_PER_RANK)
+        return cox_fail(err, ENOBUFS, "too many requests wait for our answers");
+    exchange->ops->wanted(exchange->arg, rank, asker);
+    return 0;
+}
+
+static int take_supply(struct cox_mpi_exchange *exchange, uint32_t rank, const struct cox_buf *body,
+                       struct cox_error *err)
+{
+    if (!exchange->supplies_due)
+        return cox_fail(err, EPROTO, "an answer is to no request of ours");
+    exchange->supplies_due--;
+    exchange->ops->supplied(exchange->arg, rank, body);
+    return 0;
 }
 
 /* The lead */
@@ -182,7 +219,7 @@ static int on_arrive(struct cox_mpi_exchange *exchange, size_t part, struct cox_
     return result;
 }
 
-static int pass_want(const struct cox_mpi_exchange *exchange, size_t asker, uint32_t rank,
+static int pass_want(struct cox_mpi_exchange *exchange, size_t asker, uint32_t rank,
                      struct cox_error *err)
 {
     const struct cox_mpi_layout *layout = exchange->layout;
@@ -194,21 +231,18 @@ static int pass_want(const struct cox_mpi_exchange *exchange, size_t asker, uint
     if (owner != LEAD)
         return cox_mpi_post_send(exchange->post, owner,
                                  (struct cox_mpi_heading){WANT, rank, (uint32_t)asker}, NULL, err);
-    exchange->ops->wanted(exchange->arg, rank, (uint32_t)asker);
-    return 0;
+    return take_want(exchange, rank, (uint32_t)asker, err);
 }
 
-static int pass_supply(const struct cox_mpi_exchange *exchange, struct cox_mpi_heading heading,
+static int pass_supply(struct cox_mpi_exchange *exchange, struct cox_mpi_heading heading,
                        const struct cox_buf *body, struct cox_error *err)
 {
     size_t asker = heading.detail;
     if (asker >= exchange->layout->hosts.count || !exchange->open_wants[asker])
         return cox_fail(err, EPROTO, "an answer is to no request");
     exchange->open_wants[asker]--;
-    if (asker == LEAD) {
-        exchange->ops->supplied(exchange->arg, heading.subject, body);
-        return 0;
-    }
+    if (asker == LEAD)
+        return take_supply(exchange, heading.subject, body, err);
     struct cox_buf copy = copy_of(body);
     return send_bytes(exchange, asker, heading, &copy, err);
 }
@@ -243,20 +277,15 @@ static int deliver(void *arg, size_t from_part, struct cox_mpi_heading heading,
                    const struct cox_buf *body, struct cox_error *err)
 {
     struct cox_mpi_exchange *exchange = arg;
-    const struct cox_mpi_layout *layout = exchange->layout;
-    if (from_part == LEAD && heading.type == RELEASE && heading.subject < COX_MPI_FENCE_KINDS)
-        return exchange->ops->released(exchange->arg, (enum cox_mpi_fence_kind)heading.subject,
-                                       heading.detail, body, err);
-    if (layout->own == LEAD)
+    if (from_part == LEAD && heading.type == RELEASE)
+        return take_release(exchange, heading, body, err);
+    if (exchange->layout->own == LEAD)
         return deliver_to_lead(exchange, from_part, heading, body, err);
-
-    if (heading.type == WANT && cox_mpi_layout_holds(layout, layout->own, heading.subject))
-        exchange->ops->wanted(exchange->arg, heading.subject, heading.detail);
-    else if (heading.type == SUPPLY)
-        exchange->ops->supplied(exchange->arg, heading.subject, body);
-    else
-        return cox_fail(err, EPROTO, "a letter of type %u is not for this host", heading.type);
-    return 0;
+    if (heading.type == WANT)
+        return take_want(exchange, heading.subject, heading.detail, err);
+    if (heading.type == SUPPLY)
+        return take_supply(exchange, heading.subject, body, err);
+    return cox_fail(err, EPROTO, "a letter of type %u is for the lead", heading.type);
 }
 
 static void fail(const struct cox_mpi_exchange *exchange, size_t part, const struct cox_error *err)
@@ -293,11 +322,13 @@ void cox_mpi_exchange_fence(struct cox_mpi_exchange *exchange, enum cox_mpi_fenc
     struct cox_buf body = {0};
     cox_put_bytes(&body, ranks ? cox_buf_str(ranks) : "", ranks ? ranks->size : 0);
     cox_put_bytes(&body, cox_buf_str(data), data->size);
+    exchange->releases_due++;
     tell_lead(exchange, (struct cox_mpi_heading){ARRIVE, kind, ticket}, &body);
 }
 
 void cox_mpi_exchange_want(struct cox_mpi_exchange *exchange, uint32_t rank)
 {
+    exchange->supplies_due++;
     tell_lead(exchange, (struct cox_mpi_heading){WANT, rank, (uint32_t)exchange->layout->own},
               &(struct cox_buf){0});
 }
@@ -306,6 +337,7 @@ void cox_mpi_exchange_supply(struct cox_mpi_exchange *exchange, uint32_t rank, u
                              const struct cox_buf *data)
 {
     struct cox_buf copy = copy_of(data);
+    exchange->supplies_owed -= exchange->supplies_owed > 0;
     tell_lead(exchange, (struct cox_mpi_heading){SUPPLY, rank, asker}, &copy);
 }
 

@@ -380,6 +380,11 @@ const char *cox_mpi_host_name(const struct cox_mpi_host *host)
     return host->name;
 }
 
+const char *cox_mpi_host_cache_dir(const struct cox_mpi_host *host)
+{
+    return host->cache_dir;
+}
+
 pid_t cox_mpi_host_helper(const struct cox_mpi_host *host)
 {
     return host->pid;

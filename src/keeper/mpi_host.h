@@ -46,5 +46,6 @@ void cox_mpi_host_catch_up(struct cox_mpi_host *host);
 
 struct event_base *cox_mpi_host_base(const struct cox_mpi_host *host);
 const char *cox_mpi_host_name(const struct cox_mpi_host *host);
+const char *cox_mpi_host_cache_dir(const struct cox_mpi_host *host);
 
 #endif

@@ -1,4 +1,4 @@
-/* A verdict is whether all parts share one network, and then the addresses that occur in two. */
+/* A verdict is some flags, and then the addresses that occur in two networks. */
 #include "keeper/mpi_network.h"
 
 #include "base/fs.h"
@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 
 enum { MAX_SIGHTINGS = 1 << 18 }; /* which bounds the lead's work, whatever the parts say */
+enum { ONE_NETWORK = 1, CONTAINERS = 2 /* two networks have one kernel */ };
 
 static void identify(struct cox_mpi_network *network)
 {
@@ -75,36 +76,69 @@ static bool same_network(const struct sighting *a, const struct sighting *b)
     return a->id_size && a->id_size == b->id_size && memcmp(a->id, b->id, a->id_size) == 0;
 }
 
+static int by_id(const void *a, const void *b)
+{
+    const struct sighting *left = a;
+    const struct sighting *right = b;
+    int order = memcmp(left->id, right->id, COX_MIN(left->id_size, right->id_size));
+    return order ? order : (left->id_size > right->id_size) - (left->id_size < right->id_size);
+}
+
+static bool same_kernel(const struct sighting *a, const struct sighting *b)
+{
+    const char *slash = memchr(a->id, '/', a->id_size);
+    size_t size = slash ? (size_t)(slash - a->id) + 1 : 0;
+    return size && size <= b->id_size && memcmp(a->id, b->id, size) == 0;
+}
+
+/* Each part is sighted once with the address 0, since it may have no other. */
+static size_t read_sightings(const struct cox_buf *descriptions, struct sighting *seen,
+                             size_t capacity)
+{
+    size_t count = 0;
+    struct cox_reader reader = {.data = descriptions->data, .size = descriptions->size};
+    while (reader.size && !reader.failed && count < capacity) {
+        struct sighting sighting = {0};
+        sighting.id = cox_get_bytes(&reader, &sighting.id_size);
+        seen[count++] = sighting;
+        for (uint32_t left = cox_get_u32(&reader); left && !reader.failed && count < capacity;
+             left--) {
+            sighting.address = cox_get_u32(&reader);
+            seen[count++] = sighting;
+        }
+    }
+    return count;
+}
+
 void cox_mpi_network_judge(const struct cox_buf *descriptions, struct cox_buf *verdict)
 {
     size_t capacity = COX_MIN(descriptions->size / sizeof(uint32_t), (size_t)MAX_SIGHTINGS);
-    struct sighting *seen = cox_alloc(capacity + 1, sizeof(*seen));
-    size_t count = 0;
-    struct sighting first = {0};
-    bool one_network = descriptions->size > 0;
-    struct cox_reader reader = {.data = descriptions->data, .size = descriptions->size};
-    while (reader.size && !reader.failed) {
-        struct sighting sighting = {0};
-        sighting.id = cox_get_bytes(&reader, &sighting.id_size);
-        if (!first.id)
-            first = sighting;
-        one_network &= same_network(&first, &sighting);
-        for (uint32_t left = cox_get_u32(&reader); left && !reader.failed; left--) {
-            sighting.address = cox_get_u32(&reader);
-            if (count < capacity)
-                seen[count++] = sighting;
-        }
+    struct sighting *seen = cox_alloc(capacity, sizeof(*seen));
+    size_t count = read_sightings(descriptions, seen, capacity);
+
+    qsort(seen, count, sizeof(*seen), by_id);
+    uint32_t flags = count && same_network(&seen[0], &seen[count - 1]) ? ONE_NETWORK : 0;
+    for (size_t i = 1; i < count; i++) {
+        if (same_kernel(&seen[i - 1], &seen[i]) && !same_network(&seen[i - 1], &seen[i]))
+            flags |= CONTAINERS;
     }
-    cox_put_u32(verdict, one_network);
+    cox_put_u32(verdict, flags);
+
     qsort(seen, count, sizeof(*seen), by_address);
     for (size_t start = 0, end = 0; start < count; start = end) {
         bool ambiguous = false;
         for (end = start + 1; end < count && seen[end].address == seen[start].address; end++)
             ambiguous |= !same_network(&seen[start], &seen[end]);
-        if (ambiguous)
+        if (ambiguous && seen[start].address)
             cox_put_u32(verdict, seen[start].address);
     }
     free(seen);
+}
+
+bool cox_mpi_network_is_one(const struct cox_buf *verdict)
+{
+    return cox_get_u32(&(struct cox_reader){.data = verdict->data, .size = verdict->size}) &
+           ONE_NETWORK;
 }
 
 static bool is_listed(struct cox_reader addresses, uint32_t address)
@@ -121,7 +155,10 @@ void cox_mpi_network_apply(const struct cox_mpi_network *network, const struct c
 {
     struct cox_reader reader = {.data = verdict->data, .size = verdict->size};
     struct cox_buf usable = {0};
-    bool narrowed = cox_get_u32(&reader);
+    uint32_t flags = cox_get_u32(&reader);
+    if (flags & CONTAINERS && !chosen.ucx_transports)
+        cox_env_set(env, "UCX_TLS", "^posix,cma" COX_MPI_OWN_LIST_MARK);
+    bool narrowed = flags & ONE_NETWORK;
     if (narrowed) {
         cox_buf_add_str(&usable, "lo");
     } else {

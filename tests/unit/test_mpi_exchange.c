@@ -263,6 +263,26 @@ static void what_a_host_can_make_the_lead_hold_is_bounded(void **state)
     finish(group, BLAME_B "too many requests wait for their answers");
 }
 
+static void a_member_takes_only_what_it_asked_for(void **state)
+{
+    (void)state;
+    struct group *group = create("11");
+    struct part *member = &group->parts[1];
+    arrive(group, 0, 1, "", 1);
+    arrive(group, 1, 1, "", 1);
+    deliver_one(&member->up, group->parts[0].exchange, 1);
+    deliver_one(&member->down, member->exchange, 0); /* the receipt */
+    struct cox_buf again = {0};
+    cox_buf_add(&again, member->down.data, member->down.size);
+    settle(group);
+    deliver_one(&again, member->exchange, 0);
+    cox_buf_free(&again);
+    expect_log(group, 1, "released 2 ticket 1;");
+    assert_non_null(strstr(member->roster.reason, "a fence was ended that our ranks are not at"));
+    member->roster.failed = false;
+    finish(group, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -272,6 +292,7 @@ int main(void)
         cmocka_unit_test(the_lead_sees_a_leaver_on_any_host),
         cmocka_unit_test(a_host_speaks_only_for_its_own_ranks),
         cmocka_unit_test(what_a_host_can_make_the_lead_hold_is_bounded),
+        cmocka_unit_test(a_member_takes_only_what_it_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,6 +61,17 @@ static void agents_of_one_machine_use_loopback(void **state)
     check(HOSTS(&unknown, &unknown), none, "");
 }
 
+static void containers_do_not_open_each_others_memory(void **state)
+{
+    (void)state;
+    struct cox_mpi_network first = {.id = "kernel/1"};
+    struct cox_mpi_network second = {.id = "kernel/12"};
+    struct cox_mpi_network far = {.id = "kernel2/1"};
+    check(HOSTS(&first, &far, &second), none, "UCX_TLS=^posix,cma" COX_MPI_OWN_LIST_MARK ";");
+    check(HOSTS(&first, &far, &first), none, "");
+    check(HOSTS(&first, &second), (struct cox_mpi_network_choices){.ucx_transports = true}, "");
+}
+
 static void the_users_choice_and_a_fast_network_stand(void **state)
 {
     (void)state;
@@ -78,6 +89,7 @@ int main(void)
         cmocka_unit_test(sound_networks_are_left_alone),
         cmocka_unit_test(an_address_of_two_hosts_is_not_used),
         cmocka_unit_test(agents_of_one_machine_use_loopback),
+        cmocka_unit_test(containers_do_not_open_each_others_memory),
         cmocka_unit_test(the_users_choice_and_a_fast_network_stand),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
