@@ -181,3 +181,13 @@ enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, 
     cox_strv_free(&linkage.dirs);
     return need;
 }
+
+bool cox_mpi_mpich_is_installed(const struct cox_strv *env)
+{
+    struct linkage linkage = {0};
+    add_dirs(&linkage.dirs, cox_env_get(env, "LD_LIBRARY_PATH"), NULL);
+    bool found = follow(&linkage, "libmpich.so.12") || follow(&linkage, "libmpi.so.12");
+    cox_strv_free(&linkage.needed);
+    cox_strv_free(&linkage.dirs);
+    return found;
+}

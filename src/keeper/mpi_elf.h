@@ -4,6 +4,8 @@
 
 #include "base/strv.h"
 
+#include <stdbool.h>
+
 enum cox_mpi_need {
     COX_MPI_MAY_NEED_PMIX, /* a script, Python, a static executable, or no MPI at all */
     COX_MPI_NEEDS_PMI1,    /* an MPICH that has no use for PMIx */
@@ -13,5 +15,8 @@ enum cox_mpi_need {
 /* `path` may be NULL. If `*libpmix` is NULL and the program, run with `env`, would find a libpmix
  * other than the system's, it becomes that one's path, which the caller frees. */
 enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, char **libpmix);
+
+/* Whether a program that is run with `env` could find MPICH without a runpath of its own. */
+bool cox_mpi_mpich_is_installed(const struct cox_strv *env);
 
 #endif

@@ -29,7 +29,9 @@ bool cox_env_is_from_mpi_launch(const char *entry)
             return true;
     }
     if (cox_starts_with(entry, "OMPI_MCA_btl_tcp_if_include=") ||
-        cox_starts_with(entry, "UCX_NET_DEVICES="))
+        cox_starts_with(entry, "UCX_NET_DEVICES=") || cox_starts_with(entry, "UCX_TLS="))
         return cox_ends_with(entry, COX_MPI_OWN_LIST_MARK);
+    if (cox_starts_with(entry, "LD_PRELOAD="))
+        return cox_ends_with(entry, "/" COX_MPICH_PRELOAD) && !strpbrk(entry, ": ");
     return cox_starts_with(entry, "OMPI_MCA_") && strstr(entry, "/" COX_MPI_MEMORY_PREFIX);
 }

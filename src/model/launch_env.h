@@ -8,6 +8,8 @@
 #define COX_MPI_MEMORY_PREFIX "cox-mpi-"
 /* A list of network interfaces that a keeper has chosen ends so. The libraries skip empty items. */
 #define COX_MPI_OWN_LIST_MARK ",,"
+/* What a keeper preloads into ranks that may be MPICH's. */
+#define COX_MPICH_PRELOAD "libcox_mpich_finalize.so"
 
 /* Whether `entry`, a NAME=VALUE, was set by a launcher, ours or another, and would mislead what a
  * rank launches in its turn. The user's own settings, such as OMPI_MCA_btl, are not. */
