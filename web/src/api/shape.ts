@@ -29,6 +29,11 @@ export function list<T>(item: Shape<T>): Shape<T[]> {
   );
 }
 
+export function dictionary<T>(item: Shape<T>): Shape<Partial<Record<string, T>>> {
+  return (value, where) =>
+    Object.fromEntries(Object.entries(value ?? {}).map(([key, v]) => [key, item(v, where)]));
+}
+
 export function record<T>(fields: { [K in keyof T]: Shape<T[K]> }): Shape<T> {
   return (value, where) => {
     if (typeof value !== "object" || value === null) return mismatch(where);

@@ -1,7 +1,18 @@
 // The parts of the API's replies that the console uses. docs/api.md explains each field.
 
 import { STATES, type Counts } from "../lib/states";
-import { flag, list, maybe, number, oneOf, or, record, text, type Shape } from "./shape";
+import {
+  dictionary,
+  flag,
+  list,
+  maybe,
+  number,
+  oneOf,
+  or,
+  record,
+  text,
+  type Shape,
+} from "./shape";
 
 const state = oneOf(STATES);
 const words = or(text, "");
@@ -19,6 +30,8 @@ const run = {
   reason: words,
   exit_code: reading,
   host: words,
+  hosts: list(text),
+  parts: list(record({ host: text, first_rank: amount, ranks: amount })),
   started_at: reading,
   ended_at: reading,
   elapsed: reading,
@@ -40,7 +53,6 @@ export const job = record({
   command: words,
   queue: words,
   workdir: words,
-  hosts: list(text),
   kind: oneOf(["plain", "array", "sweep"]),
   columns: list(text),
   hint: words,
@@ -54,6 +66,7 @@ export const job = record({
     cpus: amount,
     mem_bytes: reading,
     gpus: amount,
+    nodes: reading,
   }),
   host_load: reading,
   output_at: reading,
@@ -139,6 +152,12 @@ export const host = record({
   pool: text,
   state: text,
   reason: words,
+  hint: words,
+  stage: words,
+  drained: flag,
+  quarantined_until: reading,
+  owner_active: flag,
+  labels: dictionary(text),
   cpus: amount,
   cpus_used: amount,
   mem_bytes: amount,
@@ -159,8 +178,21 @@ export const pool = record({
   cpus: reading,
   mem_bytes: reading,
   gpus: reading,
+  when_idle: maybe(record({})),
+  join: words,
 });
 export type Pool = ReturnType<typeof pool>;
+
+export const removal = record({ uncleared: list(text) });
+export type Removal = ReturnType<typeof removal>;
+
+export const check = record({
+  name: text,
+  verdict: oneOf(["ok", "note", "warning", "failure"] as const),
+  hosts: text,
+  detail: text,
+  hint: words,
+});
 
 export const server = record({
   version: text,

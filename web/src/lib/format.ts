@@ -67,5 +67,5 @@ export function measure(value: number | null, digits = 5): string {
 /** The server words its messages to follow "cox: ". */
 export const sentence = (text: string) =>
   text.replace(/^[a-z](?=[a-z]*[ ,:]|[a-z]*$)/, (letter) =>
-    /^(cox|cpus|gpus|mem|srun|mpirun|mpiexec) /.test(text) ? letter : letter.toUpperCase(),
+    /^(cox|cpus|gpus|mem|srun|mpirun|mpiexec|ssh):? /.test(text) ? letter : letter.toUpperCase(),
   );

@@ -37,12 +37,14 @@ interface Resources {
   cpus: number;
   mem_bytes: number | null;
   gpus: number;
+  nodes?: number | null;
 }
 
 /** "4 ranks · 8 CPUs · 2 GiB" */
-export function describeResources({ ranks, cpus, mem_bytes, gpus }: Resources): string {
+export function describeResources({ ranks, cpus, mem_bytes, gpus, nodes }: Resources): string {
   return [
     ranks > 1 && plural(ranks, "rank"),
+    nodes && nodes > 1 && plural(nodes, "host"),
     plural(cpus, "CPU"),
     mem_bytes && size(mem_bytes),
     gpus && plural(gpus, "GPU"),

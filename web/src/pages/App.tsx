@@ -15,7 +15,7 @@ import { route } from "../ui/navigation";
 import { SHORTCUTS } from "../ui/shortcuts";
 import { theme, toggleTheme } from "../ui/theme";
 import { Connect } from "./Connect";
-import { Hosts } from "./Hosts";
+import { Hosts } from "./hosts/Hosts";
 import { JobPage } from "./job/JobPage";
 import { Jobs } from "./Jobs";
 import { Submit } from "./Submit";
@@ -67,7 +67,7 @@ function Page({ view, server }: { view: Route; server?: types.Server }) {
   }
   if (section === "jobs") return <Jobs params={view.params} server={server} />;
   if (section === "submit") return <Submit home={server?.user_home} />;
-  if (section === "hosts") return <Hosts />;
+  if (section === "hosts") return <Hosts params={view.params} />;
   return <NotFound />;
 }
 

@@ -13,6 +13,12 @@ const FIELDS = {
   retries: ["Retries", "After a failure"],
   max_failures: ["Stop after failures", "No limit by default"],
   output: ["Output file", "Such as out/%a.log"],
+  partition: ["Pool", "This machine by default"],
+  nodes: ["Number of hosts", "Such as 4, or 2-8"],
+  ntasks_per_node: ["Ranks on each host", ""],
+  nodelist: ["Only these hosts", "Such as lab[01-04]"],
+  exclude: ["Not these hosts", ""],
+  constraint: ["With these labels", "Such as switch=s1"],
   dependency: ["Dependency", "Such as afterok:7"],
 } as const;
 

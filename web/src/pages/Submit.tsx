@@ -86,6 +86,15 @@ export function Submit({ home }: { home?: string }) {
       </Card>
       <Repeat form={form} />
       <details class="card">
+        <summary>Where it runs</summary>
+        <div class="card-body fields">
+          <OptionFields
+            names={["partition", "nodes", "ntasks_per_node", "nodelist", "exclude", "constraint"]}
+            {...options}
+          />
+        </div>
+      </details>
+      <details class="card">
         <summary>More options</summary>
         <div class="card-body fields two">
           <OptionFields names={["output", "dependency"]} {...options} />

@@ -19,8 +19,10 @@ export function Dialog({ title, onClose, children }: DialogProps) {
     dialog?.showModal();
     return () => dialog?.close();
   }, []);
+  // The event also follows its removal, when another dialog may have taken its place.
+  const onClosed = () => ref.current && onClose();
   return (
-    <dialog ref={ref} aria-labelledby={id} onClose={onClose}>
+    <dialog ref={ref} aria-labelledby={id} onClose={onClosed}>
       <h2 id={id}>{title}</h2>
       {children}
       <IconButton icon="close" label="Close" onClick={onClose} />

@@ -119,7 +119,7 @@ function Heading(view: JobView) {
       {job.unreachable && (
         <Notice
           tone="warning"
-          title="its host is silent"
+          title={job.hosts.length > 1 ? "one of its hosts is silent" : "its host is silent"}
           hint="the job may well be running; what you see is the last that was heard"
         />
       )}

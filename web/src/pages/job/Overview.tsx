@@ -4,6 +4,7 @@ import { useResource, valueOf } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
 import { UNKNOWN, count, duration, plural, size, timestamp } from "../../lib/format";
+import { foldNames } from "../../lib/hosts";
 import { href } from "../../lib/route";
 import { describeResources, hasEnded, presentStates, tally } from "../../lib/states";
 import { Ago, Card, Elapsed, Facts, StateBadge, TaskBar, Ticking } from "../../ui/display";
@@ -13,6 +14,7 @@ import { History } from "./History";
 import { LogPreview } from "./Log";
 
 const DISK_GAP_MS = 10_000;
+const MAX_LISTED_PARTS = 8;
 
 export function Overview(view: JobView) {
   const { job, id } = view;
@@ -139,6 +141,26 @@ function Readings(view: JobView) {
 
 const code = (text: string) => text && <code>{printable(text)}</code>;
 
+function HostsOf({ job }: { job: types.Job }) {
+  const link = (host: string) => <a href={href(["hosts"], { host })}>{printable(host)}</a>;
+  const [only] = job.hosts;
+  if (only && job.hosts.length === 1) return link(only);
+  if (job.parts.length < 2 || job.parts.length > MAX_LISTED_PARTS)
+    return <>{printable(foldNames(job.hosts))}</>;
+  return (
+    <>
+      {job.parts.map(({ host, first_rank: first, ranks }) => (
+        <p key={host}>
+          {link(host)}{" "}
+          <span class="muted">
+            {ranks > 1 ? `ranks ${first}–${first + ranks - 1}` : `rank ${first}`}
+          </span>
+        </p>
+      ))}
+    </>
+  );
+}
+
 function Details(view: JobView) {
   const { job } = view;
   const values = job.values.map((value, index): [string, ComponentChildren] => [
@@ -154,7 +176,7 @@ function Details(view: JobView) {
           ["Directory", code(job.workdir)],
           [isMany(view) ? "Each task" : "Resources", describeResources(job.resources)],
           ["Time limit", job.time_limit && duration(job.time_limit)],
-          ["Hosts", printable(job.host || job.hosts.join(", "))],
+          ["Hosts", job.hosts.length > 0 && <HostsOf job={job} />],
           ["Queue", printable(job.queue)],
           ["Depends on", code(job.dependency)],
           ["Retries", job.retries],
@@ -193,7 +215,7 @@ function Attempts({ attempts }: { attempts: types.Task[] }) {
                   <StateBadge state={run.state} />
                 </td>
                 <td class="grow">{worded(run.reason)}</td>
-                <td>{printable(run.host)}</td>
+                <td>{printable(foldNames(run.hosts))}</td>
                 <td class="number">{duration(run.elapsed)}</td>
                 <td class="number">{size(run.peak_mem_bytes)}</td>
               </tr>

@@ -50,7 +50,7 @@ function RankTable({ job, id }: JobView) {
               </thead>
               <tbody>
                 {ranks.slice(0, MAX_LISTED_RANKS).map((rank) => (
-                  <tr key={rank.pid}>
+                  <tr key={`${rank.host} ${rank.pid}`}>
                     <td>
                       <b>{rank.rank}</b>
                       {rank.step > 0 && <span class="muted"> of step {rank.step}</span>}

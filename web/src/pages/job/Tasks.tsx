@@ -4,6 +4,7 @@ import { list } from "../../api/shape";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
 import { count, size } from "../../lib/format";
+import { foldNames } from "../../lib/hosts";
 import { href } from "../../lib/route";
 import { STATES, isFailure } from "../../lib/states";
 import { Pager, Segments } from "../../ui/controls";
@@ -97,7 +98,7 @@ function TaskTable({ job, tasks, at }: { job: types.Job; tasks: types.Task[]; at
                 <td class={isFailure(task.state) ? "grow bad" : "grow muted"}>
                   {worded(task.reason) || printable(task.status)}
                 </td>
-                <td>{printable(task.host)}</td>
+                <td>{printable(foldNames(task.hosts))}</td>
                 <td class="number">
                   <Elapsed run={task} at={at} />
                 </td>
