@@ -180,3 +180,23 @@ def test_a_host_that_does_not_join_is_named(cox, hosts):
         os.kill(keepers[4], signal.SIGCONT)
     assert "node3 did not join node1 within 3s" in cox.await_state(job, "failed")["reason"]
     assert not (cox.dir / "ran").exists()
+
+
+@pytest.mark.namespaces
+@pytest.mark.slow
+def test_a_cut_link_loses_no_output_and_lifts_no_limit(cox, net):
+    _, far = net.add_hosts(2, shared=[cox.dir])
+    net.add_pool()
+    script = AWAIT + SIGN_IN + 'await go; seq -f "$COX_RANK %.0f" 1000; touch wrote.$COX_RANK'
+    where = ("-p", "lab", "-N", 2, "-n", 2)
+    job = cox.submit(*where, "-t", "3s", "-o", "all.txt", "sh", "-c", f"{script}; sleep 600")
+    ranks, _ = signed_in(cox, 2)
+    far.cut()
+    cox.write("go", "")
+    until(lambda: not any(map(alive, ranks)), "the limit to be kept on both sides of the cut")
+    assert (cox.dir / "wrote.1").exists()
+    assert cox.show(job)["state"] == "running"
+    far.restore()
+    cox("wait", job, code=124)
+    expected = [f"{rank} {n}" for rank in range(2) for n in range(1, 1001)]
+    assert lines((cox.dir / "all.txt").read_text()) == sorted(expected)

@@ -7,6 +7,7 @@ import pytest
 
 from harness import alive, until
 from test_gang import AWAIT, WIDE, hosts, lines, signed_in  # noqa: F401
+from test_mpi import both_mpis
 
 pytestmark = pytest.mark.usefixtures("hosts")
 WHERE = "sh -c 'echo $COX_RANK ${COX_HOST#node}'"
@@ -80,8 +81,9 @@ def test_launchers_choose_hosts(cox):
 def test_steps_share_out_the_slots(cox):
     done = job(
         cox,
-        """for i in 1 2 3; do
-            srun -N 1 -n 2 sh -c 'touch on.$COX_HOST; until [ -e go.$COX_HOST ]; do sleep 0.01; done' &
+        """export -f await
+        for i in 1 2 3; do
+            srun -N 1 -n 2 bash -c 'touch on.$COX_HOST; await go.$COX_HOST' &
         done
         await on.node1; await on.node2; await on.node3
         srun -n 1 printenv COX_HOST 2>note & last=$!
@@ -162,3 +164,30 @@ def test_how_steps_end(cox):
     job(cox, "srun sh rank.sh & for rank in 0 1 2 3 4 5; do await pids.$rank; done")
     ranks, _ = signed_in(cox)
     assert not any(map(alive, ranks))
+
+
+def test_steps_follow_the_job_into_each_hosts_scratch(cox):
+    cox.write(
+        "tool", '#!/bin/sh\necho "$COX_HOST $(cat "$1") ${PWD##*/}"; touch made.$COX_HOST\n', 0o755
+    )
+    cox.write("input", "text")
+    script = """mkdir deeper; top=$PWD; cd deeper; PATH=$top:$PATH
+        srun -n 3 tool "$top/input" | sort; srun -n 3 pwd | sort -u | wc -l"""
+    done = job(cox, script, "--scratch", "--in", "tool", "--in", "input")
+    assert done.stdout.splitlines() == [*(f"node{n} text deeper" for n in (1, 2, 3)), "3"]
+    assert len(list((cox.dir / "deeper").glob("made.*"))) == 3
+
+
+@both_mpis
+def test_mpi_steps(cox, actor):
+    cox.write("nested.sh", f"mpirun --host node3,node1 -np 2 {actor}")
+    launchers = [f"srun {actor}", f"mpirun --host node3:1,node2:2 {actor}"]
+    launchers += [f"srun -w node2 {actor}", "srun -w node2 -n 1 sh nested.sh"]
+    done = job(cox, "".join(f"{each} | sort\n" for each in launchers))
+    assert done.stdout.splitlines() == [
+        f"rank {rank} of {len(near)} app 0 sum {sum(range(len(near)))} near {count}"
+        for near in ("222222", "122", "22", "11")
+        for rank, count in enumerate(near)
+    ]
+    done = job(cox, f"srun -x node1 {actor} abort 3 7", code=7)
+    assert "rank 3 called MPI_Abort with code 7 (on node3)" in done.stderr

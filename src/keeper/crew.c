@@ -36,6 +36,7 @@ struct mate {
     struct cox_session *session; /* only between the lead and a member */
     struct line *line;
     enum cox_crew_contact contact;
+    int64_t dial; /* the number of the member's latest */
 };
 
 struct cox_crew {
@@ -52,6 +53,7 @@ struct cox_crew {
     void *left_arg;
     struct cox_timer *redial, *give_up, *farewell;
     int64_t redial_ms;
+    int64_t probed_at;     /* what the lead had acknowledged then, or -1 */
     int64_t give_up_at_ms; /* 0 unless it is in a hurry */
     bool forwarded;        /* members have dealings with one another */
 };
@@ -153,6 +155,7 @@ static void send_join(struct line *line, const struct mate *mate)
     json_t *join = json_pack("{s:i}", "version", COX_GANG_VERSION);
     cox_json_set_str(join, "key", gang->key);
     cox_json_set_int(join, "part", (int64_t)gang->own);
+    cox_json_set_int(join, "dial", mate->dial);
     cox_json_set_int(join, "received", cox_session_received(mate->session));
     cox_conn_send_json(line->conn, COX_GANG_JOIN, 0, join);
 }
@@ -165,7 +168,9 @@ static struct mate *recognise(struct cox_crew *crew, const json_t *join)
         (size_t)part >= crew->gang.count)
         return NULL;
     struct mate *mate = &crew->mates[part];
-    return mate->session && mate->contact != COX_CREW_GONE ? mate : NULL;
+    /* A dial that was held up on the way must not displace the one made in its stead. */
+    bool is_stale = leads(crew) && cox_json_int(join, "dial", 0) <= mate->dial;
+    return mate->session && mate->contact != COX_CREW_GONE && !is_stale ? mate : NULL;
 }
 
 static void on_join(struct line *line, const json_t *join)
@@ -178,8 +183,10 @@ static void on_join(struct line *line, const json_t *join)
     }
     if (mate->line)
         close_line(mate->line);
-    if (leads(crew))
+    if (leads(crew)) {
+        mate->dial = cox_json_int(join, "dial", 0);
         send_join(line, mate);
+    }
     line->mate = mate;
     mate->line = line;
     cox_timer_stop(line->deadline);
@@ -278,6 +285,7 @@ static void dial(void *arg)
     cox_json_set_str(request, "host", crew->gang.parts[0].host);
     cox_json_set_int(request, "run", crew->gang.parts[0].run);
     cox_conn_send_json(line->conn, COX_MSG_DIAL, 0, request);
+    crew->mates[0].dial++;
     send_join(line, &crew->mates[0]);
 }
 
@@ -305,7 +313,8 @@ static void on_farewell(void *arg)
 struct cox_crew *cox_crew_create(const struct cox_site *site, struct cox_gang *gang)
 {
     struct cox_crew *crew = cox_alloc(1, sizeof(*crew));
-    *crew = (struct cox_crew){.site = site, .gang = *gang, .redial_ms = FIRST_REDIAL_MS};
+    *crew = (struct cox_crew){
+        .site = site, .gang = *gang, .redial_ms = FIRST_REDIAL_MS, .probed_at = -1};
     *gang = (struct cox_gang){0};
     crew->mates = cox_alloc(crew->gang.count, sizeof(*crew->mates));
     for (size_t part = 0; part < crew->gang.count; part++) {
@@ -391,6 +400,14 @@ enum cox_crew_contact cox_crew_contact(const struct cox_crew *crew, size_t part)
     return crew->mates[known ? part : 0].contact;
 }
 
+bool cox_crew_probe(struct cox_crew *crew)
+{
+    int64_t before = crew->probed_at;
+    crew->probed_at = cox_session_acknowledged(crew->mates[0].session);
+    cox_crew_send(crew, 0, &(struct cox_frame){.type = COX_GANG_PROBE});
+    return crew->probed_at > before;
+}
+
 void cox_crew_watch(struct cox_crew *crew, void (*changed)(void *arg), void *arg)
 {
     crew->changed = changed;
@@ -413,7 +430,7 @@ void cox_crew_leave(struct cox_crew *crew, void (*left)(void *arg), void *arg)
     crew->left_arg = arg;
     if (leads(crew)) {
         for (size_t part = 1; part < crew->gang.count; part++)
-            announce_gone(crew, part, 0, "has ended the task");
+            announce_gone(crew, part, 0, "");
         cox_timer_set(crew->farewell, crew->connected ? FAREWELL_MS : 0);
     } else if (crew->mates[0].contact == COX_CREW_GONE) {
         cox_timer_set(crew->farewell, 0);

@@ -12,7 +12,8 @@
 
 struct cox_crew;
 
-/* These must not destroy the crew, and `gone` must not start or stop a listener. */
+/* These must not destroy the crew, and `gone` must not start or stop a listener. `why` follows the
+ * host's name in a sentence, and is empty for a lead that has ended the task. */
 struct cox_crew_listener {
     void (*message)(void *arg, size_t from, const struct cox_frame *frame);
     void (*gone)(void *arg, size_t part, const char *why);
@@ -45,6 +46,9 @@ enum cox_crew_contact {
 
 /* To a member, every part is as the lead is, unless it is gone. */
 enum cox_crew_contact cox_crew_contact(const struct cox_crew *crew, size_t part);
+/* For a member, which may take long to notice a cut otherwise: false if the lead has acknowledged
+ * nothing since the last probe. */
+bool cox_crew_probe(struct cox_crew *crew);
 /* Call `changed` whenever one of those has. */
 void cox_crew_watch(struct cox_crew *crew, void (*changed)(void *arg), void *arg);
 

@@ -20,6 +20,7 @@ struct cox_part {
     void *arg;
     struct cox_crew_listener listener;
     bool started, winding_up, told_cause;
+    char *breach;
 
     /* The lead's. */
     struct cox_output_relay *relay; /* NULL until it is ready itself */
@@ -176,6 +177,9 @@ static void on_gone(void *arg, size_t index, const char *why)
     struct cox_part *part = arg;
     struct cox_outcome cause = {0};
     if (!index) {
+        if (*why)
+            part->breach =
+                cox_strdupf("%s, which led the task, %s", part->gang->parts[0].host, why);
         part->ops->stop(part->arg, COX_DONE, &cause);
     } else if (!cox_part_is_member(part) && !part->started) {
         cox_outcome_fail(&cause, COX_EXIT_REFUSED, "%s %s", part->gang->parts[index].host, why);
@@ -214,6 +218,7 @@ void cox_part_destroy(struct cox_part *part)
     for (size_t i = 0; i < part->gang->count; i++)
         free(part->host_names[i]);
     free(part->host_names);
+    free(part->breach);
     cox_timer_destroy(part->join_timer);
     cox_timer_destroy(part->complain_timer);
     cox_crew_destroy(part->crew);
@@ -228,6 +233,11 @@ struct cox_crew *cox_part_crew(const struct cox_part *part)
 char *const *cox_part_host_names(const struct cox_part *part)
 {
     return part->host_names;
+}
+
+const char *cox_part_breach(const struct cox_part *part)
+{
+    return part ? part->breach : NULL;
 }
 
 void cox_part_ready(struct cox_part *part, struct cox_output_relay *relay, bool script)

@@ -28,6 +28,10 @@ bool cox_part_is_member(const struct cox_part *part); /* accepts NULL */
 /* What each part's host calls itself, which only the lead knows: NULL where it does not. */
 char *const *cox_part_host_names(const struct cox_part *part);
 
+/* Why a member has left without the lead's word that the task is over; otherwise NULL. Accepts
+ * NULL. */
+const char *cox_part_breach(const struct cox_part *part);
+
 /* Our ranks could start. The lead gives its open `relay`, and whether a script holds the slots. */
 void cox_part_ready(struct cox_part *part, struct cox_output_relay *relay, bool script);
 void cox_part_warn(struct cox_part *part); /* have every member give its ranks the warning */

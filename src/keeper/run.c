@@ -113,6 +113,11 @@ static void stage_out(void *arg)
     struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
     struct cox_error err;
+    /* The lead may still be waiting for us, and then only the server can end it. */
+    if (cox_part_breach(run->part) && run->result.state == COX_DONE) {
+        run->result.state = COX_CANCELLED;
+        cox_outcome_add(&run->outcome, cox_part_breach(run->part));
+    }
     cox_part_destroy(run->part);
     run->part = NULL;
     if (!spec->scratch && !spec->archive) {
@@ -290,8 +295,8 @@ static void on_limit(void *arg)
     if (!(is_member || cox_group_running(run->group)) || run->decided)
         return;
     if (is_member) {
-        /* It keeps the limit only when the lead cannot. */
-        if (cox_crew_contact(cox_part_crew(run->part), 0) == COX_CREW_CONNECTED) {
+        /* It keeps the limit only when the lead cannot, whose clock may have been held. */
+        if (cox_crew_probe(cox_part_crew(run->part))) {
             cox_timer_set(run->limit_timer, LIMIT_RECHECK_MS);
             return;
         }

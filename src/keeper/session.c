@@ -112,6 +112,11 @@ int64_t cox_session_received(const struct cox_session *session)
     return session->received;
 }
 
+int64_t cox_session_acknowledged(const struct cox_session *session)
+{
+    return session->acknowledged;
+}
+
 size_t cox_session_unacknowledged(const struct cox_session *session)
 {
     return session->log.size - session->log_start;

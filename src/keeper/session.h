@@ -25,6 +25,7 @@ void cox_session_send(struct cox_session *session, const struct cox_frame *frame
 int cox_session_receive(struct cox_session *session, const struct cox_frame *frame);
 
 int64_t cox_session_received(const struct cox_session *session);
+int64_t cox_session_acknowledged(const struct cox_session *session);
 size_t cox_session_unacknowledged(const struct cox_session *session);
 
 #endif

@@ -45,7 +45,7 @@ struct cox_span {
     size_t running, unfinished;
     int64_t grace_ms; /* the shortest that the guests were given, or INT64_MAX */
     bool shut[2];
-    struct cox_timer *finish_timer;
+    struct cox_timer *review;
 
     /* At a guest. */
     int64_t uncredited_bytes;
@@ -145,24 +145,31 @@ static void note_finished(struct cox_span *span, struct guest *guest)
     guest->finished = true;
     note_exited(span, guest);
     if (!--span->unfinished)
-        cox_timer_set(span->finish_timer, 0);
-}
-
-static void on_guests_finished(void *arg)
-{
-    struct cox_span *span = arg;
-    if (span->ops)
-        span->ops->guests_finished(span->arg);
+        cox_timer_set(span->review, 0);
 }
 
 static void note_lost(struct cox_span *span, struct guest *guest, const char *why)
 {
     struct cox_outcome outcome = {0};
     size_t part = span->layout.shares[guest - span->guests].part;
-    cox_outcome_fail(&outcome, COX_EXIT_REFUSED, "%s %s", span->layout.gang->parts[part].host, why);
+    cox_outcome_fail(&outcome, COX_EXIT_REFUSED, "%s %s", span->layout.gang->parts[part].host,
+                     *why ? why : "has left the task");
     if (span->ops)
         span->ops->failed(span->arg, &outcome, false);
     note_finished(span, guest);
+}
+
+/* A guest may have gone before there was a span to hear of it. */
+static void review_guests(void *arg)
+{
+    struct cox_span *span = arg;
+    for (size_t i = 0; i < span->layout.count; i++) {
+        if (!span->guests[i].finished &&
+            cox_crew_contact(span->crew, span->layout.shares[i].part) == COX_CREW_GONE)
+            note_lost(span, &span->guests[i], "has left the task");
+    }
+    if (!span->unfinished && span->ops)
+        span->ops->guests_finished(span->arg);
 }
 
 static void renew_window(struct cox_span *span, struct guest *guest)
@@ -403,7 +410,8 @@ struct cox_span *cox_span_head(struct cox_crew *crew, int64_t id, const struct c
             cox_map_put(&span->by_part, shares[i].part, &span->guests[i]);
     }
     span->running = span->unfinished = span->by_part.count;
-    span->finish_timer = cox_timer_create(cox_crew_site(crew)->base, on_guests_finished, span);
+    span->review = cox_timer_create(cox_crew_site(crew)->base, review_guests, span);
+    cox_timer_set(span->review, 0);
     span->relay = relay;
     span->merged = cox_output_is_merged(relay);
     span->label = cox_output_is_labelled(relay);
@@ -426,7 +434,7 @@ json_t *cox_span_order(const struct cox_span *span)
 
 static void release(struct cox_span *span)
 {
-    cox_timer_destroy(span->finish_timer);
+    cox_timer_destroy(span->review);
     cox_map_free(&span->by_part);
     cox_buf_free(&span->payload);
     free(span->guests);

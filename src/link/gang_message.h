@@ -17,6 +17,7 @@ enum cox_gang_message {
     COX_GANG_VERDICT = 105,
     COX_GANG_WARN = 106,
     COX_GANG_STEP = 107,
+    COX_GANG_PROBE = 108,
 
     /* About the group of ranks that their id names. */
     COX_GANG_MPI = 110,
