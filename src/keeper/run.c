@@ -256,7 +256,7 @@ static void on_sample(void *arg)
 {
     struct cox_keeper_run *run = arg;
     struct cox_usage *usage = &run->usage;
-    bool first = !run->lasted && run->phase >= COX_RUN_RUNNING;
+    bool first = !run->lasted && run->phase >= COX_RUN_RUNNING && run->result.started_us;
     if (first) {
         run->lasted = true;
         cox_report_started(run->site->report, run->result.started_us);
@@ -292,11 +292,12 @@ static void on_limit(void *arg)
     struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
     bool is_member = cox_part_is_member(run->part);
-    if (!(is_member || cox_group_running(run->group)) || run->decided)
+    bool running = cox_group_running(run->group);
+    if (!(is_member || running) || run->decided)
         return;
     if (is_member) {
         /* It keeps the limit only when the lead cannot, whose clock may have been held. */
-        if (cox_crew_probe(cox_part_crew(run->part))) {
+        if (cox_crew_probe(cox_part_crew(run->part)) || !(running || cox_steps_run(run->steps))) {
             cox_timer_set(run->limit_timer, LIMIT_RECHECK_MS);
             return;
         }

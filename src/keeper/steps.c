@@ -494,6 +494,14 @@ size_t cox_steps_signal(struct cox_steps *steps, int number, int64_t rank)
     return count;
 }
 
+bool cox_steps_run(const struct cox_steps *steps)
+{
+    const struct cox_step *step = steps ? TAILQ_FIRST(&steps->all) : NULL;
+    while (step && !(step->group && cox_group_running(step->group)))
+        step = TAILQ_NEXT(step, link);
+    return step != NULL;
+}
+
 void cox_steps_inspect(const struct cox_steps *steps, struct cox_proc_list family, json_t *ranks)
 {
     const struct cox_step *step = NULL;

@@ -39,6 +39,7 @@ int cox_step_join(struct cox_steps *steps, size_t head, const json_t *order, str
 size_t cox_steps_signal(struct cox_steps *steps, int number, int64_t rank);
 /* Ranks and clients alike are about to get this signal, so a client's copy is not passed on. */
 void cox_steps_expect_signal(struct cox_steps *steps, int number);
+bool cox_steps_run(const struct cox_steps *steps); /* whether any does; accepts NULL */
 void cox_steps_inspect(const struct cox_steps *steps, struct cox_proc_list family, json_t *ranks);
 
 #endif
