@@ -34,27 +34,39 @@ static const char *const launcher_names[] = {
     "cox",           "srun",          "mpirun",         "mpiexec",         "mpirun.mpich",
     "mpiexec.mpich", "mpiexec.hydra", "mpirun.openmpi", "mpiexec.openmpi", "orterun"};
 
-/* False if another agent has the directory; that one is then told to look for the server now. The
- * descriptors stay open for life. */
-static bool become_the_agent(const char *dir)
+/* The lock, or -1 if another agent has the directory; that one is then told to look for the server
+ * now. The descriptors stay open for life. */
+static int become_the_agent(const char *dir)
 {
     char *path = cox_path_join(dir, "lock");
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     free(path);
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     if (fd < 0)
-        return false;
+        return -1;
     if (fcntl(fd, F_SETLK, &lock) < 0) {
         if (fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0)
             kill(lock.l_pid, SIGURG);
         close(fd);
-        return false;
+        return -1;
     }
     /* systemd's cleaning of /tmp passes over a directory that is locked this way. */
     int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir_fd >= 0)
         flock(dir_fd, LOCK_SH | LOCK_NB);
-    return true;
+    return fd;
+}
+
+/* By the lock, since another agent may have made a new directory at the same path. */
+bool cox_agent_has_dir(const struct cox_agent *agent)
+{
+    char *path = cox_path_join(agent->dir, "lock");
+    struct stat ours;
+    struct stat there;
+    bool same =
+        fstat(agent->lock_fd, &ours) == 0 && stat(path, &there) == 0 && ours.st_ino == there.st_ino;
+    free(path);
+    return same;
 }
 
 static int link_launchers(const char *bin_dir, struct cox_error *err)
@@ -139,7 +151,7 @@ static void tidy_up(const struct cox_agent *agent)
         return;
     if (agent->clearing)
         cox_dirs_clear(agent->dir, agent->settings);
-    else if (agent->forsaken && agent->gate && !agent->runs.count)
+    else if (agent->forsaken && agent->gate && !agent->runs.count && cox_agent_has_dir(agent))
         cox_dirs_shed(agent->settings);
 }
 
@@ -208,7 +220,8 @@ int cox_agent_main(const char *dir)
     bool awaited = fstat(VERDICT_FD, &verdict) == 0 && S_ISFIFO(verdict.st_mode);
     umask(077);
     yield_to_upgrade(dir);
-    if (!become_the_agent(dir))
+    int lock_fd = become_the_agent(dir);
+    if (lock_fd < 0)
         return 0;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
@@ -219,6 +232,7 @@ int cox_agent_main(const char *dir)
     struct cox_error err;
     struct cox_agent agent = {.base = event_base_new(),
                               .dir = cox_strdup(dir),
+                              .lock_fd = lock_fd,
                               .settings = cox_dirs_read_settings(dir, &err)};
     bool bridged = cox_json_bool(agent.settings, "bridged");
     bool ready = open_directory(&agent, &err) == 0 &&

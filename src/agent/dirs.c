@@ -1,6 +1,7 @@
 #include "agent/dirs.h"
 
 #include "base/build.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -19,7 +20,12 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { ID_DIGITS = 12, MAX_SETTINGS_BYTES = 1 << 20 };
+enum {
+    ID_DIGITS = 12,
+    STALE_SECONDS = 3600,
+    MAX_SETTINGS_BYTES = 1 << 20,
+    LEAST_ROOM_BYTES = 1 << 20
+};
 
 json_t *cox_dirs_read_settings(const char *agent_dir, struct cox_error *err)
 {
@@ -49,16 +55,25 @@ static bool has_settings(const char *dir)
     return found;
 }
 
+/* An executable that no agent has linked, or what a deployment that was killed has left. */
+static bool is_unused(int store, const char *name)
+{
+    bool temporary = cox_starts_with(name, "part-") || cox_ends_with(name, ".place");
+    struct stat status;
+    if ((!temporary && !cox_starts_with(name, "exe-")) ||
+        fstatat(store, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    return temporary ? status.st_mtime < cox_wall_us() / 1000000 - STALE_SECONDS
+                     : status.st_nlink == 1;
+}
+
 static void remove_unused_executables(const char *store)
 {
     DIR *dir = opendir(store);
     if (!dir)
         return;
     for (struct dirent *entry; (entry = readdir(dir));) {
-        struct stat status;
-        if (cox_starts_with(entry->d_name, "exe-") && !strchr(entry->d_name, '.') &&
-            fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            status.st_nlink == 1)
+        if (is_unused(dirfd(dir), entry->d_name))
             unlinkat(dirfd(dir), entry->d_name, 0);
     }
     closedir(dir);
@@ -99,23 +114,31 @@ static int install_self(const char *self, const char *path, struct cox_error *er
     return linked ? 0 : copy_self(path, err);
 }
 
+static bool has_room(const char *dir)
+{
+    struct statvfs disk;
+    return statvfs(dir, &disk) < 0 || !disk.f_blocks ||
+           disk.f_bavail * disk.f_frsize >= LEAST_ROOM_BYTES;
+}
+
 /* Sockets want a short path on a local disk, noexec or not. Failing that, the store will do. */
 static char *choose_agent_dir(const char *name, const char *work_dir)
 {
     struct cox_error ignored;
     char *user_dir = has_settings(work_dir) ? NULL : cox_runtime_user_dir(&ignored);
     char *dir = user_dir ? cox_path_join(user_dir, name) : NULL;
+    bool usable = dir && (has_settings(dir) || has_room(user_dir));
+    if (user_dir && !usable)
+        rmdir(user_dir);
     free(user_dir);
-    if (dir && cox_dir_make_private(dir, &ignored) == 0)
+    if (usable && cox_dir_make_private(dir, &ignored) == 0)
         return dir;
     free(dir);
     return cox_strdup(work_dir);
 }
 
-static char *make_scratch(const char *chosen, const char *name, struct cox_error *err)
+static char *make_scratch(const char *top, const char *name, struct cox_error *err)
 {
-    const char *home = getenv("HOME");
-    char *top = cox_path_join(home ? home : "/", chosen + (cox_starts_with(chosen, "~/") ? 2 : 0));
     char *dir = cox_strdupf("%s/cox-%s", top, name);
     struct statvfs disk;
     int result = cox_dir_make(top, 0700, err);
@@ -127,7 +150,6 @@ static char *make_scratch(const char *chosen, const char *name, struct cox_error
         free(dir);
         dir = NULL;
     }
-    free(top);
     return dir;
 }
 
@@ -216,9 +238,9 @@ static json_t *furnish(const json_t *order, const char *self, const char *name,
     char *executable = cox_path_join(work_dir, "cox");
     json_t *settings = data_dir ? make_settings(order, present, work_dir, data_dir) : NULL;
     bool same = json_equal(settings, present);
-    bool installed = same && !cox_json_bool(order, "afresh") && access(executable, X_OK) == 0;
+    bool will_do = same && access(executable, X_OK) == 0; /* if the disk is too full for a link */
     if (!settings || cox_dir_make_private(work_dir, err) < 0 ||
-        (!installed && install_self(self, executable, err) < 0) ||
+        (install_self(self, executable, err) < 0 && !will_do) ||
         (!same && write_settings(agent_dir, settings, err) < 0)) {
         if (!present) {
             cox_dirs_clear(agent_dir, settings);

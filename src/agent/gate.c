@@ -37,7 +37,8 @@ static void adopt_environment(struct cox_gate *gate)
         cox_strv_free(&gate->environment);
         for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1)
             cox_strv_add(&gate->environment, text.data + at);
-        environ = gate->environment.items;
+        for (size_t i = 0; i < gate->environment.count; i++)
+            putenv(gate->environment.items[i]);
     }
     cox_buf_free(&text);
     free(path);

@@ -185,7 +185,7 @@ static void carry_on_alone(struct cox_agent *agent)
     if (agent->gate && agent->newcomer && alone_ms > NEWCOMER_LINGER_MS) {
         cox_agent_clear(agent, "");
     } else if ((alone_ms > linger_ms && !cox_json_bool(agent->settings, "volunteer")) ||
-               access(agent->dir, F_OK) < 0) {
+               !cox_agent_has_dir(agent)) {
         agent->quitting = agent->forsaken = true;
         cox_agent_leave_if_done(agent);
     } else if (agent->runs.count && !agent->quitting && alone_ms > RESTART_SERVER_AFTER_MS &&

@@ -103,6 +103,16 @@ size_t cox_image_size(const struct cox_image *image)
     return image->size;
 }
 
+bool cox_image_read(const struct cox_image *image, void *data, size_t size, size_t offset)
+{
+    if (pread(image->fd, data, size, (off_t)offset) != (ssize_t)size)
+        return false;
+    if (offset < sizeof(image->header))
+        memcpy(data, (const char *)&image->header + offset,
+               COX_MIN(size, sizeof(image->header) - offset));
+    return true;
+}
+
 ssize_t cox_image_write(const struct cox_image *image, int fd, size_t offset)
 {
     if (offset < sizeof(image->header))

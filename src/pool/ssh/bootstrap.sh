@@ -12,10 +12,15 @@ fail() {
     exit 1
 }
 
-pass_over() {
+note_fault() {
     faults="$faults${faults:+; }'$dir' $1"
+}
+
+# Always fails, as `deploy` then does.
+pass_over() {
+    note_fault "$1"
     rm -f "$part" "$exe.place"
-    [ -z "$2" ] || rmdir "$dir"
+    rmdir "$dir"
     return 1
 } 2>/dev/null
 
@@ -28,43 +33,57 @@ is_ours() {
     [ -d "$dir" ] && [ ! -h "$dir" ] && [ -O "$dir" ]
 }
 
-# All the bytes are read even if they cannot be written, so that the dialogue can go on.
+store() {
+    if [ "$answer" = take ]; then
+        head -c "$size"
+    else
+        head -c "${answer#unpack }" | zstd -dcq
+    fi >"$part"
+}
+
+# After a failed write, what is on its way is skipped up to the mark, so the dialogue can go on.
 receive() {
-    trouble=$(head -c "$size" | { cat 2>&1 >"$part" || cat >/dev/null; })
-    [ "$(wc -c <"$part")" -eq "$size" ] && mv -f "$part" "$exe" && return
-    pass_over "cannot take the executable (${trouble##*: })" made
+    trouble=$({ store && [ "$(wc -c <"$part")" -eq "$size" ] && mv -f "$part" "$exe"; } 2>&1) &&
+        afresh='' && return
+    true >"$part"
+    say spoilt
+    grep -q "$mark"
+    [ "$answer" = take ] || { form=plain && return; } # zstd itself may be what is wrong
+    pass_over "cannot take the executable (${trouble##*: })"
 }
 
 # Hosts that share the directory name the same place, so that only one of them is sent the file.
 deploy() {
-    mkdir "$dir" 2>/dev/null
+    mkdir -m 700 "$dir" 2>/dev/null
     [ -e "$dir" ] || { pass_over "cannot be made" || return; }
-    is_ours || { pass_over "is somebody else's" || return; }
-    (: >"$part" && chmod 700 "$part") 2>/dev/null || { pass_over "cannot be written" made || return; }
-    "$part" 2>/dev/null || { pass_over "is mounted noexec" made || return; }
+    is_ours || { note_fault "is somebody else's" && return 1; }
+    (: >"$part" && chmod 700 "$dir" "$part") 2>/dev/null ||
+        { pass_over "cannot be written" || return; }
+    "$part" 2>/dev/null || { pass_over "is mounted noexec" || return; }
     (set -C && echo "$mark" >"$exe.place") 2>/dev/null
     { read -r place <"$exe.place"; } 2>/dev/null
-    while [ ! -x "$exe" ] || [ -n "$afresh" ]; do
-        say "want ${place:-$mark}"
-        read -r answer || { pass_over "" made || exit 1; }
-        [ "$answer" = look ] || { receive && afresh=; } || return
+    while [ ! -O "$exe" ] || [ ! -x "$exe" ] || [ -n "$afresh" ]; do
+        say "want $form ${place:-$mark}"
+        read -r answer || { pass_over "" || exit 1; }
+        [ "$answer" = look ] || receive || return
     done
     rm -f "$part" "$exe.place"
 }
 
 bootstrap() {
-    mark=$1 hash=$2 size=$3 arch=$4 afresh=$5
+    mark=$1 hash=$2 size=$3 arch=$4 afresh=$5 faults='' place='' login_path=$PATH
+    PATH=/usr/bin:/bin:$PATH
     say in
-    umask 077
-    uid=$(id -u) || fail "it has no 'id' command"
-    set -- "${COX_RUNTIME_DIR:-/tmp}/cox-$uid" "/var/tmp/cox-$uid" "${HOME:-/nonexistent}/.cox-$uid" \
-        "/dev/shm/cox-$uid"
+    uid=$(id -u) || fail "it has no id command"
+    set -- "${COX_RUNTIME_DIR:-/tmp}/cox-$uid" "/var/tmp/cox-$uid" \
+        "${HOME:-/nonexistent}/.cox-$uid" "/dev/shm/cox-$uid"
     for dir; do
         exe=$dir/exe-$hash
-        [ -z "$afresh" ] && is_ours && [ -x "$exe" ] && become_bridge
+        [ -z "$afresh" ] && is_ours && [ -O "$exe" ] && [ -x "$exe" ] && become_bridge
     done
     check_system
-    trap '' HUP PIPE
+    command -v zstd >/dev/null && form=zstd || form=plain
+    trap '' HUP PIPE XFSZ
     for dir; do
         exe=$dir/exe-$hash part=$dir/part-$mark
         deploy && become_bridge
@@ -74,5 +93,6 @@ bootstrap() {
 
 become_bridge() {
     say found
+    PATH=$login_path
     exec "$exe" --bridge "$mark"
 }

@@ -110,9 +110,9 @@ static void make_command(const struct cox_ssh_target *target, struct cox_strv *a
         cox_strv_add(argv, "-F");
         cox_strv_add(argv, target->config);
     }
-    if (target->master && access(target->master, F_OK) == 0) {
+    if (target->unshared || (target->master && access(target->master, F_OK) == 0)) {
         cox_strv_add(argv, "-S");
-        cox_strv_add(argv, target->master);
+        cox_strv_add(argv, target->unshared ? "none" : target->master);
     }
     for (size_t i = 0; i < COX_COUNT(fixed_options); i++)
         cox_strv_add(argv, fixed_options[i]);
@@ -236,11 +236,12 @@ void cox_ssh_client_forget_complaints(struct cox_ssh_client *client)
     cox_buf_free(&client->complaints);
 }
 
-int cox_ssh_client_explain(struct cox_ssh_client *client, struct cox_error *err)
+int cox_ssh_client_explain(struct cox_ssh_client *client, const char *noise, struct cox_error *err)
 {
     if (client->stderr_event)
         read_complaints(client);
-    return cox_ssh_explain(cox_buf_str(&client->complaints), client->login, client->sharing, err);
+    const char *text = client->complaints.size || !noise ? cox_buf_str(&client->complaints) : noise;
+    return cox_ssh_explain(text, client->login, client->sharing, err);
 }
 
 const char *cox_ssh_client_login(const struct cox_ssh_client *client)

@@ -16,6 +16,7 @@ struct cox_ssh_target {
     const char *master;      /* where the user may have opened a shared connection for us */
     const char *cwd;
     const struct cox_strv *env; /* its PATH finds ssh */
+    bool unshared;              /* use no shared connection at all */
 };
 
 struct cox_ssh_client;
@@ -33,8 +34,9 @@ bool cox_ssh_client_reap(const struct cox_ssh_client *client); /* false while it
 
 bool cox_ssh_client_is_silenced(const struct cox_ssh_client *client);
 void cox_ssh_client_forget_complaints(struct cox_ssh_client *client);
-/* Why it failed, with the codes of complaint.h. Returns -1. */
-int cox_ssh_client_explain(struct cox_ssh_client *client, struct cox_error *err);
+/* Why it failed, with the codes of complaint.h. `noise` is the last line of its output, which must
+ * do if it has made no complaint, or NULL. Returns -1. */
+int cox_ssh_client_explain(struct cox_ssh_client *client, const char *noise, struct cox_error *err);
 const char *cox_ssh_client_login(const struct cox_ssh_client *client); /* as a user would type it */
 
 #endif

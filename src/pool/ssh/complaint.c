@@ -78,10 +78,8 @@ int cox_ssh_explain(const char *text, const char *login, const char *sharing, st
     }
     if (!line)
         line = last_line(text, NULL);
-    if (!line && (line = last_line(text, "_exchange_identification: ")))
+    if (!line && ((line = last_line(text, "_identification: ")) || (line = last_line(text, ""))))
         cause.code = EAGAIN;
-    if (!line)
-        line = last_line(text, "");
     if (!line)
         cox_fail(err, cause.code, "ssh ended without saying why");
     else

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
+#include "pool/ssh/packing.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -21,7 +22,7 @@
 enum {
     MAX_LINE_BYTES = 2048,
     LAST_WORDS_MS = 500,
-    REAP_EVERY_MS = 50,
+    TIDY_AFTER_MS = 50,
     LOOK_AGAIN_MS = 1000,
     EDIBLE_LINES = 8 /* for an rc file that reads its input */
 };
@@ -33,8 +34,9 @@ LIST_HEAD(logins, cox_login);
 struct cox_launcher {
     struct event_base *base;
     struct cox_image *image;
+    struct cox_packing *packing; /* while logins may want it */
     struct logins starting, dying;
-    struct cox_timer *reaper;
+    struct cox_timer *tidying;
 };
 
 struct cox_login {
@@ -44,9 +46,12 @@ struct cox_login {
     enum phase phase;
     char mark[COX_KEY_SIZE];
     char *place; /* the directory, perhaps shared with other hosts, that lacks the executable */
+    char *noise; /* the last line that was not for us */
     int fd;      /* -1 once it has closed or been handed over */
     struct event *readable, *writable;
     struct cox_buf line, output;
+    bool awaits_packing;
+    const struct cox_buf *packed; /* what is sent in place of the image, or NULL */
     size_t image_left;
     struct cox_timer *deadline;
     const struct cox_login_ops *ops;
@@ -88,7 +93,10 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
         count = write(fd, login->output.data, login->output.size);
         cox_buf_consume(&login->output, (size_t)COX_MAX(count, 0));
     } else if (login->image_left) {
-        count = cox_image_write(image, fd, cox_image_size(image) - login->image_left);
+        const struct cox_buf *packed = login->packed;
+        size_t left = login->image_left;
+        count = packed ? write(fd, packed->data + packed->size - left, left)
+                       : cox_image_write(image, fd, cox_image_size(image) - left);
         login->image_left -= (size_t)COX_MAX(count, 0);
         cox_timer_set(login->deadline, timeout_ms(login));
     }
@@ -121,6 +129,7 @@ static void enter(struct cox_login *login, enum phase phase)
     if (phase >= LINKED) {
         LIST_REMOVE(login, link);
         cox_timer_stop(login->deadline);
+        cox_timer_ensure(login->launcher->tidying, TIDY_AFTER_MS);
     }
 }
 
@@ -141,7 +150,37 @@ static bool is_being_copied_to(const struct cox_launcher *launcher, const char *
     return false;
 }
 
-static void on_want(struct cox_login *login, const char *place)
+static void send_image(struct cox_login *login, const struct cox_buf *packed)
+{
+    login->awaits_packing = false;
+    login->packed = packed && packed->size ? packed : NULL;
+    login->image_left = login->packed ? packed->size : cox_image_size(login->launcher->image);
+    char *word = login->packed ? cox_strdupf("unpack %zu", packed->size) : cox_strdup("take");
+    answer(login, word);
+    free(word);
+}
+
+static void on_packed(void *arg)
+{
+    struct cox_launcher *launcher = arg;
+    struct cox_login *login = NULL;
+    LIST_FOREACH (login, &launcher->starting, link) {
+        if (login->awaits_packing && login->fd >= 0)
+            send_image(login, cox_packing_result(launcher->packing));
+    }
+}
+
+static void send_packed_image(struct cox_login *login)
+{
+    struct cox_launcher *launcher = login->launcher;
+    if (!launcher->packing)
+        launcher->packing = cox_packing_start(launcher->base, launcher->image, on_packed, launcher);
+    login->awaits_packing = true;
+    if (cox_packing_result(launcher->packing))
+        send_image(login, cox_packing_result(launcher->packing));
+}
+
+static void on_want(struct cox_login *login, const char *form, const char *place)
 {
     enter(login, IN);
     cox_str_replace(&login->place, place);
@@ -150,8 +189,10 @@ static void on_want(struct cox_login *login, const char *place)
         cox_timer_stop(login->deadline); /* the other's stands for both */
     } else {
         enter(login, COPYING);
-        login->image_left = cox_image_size(login->launcher->image);
-        answer(login, "take");
+        if (cox_streq(form, "zstd"))
+            send_packed_image(login);
+        else
+            send_image(login, NULL);
     }
     login->ops->stage(login->arg, "copying");
 }
@@ -186,16 +227,23 @@ static void on_refusal(struct cox_login *login, const char *verb, const char *re
 static void on_line(struct cox_login *login, char *line)
 {
     size_t mark_length = strlen(login->mark);
-    if (!cox_starts_with(line, login->mark) || line[mark_length] != ' ')
+    if (!cox_starts_with(line, login->mark) || line[mark_length] != ' ') {
+        cox_str_replace(&login->noise, line);
         return;
+    }
+    cox_str_replace(&login->noise, NULL);
     char *rest = line + mark_length + 1;
     const char *verb = strsep(&rest, " ");
     cox_timer_set(login->deadline, timeout_ms(login));
     if (cox_streq(verb, "in")) {
         cox_ssh_client_forget_complaints(login->client);
         enter(login, IN);
-    } else if (cox_streq(verb, "want") && rest) {
-        on_want(login, rest);
+    } else if (cox_streq(verb, "want") && rest && strchr(rest, ' ')) {
+        const char *form = strsep(&rest, " ");
+        on_want(login, form, rest);
+    } else if (cox_streq(verb, "spoilt")) {
+        login->image_left = 0;
+        answer(login, login->mark);
     } else if (cox_streq(verb, "found")) {
         enter(login, FOUND);
     } else if (cox_streq(verb, "bridge") && login->phase == FOUND) {
@@ -210,14 +258,14 @@ static void on_line(struct cox_login *login, char *line)
 
 static void explain_end(struct cox_login *login, struct cox_error *err)
 {
-    cox_ssh_client_explain(login->client, err);
+    cox_ssh_client_explain(login->client, login->noise, err);
     if (login->phase == CONNECTING)
         return;
     err->code = login->phase == FOUND ? ESTALE : ECONNRESET;
     err->hint[0] = '\0';
     cox_error_prefix(err, "%s",
                      login->phase == FOUND ? "the executable did not run there"
-                                           : "the connection ended while the agent was deployed");
+                                           : "the connection ended during deployment");
 }
 
 static void on_deadline(void *arg)
@@ -227,6 +275,11 @@ static void on_deadline(void *arg)
     struct cox_label waited = cox_duration_label(timeout_ms(login));
     if (login->fd < 0) {
         explain_end(login, &err);
+    } else if (login->phase == CONNECTING && login->noise) {
+        cox_fail(&err, ETIMEDOUT, "its shell did not start within %s, and last said: %.200s",
+                 waited.text, login->noise);
+        cox_error_hint(&err, "its rc files must not wait for anything in `%s true`",
+                       cox_ssh_client_login(login->client));
     } else if (login->phase == CONNECTING) {
         cox_fail(&err, ETIMEDOUT, "ssh did not log in within %s", waited.text);
         cox_error_hint(&err, "try `%s true`; a slow host needs a longer --connect-timeout",
@@ -320,6 +373,7 @@ static void destroy(struct cox_login *login)
     cox_ssh_client_destroy(login->client);
     cox_timer_destroy(login->deadline);
     json_decref(login->order);
+    free(login->noise);
     free(login->place);
     free(login);
 }
@@ -333,7 +387,7 @@ void cox_login_end(struct cox_login *login)
         enter(login, FAILED);
     cox_ssh_client_kill(login->client);
     LIST_INSERT_HEAD(&login->launcher->dying, login, link);
-    cox_timer_ensure(login->launcher->reaper, REAP_EVERY_MS);
+    cox_timer_ensure(login->launcher->tidying, TIDY_AFTER_MS);
 }
 
 static void reap(struct cox_launcher *launcher, bool for_the_last_time)
@@ -348,19 +402,23 @@ static void reap(struct cox_launcher *launcher, bool for_the_last_time)
     }
 }
 
-static void on_reaper(void *arg)
+static void tidy(void *arg)
 {
     struct cox_launcher *launcher = arg;
     reap(launcher, false);
+    if (LIST_EMPTY(&launcher->starting)) {
+        cox_packing_destroy(launcher->packing);
+        launcher->packing = NULL;
+    }
     if (!LIST_EMPTY(&launcher->dying))
-        cox_timer_set(launcher->reaper, LOOK_AGAIN_MS);
+        cox_timer_set(launcher->tidying, LOOK_AGAIN_MS);
 }
 
 struct cox_launcher *cox_launcher_create(struct event_base *base)
 {
     struct cox_launcher *launcher = cox_alloc(1, sizeof(*launcher));
     launcher->base = base;
-    launcher->reaper = cox_timer_create(base, on_reaper, launcher);
+    launcher->tidying = cox_timer_create(base, tidy, launcher);
     return launcher;
 }
 
@@ -369,7 +427,8 @@ void cox_launcher_destroy(struct cox_launcher *launcher)
     if (!launcher)
         return;
     reap(launcher, true);
-    cox_timer_destroy(launcher->reaper);
+    cox_timer_destroy(launcher->tidying);
+    cox_packing_destroy(launcher->packing);
     cox_image_close(launcher->image);
     free(launcher);
 }

@@ -148,7 +148,7 @@ static void ask_relay(struct cox_ssh_attempt *attempt, struct cox_host *relay,
 }
 
 static void log_in(struct cox_ssh_attempt *attempt, struct cox_launcher *launcher,
-                   const char *destination, json_t *order)
+                   const char *destination, json_t *order, bool unshared)
 {
     static const struct cox_login_ops ops = {on_stage, on_linked, on_failed};
     const struct cox_host *host = attempt->host;
@@ -160,9 +160,9 @@ static void log_in(struct cox_ssh_attempt *attempt, struct cox_launcher *launche
     if (!cox_json_to_strv(json_object_get(settings, "env"), &env))
         cox_strv_add_all(&env, environ);
     struct cox_error err;
-    attempt->login =
-        cox_login_start(launcher, &(struct cox_ssh_target){destination, config, master, cwd, &env},
-                        order, &ops, attempt, &err);
+    attempt->login = cox_login_start(
+        launcher, &(struct cox_ssh_target){destination, config, master, cwd, &env, unshared}, order,
+        &ops, attempt, &err);
     if (!attempt->login)
         on_failed(attempt, &err);
     cox_strv_free(&env);
@@ -171,21 +171,21 @@ static void log_in(struct cox_ssh_attempt *attempt, struct cox_launcher *launche
     free(config);
 }
 
-struct cox_ssh_attempt *cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host,
-                                              struct cox_host *relay, bool afresh,
-                                              void (*failed)(struct cox_host *host,
-                                                             const struct cox_error *err))
+struct cox_ssh_attempt *
+cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host, struct cox_host *relay,
+                      struct cox_ssh_measures measures,
+                      void (*failed)(struct cox_host *host, const struct cox_error *err))
 {
     struct cox_ssh_attempt *attempt = cox_alloc(1, sizeof(*attempt));
     attempt->host = host;
     attempt->failed = failed;
     attempt->verdict = cox_timer_create(host->server->base, on_verdict, attempt);
     char *destination = destination_of(host);
-    json_t *order = make_order(host, afresh);
+    json_t *order = make_order(host, measures.afresh);
     if (relay)
         ask_relay(attempt, relay, destination, order);
     else
-        log_in(attempt, launcher, destination, order);
+        log_in(attempt, launcher, destination, order, measures.unshared);
     json_decref(order);
     free(destination);
     return attempt;

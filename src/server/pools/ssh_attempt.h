@@ -10,12 +10,18 @@ enum { COX_SSH_TIMEOUT_MS = 30000, COX_SSH_LINGER_MS = 10 * 60 * 1000 }; /* unle
 
 struct cox_ssh_attempt;
 
+/* What is done differently after a failure. */
+struct cox_ssh_measures {
+    bool afresh;   /* copy the executable even if it is there */
+    bool unshared; /* use no shared connection */
+};
+
 /* Success shows as the kind's `host_up`. Otherwise `failed` is called, from the loop, and may end
  * the attempt. `relay` is NULL, or connected. */
-struct cox_ssh_attempt *cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host,
-                                              struct cox_host *relay, bool afresh,
-                                              void (*failed)(struct cox_host *host,
-                                                             const struct cox_error *err));
+struct cox_ssh_attempt *
+cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host, struct cox_host *relay,
+                      struct cox_ssh_measures measures,
+                      void (*failed)(struct cox_host *host, const struct cox_error *err));
 void cox_ssh_attempt_succeeded(
     struct cox_ssh_attempt *attempt); /* accepts NULL, as does the next */
 void cox_ssh_attempt_end(struct cox_ssh_attempt *attempt);

@@ -22,6 +22,7 @@ enum {
     WIDEST_WINDOW = 64,
     NARROWEST_WINDOW = 4, /* sshd's default is to drop connections beyond 10 */
     SLOW_MS = 5000,       /* a login that takes longer holds up no other */
+    LOOK_AGAIN_MS = 1000, /* at a slow login, which somebody may be waiting to be rid of */
     STEADY_MS = 10000,    /* a link that closes sooner was no success */
     PARDONS = 6,          /* failures in a row that are put down to a busy sshd or a brief fault */
     PARDON_PAUSE_MS = 50
@@ -52,8 +53,8 @@ struct site {
     enum site_state state;
     bool awaited;     /* on its first attempt, which its children wait for */
     bool shuns_relay; /* for the next attempt */
-    bool afresh;
-    int pardons;
+    struct cox_ssh_measures measures;
+    int pardons, brief_links;
     int64_t up_since_ms, failing_since_ms; /* the second is 0 unless it is failing */
     struct cox_ssh_attempt *attempt;
     struct cox_timer *timer; /* the end of a rest, or of a place in the window */
@@ -134,7 +135,10 @@ static void back_off(struct site *site, const struct cox_error *err)
     int64_t now = cox_monotonic_ms();
     if (!site->failing_since_ms)
         site->failing_since_ms = now;
-    site->shuns_relay = site->afresh = false;
+    site->shuns_relay = false;
+    /* A shared connection may hang for many minutes after its network has changed. */
+    site->measures =
+        (struct cox_ssh_measures){.unshared = err->code == ETIMEDOUT && !site->measures.unshared};
     rest(site, cox_ssh_retry_delay_ms(err->code, now - site->failing_since_ms,
                                       !LIST_EMPTY(&host->grants), chance()));
     cox_host_set_absence(host, NULL, err);
@@ -147,8 +151,8 @@ static void on_failed(struct cox_host *host, const struct cox_error *err)
     bool crowded = err->code == EAGAIN;
     if (crowded && !host->failure)
         dialer->window = COX_MAX(dialer->window / 2, (size_t)NARROWEST_WINDOW);
-    if (err->code == ESTALE && !site->afresh) {
-        site->afresh = true;
+    if (err->code == ESTALE && !site->measures.afresh) {
+        site->measures.afresh = true;
         enqueue(site);
     } else if (site->relay) {
         if (!host->failure)
@@ -172,7 +176,7 @@ static void dial(struct site *site, struct lane *lane)
     cox_timer_set(site->timer, SLOW_MS);
     cox_str_replace(&site->relay, lane->relay ? lane->relay->record.name : NULL);
     site->attempt = cox_ssh_attempt_start(lane->dialer->launcher, site->host, lane->relay,
-                                          site->afresh, on_failed);
+                                          site->measures, on_failed);
 }
 
 static void on_turn(void *arg)
@@ -201,6 +205,13 @@ static void on_timer(void *arg)
     leave_lane(site);
     site->awaited = false;
     cox_timer_ensure(site->own_lane.turn, 0);
+    cox_timer_set(site->timer, LOOK_AGAIN_MS);
+    const struct cox_host *host = site->host;
+    if ((host->removing || host->server->ending_all) && cox_streq(host->stage, "connecting")) {
+        struct cox_error err;
+        cox_fail(&err, ETIMEDOUT, "it did not answer in time to be cleared");
+        back_off(site, &err);
+    }
 }
 
 void cox_ssh_dialer_host_up(struct cox_host *host)
@@ -212,7 +223,9 @@ void cox_ssh_dialer_host_up(struct cox_host *host)
     cox_ssh_attempt_succeeded(site->attempt);
     become(site, UP);
     site->up_since_ms = cox_monotonic_ms();
-    site->shuns_relay = site->afresh = false;
+    site->shuns_relay = false;
+    site->measures = (struct cox_ssh_measures){0};
+    site->pardons = 0;
     if (dialer->window < WIDEST_WINDOW && chance() % dialer->window == 0)
         dialer->window++;
 }
@@ -223,10 +236,10 @@ void cox_ssh_dialer_host_away(struct cox_host *host)
     if (!site || site->state != UP)
         return;
     if (cox_monotonic_ms() - site->up_since_ms >= STEADY_MS)
-        site->failing_since_ms = site->pardons = 0;
+        site->failing_since_ms = site->brief_links = 0;
     if (host->dismissed) {
         become(site, RESTING);
-    } else if (site->pardons++ < PARDONS) {
+    } else if (site->brief_links++ < PARDONS) {
         enqueue(site);
     } else {
         struct cox_error err;
@@ -281,6 +294,14 @@ static void plan_tree(struct cox_pool *pool)
     free(nodes);
 }
 
+static void try_anew(struct site *site)
+{
+    site->failing_since_ms = site->pardons = 0;
+    cox_str_replace(&site->host->failure, NULL);
+    cox_str_replace(&site->host->failure_hint, NULL);
+    enqueue(site);
+}
+
 void cox_ssh_dialer_start(struct cox_pool *pool)
 {
     struct dialer *dialer = pool->state;
@@ -300,12 +321,8 @@ void cox_ssh_dialer_start(struct cox_pool *pool)
     TAILQ_FOREACH (host, &pool->hosts, pool_link) {
         struct site *site = host->state;
         bool stuck = site->state == DIALING && host->failure;
-        if ((site->state == RESTING || stuck) && !host->dismissed) {
-            site->failing_since_ms = site->pardons = 0;
-            cox_str_replace(&host->failure, NULL);
-            cox_str_replace(&host->failure_hint, NULL);
-            enqueue(site);
-        }
+        if ((site->state == RESTING || stuck) && !host->dismissed)
+            try_anew(site);
     }
 }
 
