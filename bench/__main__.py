@@ -6,8 +6,11 @@ import platform
 import sys
 from pathlib import Path
 
-from bench.benchmarks import BENCHMARKS, Scale
+from bench import benchmarks, ssh
+from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
+
+BENCHMARKS = benchmarks.BENCHMARKS | ssh.BENCHMARKS
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -45,6 +45,7 @@ struct cox_agent_run {
 struct cox_agent {
     struct event_base *base;
     char *dir;
+    int lock_fd;
     json_t *settings; /* written by whoever deploys the agent; see docs/architecture.md */
     struct cox_hardware hardware;
     struct cox_slots slots;
@@ -81,6 +82,7 @@ struct cox_agent {
 
 /* agent.c */
 void cox_agent_leave_if_done(struct cox_agent *agent);
+bool cox_agent_has_dir(const struct cox_agent *agent); /* false once that has been removed */
 void cox_agent_make_way(struct cox_agent *agent); /* leave now; the next agent adopts the runs */
 /* End every run, and leave. A remote agent removes its directory and its settings' `own_dirs`. */
 void cox_agent_clear(struct cox_agent *agent, const char *reason);

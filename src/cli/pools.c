@@ -191,7 +191,8 @@ static int add(struct cox_client *client, const struct cox_args *args, struct co
 
 static int set(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
-    if (!args->option_count)
+    /* For another pool it still renews the environment of ssh, and tries failed hosts again. */
+    if (!args->option_count && cox_streq(args->words[0], "local"))
         return cox_usage_error(args, "say what to set, such as --cpus, --mem or --gpus");
     char *path = cox_pool_path(args->words[0], "");
     json_t *body = cox_args_to_json(args);
