@@ -241,11 +241,20 @@ def test_an_agent_leaves_without_a_server_but_not_while_it_has_work(cox, lab):
     cox("wait", job, code=7)
 
 
-def test_a_host_that_was_failing_gets_a_last_chance_to_be_cleared(cox, lab):
-    lab.up(1).add_pool("--scratch", lab.home("node1") / "my scratch")
+def test_scratch_moves_under_a_running_task_and_is_cleared_even_from_a_host_that_was_failing(
+    cox, lab
+):
+    lab.up(1).add_pool()
+    job = hold(cox, "node1")
+    cox("pool", "set", "lab", "--scratch", cox.write("file", "") / "scratch", code=None)
+    reason(cox, "node1", "Not a directory")
+    cox("pool", "set", "lab", "--scratch", lab.home("node1") / "my scratch")
     agent = cox.agent_pid("node1")
     where = cox("run", "-p", "lab", "--scratch", "pwd").stdout
     assert where.startswith(f"{lab.home('node1')}/my scratch/cox-h-")
+    cox.write("go", "")
+    cox("wait", job, code=7)
+
     lab.configure("node1", "PubkeyAuthentication no")
     os.kill(ssh_to(cox, "node1"), signal.SIGKILL)
     reason(cox, "node1", "Permission denied")

@@ -27,6 +27,9 @@ def test_the_executable_goes_wherever_it_can_run_and_is_removed_again(cox, net):
         net.add_host("onlyhome", noexec=["/tmp", "/var/tmp"]): "/home/user/.cox-",
         (full := net.add_host("full", disk="1m")): "/dev/shm/cox-",
     }
+    squatted = net.add_host("squatted")
+    squatted.path(f"{cox.root}/cox-{os.getuid()}").symlink_to("/home/user/.ssh")
+    places[squatted] = "/var/tmp/cox-"
     fill(full, "/tmp")
     net.hosts["notmp"].space.admin("mount --bind /bin/false /usr/bin/zstd")
     net.hosts["onlyhome"].space.admin("mount --bind /dev/null /usr/bin/zstd")
@@ -41,6 +44,8 @@ def test_the_executable_goes_wherever_it_can_run_and_is_removed_again(cox, net):
     assert said.count("is mounted noexec") == 3
     cox("server", "stop", "--all")
     until(lambda: not cox.processes())
+    assert [path.name for path in squatted.path(".ssh").iterdir()] == ["config"]
+    left_on(squatted)[0].unlink()
     assert not [path for host in (*places, nowhere) for path in left_on(host)]
 
 

@@ -17,6 +17,7 @@ struct cox_ssh_attempt {
     struct cox_login *login;  /* either this, */
     struct cox_remote remote; /* or these */
     struct cox_pipe *pipe;
+    json_t *agent_settings;
     bool succeeded;
     struct cox_timer *verdict;
     struct cox_error error; /* what `verdict` will report */
@@ -116,16 +117,32 @@ static void on_relay_frame(void *arg, const struct cox_frame *frame)
     json_decref(news);
 }
 
+static json_t *agent_settings(const struct cox_pool *pool)
+{
+    json_t *wanted = json_object();
+    cox_json_set_int(wanted, "linger_ms",
+                     cox_json_int(pool->settings, "linger_ms", COX_SSH_LINGER_MS));
+    json_object_set(wanted, "scratch", json_object_get(pool->settings, "scratch"));
+    return wanted;
+}
+
+bool cox_ssh_attempt_is_outdated(const struct cox_ssh_attempt *attempt)
+{
+    json_t *wanted = agent_settings(attempt->host->pool);
+    bool same = json_equal(wanted, attempt->agent_settings);
+    json_decref(wanted);
+    return !same;
+}
+
 static json_t *make_order(const struct cox_host *host, bool afresh)
 {
-    const json_t *settings = host->pool->settings;
-    json_t *order = json_object();
+    json_t *order = agent_settings(host->pool);
     cox_json_set_str(order, "key", host->key);
     cox_json_set_str(order, "host", host->record.name);
     cox_json_set_int(order, "timeout_ms", timeout_ms(host));
-    cox_json_set_int(order, "linger_ms", cox_json_int(settings, "linger_ms", COX_SSH_LINGER_MS));
     cox_json_set_bool(order, "afresh", afresh);
-    json_object_set(order, "scratch", json_object_get(settings, "scratch"));
+    if (host->removing || host->server->ending_all) /* a bad one must not keep us from clearing */
+        json_object_del(order, "scratch");
     return order;
 }
 
@@ -179,6 +196,7 @@ cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host, stru
     struct cox_ssh_attempt *attempt = cox_alloc(1, sizeof(*attempt));
     attempt->host = host;
     attempt->failed = failed;
+    attempt->agent_settings = agent_settings(host->pool);
     attempt->verdict = cox_timer_create(host->server->base, on_verdict, attempt);
     char *destination = destination_of(host);
     json_t *order = make_order(host, measures.afresh);
@@ -206,5 +224,6 @@ void cox_ssh_attempt_end(struct cox_ssh_attempt *attempt)
     cox_login_end(attempt->login);
     leave_relay(attempt);
     cox_timer_destroy(attempt->verdict);
+    json_decref(attempt->agent_settings);
     free(attempt);
 }

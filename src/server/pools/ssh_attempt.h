@@ -22,6 +22,8 @@ struct cox_ssh_attempt *
 cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host, struct cox_host *relay,
                       struct cox_ssh_measures measures,
                       void (*failed)(struct cox_host *host, const struct cox_error *err));
+/* Whether the pool now has other settings for its agents than this attempt brought. */
+bool cox_ssh_attempt_is_outdated(const struct cox_ssh_attempt *attempt);
 void cox_ssh_attempt_succeeded(
     struct cox_ssh_attempt *attempt); /* accepts NULL, as does the next */
 void cox_ssh_attempt_end(struct cox_ssh_attempt *attempt);

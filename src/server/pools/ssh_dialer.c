@@ -154,14 +154,14 @@ static void on_failed(struct cox_host *host, const struct cox_error *err)
     if (err->code == ESTALE && !site->measures.afresh) {
         site->measures.afresh = true;
         enqueue(site);
+    } else if (crowded && site->pardons < PARDONS) {
+        int64_t pause_ms = (int64_t)PARDON_PAUSE_MS << site->pardons++;
+        rest(site, pause_ms / 2 + chance() % pause_ms);
     } else if (site->relay) {
         if (!host->failure)
             cox_host_event(host, "cannot be started by %s: %s", site->relay, err->message);
         site->shuns_relay = true;
         enqueue(site);
-    } else if (crowded && site->pardons < PARDONS) {
-        int64_t pause_ms = (int64_t)PARDON_PAUSE_MS << site->pardons++;
-        rest(site, pause_ms / 2 + chance() % pause_ms);
     } else {
         back_off(site, err);
     }
@@ -296,6 +296,8 @@ static void plan_tree(struct cox_pool *pool)
 
 static void try_anew(struct site *site)
 {
+    cox_host_disconnect(site->host);
+    site->awaited = !site->host->failure;
     site->failing_since_ms = site->pardons = 0;
     cox_str_replace(&site->host->failure, NULL);
     cox_str_replace(&site->host->failure_hint, NULL);
@@ -317,11 +319,12 @@ void cox_ssh_dialer_start(struct cox_pool *pool)
             add_site(dialer, host);
     }
     plan_tree(pool);
-    /* The change may be what a host that failed was waiting for. */
+    /* The change may be what a failed host was waiting for, or be one that needs a new agent. */
     TAILQ_FOREACH (host, &pool->hosts, pool_link) {
         struct site *site = host->state;
         bool stuck = site->state == DIALING && host->failure;
-        if ((site->state == RESTING || stuck) && !host->dismissed)
+        bool outdated = site->attempt && cox_ssh_attempt_is_outdated(site->attempt);
+        if ((site->state == RESTING || stuck || outdated) && !host->dismissed)
             try_anew(site);
     }
 }
