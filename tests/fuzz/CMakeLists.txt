@@ -11,7 +11,8 @@ add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
                     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-set(parsers base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c)
+set(parsers base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c pool/ssh/complaint.c
+            sched/shape.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})
