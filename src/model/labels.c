@@ -30,7 +30,9 @@ static int change_one(json_t *labels, const char *change, size_t size, struct co
         name[size - 1] = '\0';
 
     int result = 0;
-    if (!isalnum((unsigned char)name[0]) || !is_plain(name) || !is_plain(value)) {
+    /* A name that ends in a dash would be listed as a removal. */
+    if (!isalnum((unsigned char)name[0]) || !is_plain(name) || !is_plain(value) ||
+        name[strlen(name) - 1] == '-') {
         cox_fail(err, EINVAL, "'%.*s' is not a label", (int)COX_MIN(size, 200), change);
         result = cox_error_hint(err,
                                 "write NAME=VALUE or NAME, each of up to %d letters, digits and "
