@@ -65,6 +65,15 @@ def test_a_bad_host_fails_by_name_and_joins_once_it_is_mended(cox, lab):
     assert names(cox)[1:] == ["node1", "node2", "node3"]
 
 
+def test_a_terminal_shows_progress(cox, lab):
+    master, terminal = pty.openpty()
+    lab.up(2).add_pool(stderr=terminal)
+    shown = read_terminal(master, b"joined")
+    os.close(master)
+    os.close(terminal)
+    assert b"\rlab: 2 of 2 up" in shown
+
+
 def test_a_wrong_request_changes_nothing(cox, lab):
     lab.up(1).add_pool()
     before = cox.json("pool", "list")
@@ -147,13 +156,13 @@ def test_host_files_labels_and_drains_outlive_the_server(cox, lab):
 
 def test_a_host_that_fails_what_others_run_is_quarantined_and_a_bad_job_is_not(cox, lab):
     lab.up(3).add_pool(cpus=1)
-    sweep = ("-p", "lab", "--array", "1-40")
+    sweep = ("-p", "lab", "--array", "1-60")
     for bad_job in (("false",), ("--retries", "1", "sh", "-c", "exit $((COX_TASK > 20))")):
         cox("wait", cox.submit(*sweep, *bad_job), code=1)
         assert [host["state"] for host in cox.json("hosts", "lab")] == ["up"] * 3
 
-    on_two_hosts = (*sweep, "--retries", "3", "sh", "-c", '[ "$COX_HOST" != node2 ] && sleep 0.02')
-    cox("wait", cox.submit(*on_two_hosts))
+    on_two_hosts = (*sweep, "sh", "-c", '[ "$COX_HOST" != node2 ] && sleep 0.02')
+    cox("wait", cox.submit(*on_two_hosts), code=1)
     assert [host["state"] for host in cox.json("hosts", "lab")] == ["up", "draining", "up"]
     assert "quarantined" in cox("hosts", "node2").stdout.split()
     assert "that other hosts can run" in cox.host("node2")["reason"]
@@ -166,7 +175,7 @@ def test_a_host_that_fails_what_others_run_is_quarantined_and_a_bad_job_is_not(c
     cox("wait", waiting)
 
     cox("pool", "set", "lab", "--quarantine", "1s")
-    cox("wait", cox.submit(*on_two_hosts))
+    cox("wait", cox.submit(*on_two_hosts), code=1)
     until(lambda: any("its time is up" in line for line in host_events(cox, "node2")))
     assert sum("quarantined for 1s" in line for line in host_events(cox, "node2")) == 1
 

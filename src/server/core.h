@@ -49,6 +49,8 @@ struct cox_server {
     struct cox_map hosts_by_name, hosts_by_key;
     struct cox_blame *blame;    /* made when it is first needed */
     struct cox_timer *removals; /* set while a host or a pool is being removed */
+    int64_t cleared_ms;         /* when an agent last left as it was told */
+    int64_t host_event_count;
     LIST_HEAD(, cox_link) links;
     int64_t last_remote_id;
     struct cox_map operations; /* of exec and copy */

@@ -17,7 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EVENT_PERIOD_MS = 60000, MAX_EVENTS_IN_PERIOD = 100 };
+enum { EVENT_PERIOD_MS = 60000, MAX_EVENTS_IN_PERIOD = 100, TRIM_EVERY_EVENTS = 10000 };
 
 /* Of a SHA-256, so that no two clash and the time of a search says nothing about a key. */
 static int64_t index_of(const char *text)
@@ -149,6 +149,8 @@ void cox_host_event(struct cox_host *host, const char *fmt, ...)
     }
     if (++host->event_count > MAX_EVENTS_IN_PERIOD)
         return;
+    if (++host->server->host_event_count % TRIM_EVERY_EVENTS == 0)
+        cox_store_trim_host_events(host->server->store);
     char text[1024];
     va_list values;
     va_start(values, fmt);

@@ -37,7 +37,6 @@ struct cox_host {
     char *owner; /* with --when-idle, what shows that its owner is there; or NULL */
     bool removing;
     bool dismissed; /* its agent has been told to leave, or given up on: do not start another */
-    bool cleared;   /* its agent has left as it was told */
     int64_t removing_since_ms;
     json_t *uncleared; /* an array that gains its name if it is removed without that; or NULL */
     int64_t agent_pid, seen_us, silent_since_ms;
@@ -95,8 +94,10 @@ void cox_pool_remove(struct cox_pool *pool); /* its hosts, and then itself */
 void cox_pool_seek_lost_hosts(struct cox_pool *pool);
 /* Tell its agent to end what it runs, remove its directories and exit. */
 void cox_host_dismiss(struct cox_host *host);
-bool cox_host_was_used(const struct cox_host *host); /* an agent has ever connected from it */
-/* Whether it has a link, or an attempt at one that has not failed before. */
+void cox_host_set_cleared(struct cox_host *host); /* it has done so */
+/* Whether an agent has connected from it, and has not cleared up since. */
+bool cox_host_was_used(const struct cox_host *host);
+/* Whether it has a link, or can be expected to have one in a moment. */
 bool cox_host_within_reach(const struct cox_host *host);
 /* Look again, later in this turn of the loop, at what is being removed. */
 void cox_removals_continue(struct cox_server *server);

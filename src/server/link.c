@@ -18,7 +18,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DOWN_AFTER_MS = 25000, GREETING_TIMEOUT_MS = 30000, MAX_REMARK_BYTES = 1000 };
+enum {
+    DOWN_AFTER_MS = 25000,
+    GREETING_TIMEOUT_MS = 30000,
+    MAX_REMARK_BYTES = 1000,
+    MAX_FACTS_BYTES = 32 << 10
+};
 
 #define MAX_HOST_MEMORY_BYTES (INT64_C(1) << 46) /* so that the sum over all hosts fits */
 
@@ -146,6 +151,7 @@ static void take_facts(struct cox_host *host, const json_t *hello)
     host->facts = json_copy((json_t *)hello);
     json_object_del(host->facts, "key");
     json_object_del(host->facts, "runs");
+    json_object_del(host->record.notes, "cleared");
     cox_host_save(host);
 }
 
@@ -161,7 +167,7 @@ static void welcome(struct cox_link *link, struct cox_host *host, const json_t *
     cox_timer_stop(link->deadline);
     take_facts(host, hello);
     cox_host_apply_settings(host);
-    host->down = host->dismissed = host->cleared = false;
+    host->down = host->dismissed = false;
     host->stage = NULL;
     cox_str_replace(&host->failure, NULL);
     cox_str_replace(&host->failure_hint, NULL);
@@ -177,11 +183,24 @@ static void welcome(struct cox_link *link, struct cox_host *host, const json_t *
     cox_watches_wake_all(server);
 }
 
+/* All but its list of runs is kept, for each of many hosts. */
+static bool is_modest(const json_t *hello)
+{
+    json_t *facts = json_copy((json_t *)hello);
+    json_object_del(facts, "runs");
+    size_t size = json_dumpb(facts, NULL, 0, JSON_COMPACT);
+    json_decref(facts);
+    return size <= MAX_FACTS_BYTES;
+}
+
 static void on_hello(struct cox_link *link, const struct cox_frame *frame)
 {
     json_t *hello = frame->type == COX_MSG_HELLO ? cox_frame_json(frame) : NULL;
     struct cox_host *host = cox_host_by_key(link->server, cox_json_word(hello, "key"));
-    if (host && cox_json_int(hello, "version", 0) >= 1) {
+    if (host && !is_modest(hello)) {
+        cox_log("refused a link from %s, whose greeting is too long", host->record.name);
+        close_link(link);
+    } else if (host && cox_json_int(hello, "version", 0) >= 1) {
         welcome(link, host, hello);
     } else {
         cox_log("refused a link that proved no host's key");
@@ -245,7 +264,8 @@ static void on_closed(void *arg)
     close_link(link);
     if (!host)
         return;
-    host->cleared = host->dismissed;
+    if (host->dismissed)
+        cox_host_set_cleared(host);
     note_away(host);
 }
 

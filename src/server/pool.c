@@ -145,13 +145,20 @@ static int add_listed_host(struct cox_pool *pool, const char *name, int64_t slot
         return cox_fail(err, EINVAL, "a host can have up to %d slots", COX_MAX_HOST_CPUS);
     if (host && host->removing)
         return cox_fail(err, EBUSY, "%s is still being removed", name);
-    if ((!host || host->pool != pool) && !(host = cox_pool_add_host(pool, name, err)))
-        return -1;
-    if (slots) {
-        cox_json_set_int(host->record.notes, "cpus", slots);
-        cox_host_save(host);
+    return (host && host->pool == pool) || cox_pool_add_host(pool, name, err) ? 0 : -1;
+}
+
+static void set_slots(struct cox_pool *pool, json_t *listed)
+{
+    const char *name = NULL;
+    json_t *slots = NULL;
+    json_object_foreach (listed, name, slots) {
+        struct cox_host *host = cox_host_find(pool->server, name);
+        if (host->pool == pool && json_integer_value(slots)) {
+            json_object_set(host->record.notes, "cpus", slots);
+            cox_host_save(host);
+        }
     }
-    return 0;
 }
 
 int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, struct cox_error *err)
@@ -169,6 +176,8 @@ int cox_pool_add_listed_hosts(struct cox_pool *pool, const json_t *request, stru
                  json_object_size(listed) ? " other than this machine" : "");
         result = cox_error_hint(err, "name them with --hosts 'node[01-16]' or --hostfile FILE");
     }
+    if (result == 0)
+        set_slots(pool, listed);
     json_decref(listed);
     return result;
 }
@@ -191,6 +200,16 @@ static void drop_hosts_after(struct cox_pool *pool, struct cox_host *last)
     }
 }
 
+static void warn_of_moved_scratch(struct cox_pool *pool, const json_t *before)
+{
+    const json_t *was = json_object_get(before, "scratch");
+    const json_t *is = json_object_get(pool->settings, "scratch");
+    const struct cox_host *host = TAILQ_FIRST(&pool->hosts);
+    if (host && cox_host_was_used(host) && (was || is) && !json_equal(was, is))
+        cox_strv_add(&pool->warnings, "agents that are running keep their scratch directory; "
+                                      "when no job runs, `cox server stop --all` ends them");
+}
+
 int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_error *err)
 {
     if (pool->removing)
@@ -205,6 +224,7 @@ int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_
         drop_hosts_after(pool, last);
         return -1;
     }
+    warn_of_moved_scratch(pool, before);
     json_decref(before);
     cox_pool_save(pool);
     struct cox_host *host = NULL;

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { CLEARING_WAIT_MS = 20000, LOOK_AGAIN_MS = 1000 };
+enum { CLEARING_WAIT_MS = 20000, CALLING_IN_MS = 5000, LOOK_AGAIN_MS = 1000 };
 
 void cox_host_dismiss(struct cox_host *host)
 {
@@ -22,12 +22,24 @@ void cox_host_dismiss(struct cox_host *host)
 
 bool cox_host_was_used(const struct cox_host *host)
 {
-    return host->record.detected.cpus > 0;
+    return host->record.detected.cpus > 0 && !cox_json_bool(host->record.notes, "cleared");
+}
+
+void cox_host_set_cleared(struct cox_host *host)
+{
+    cox_json_set_bool(host->record.notes, "cleared", true);
+    cox_host_save(host);
+    host->server->cleared_ms = cox_monotonic_ms();
 }
 
 bool cox_host_within_reach(const struct cox_host *host)
 {
-    return host->conn || (!host->dismissed && !host->failure && (host->stage || !host->down));
+    if (host->conn || host->dismissed || host->failure || host->abandoned)
+        return host->conn != NULL;
+    /* An agent that dials by itself needs a moment to find a new server. */
+    bool expected = !host->seen_us && cox_host_was_used(host) &&
+                    cox_monotonic_ms() - host->silent_since_ms < CALLING_IN_MS;
+    return host->stage || !host->down || expected;
 }
 
 static void lose_runs(struct cox_host *host)
@@ -42,7 +54,7 @@ void cox_pool_seek_lost_hosts(struct cox_pool *pool)
     const struct cox_host *host = TAILQ_FIRST(&pool->hosts);
     while (host && (cox_host_within_reach(host) || !cox_host_was_used(host)))
         host = TAILQ_NEXT(host, pool_link);
-    if (host)
+    if (host && pool != pool->server->local)
         pool->kind->start(pool);
 }
 
@@ -50,7 +62,7 @@ static void forget(struct cox_host *host)
 {
     if (host->pool->kind->host_removed)
         host->pool->kind->host_removed(host);
-    bool left_behind = !host->cleared && cox_host_was_used(host);
+    bool left_behind = cox_host_was_used(host);
     if (left_behind)
         json_array_append_new(host->uncleared, cox_json_str(host->record.name));
     cox_host_event(host, "removed%s", left_behind ? " while it was out of reach" : "");
@@ -73,7 +85,9 @@ static bool forget_hosts(struct cox_server *server)
         next = TAILQ_NEXT(host, link);
         if (!host->removing)
             continue;
-        if (cox_monotonic_ms() - host->removing_since_ms >= CLEARING_WAIT_MS) {
+        /* While others still leave, it may only be waiting for its turn to be reached. */
+        if (cox_monotonic_ms() - COX_MAX(host->removing_since_ms, server->cleared_ms) >=
+            CLEARING_WAIT_MS) {
             host->dismissed = true;
             cox_host_disconnect(host);
         }

@@ -35,6 +35,7 @@ enum {
     FIRST_AGENT_WAIT_MS = 20000,
     KNOWN_AGENT_WAIT_MS = 3000,
     AGENT_EXIT_WAIT_MS = 10000,
+    REVIEW_EVERY_MS = 1000,
     CANCEL_WAIT_MS = 20000 /* beyond the longest grace period */
 };
 
@@ -130,13 +131,15 @@ static void on_review(void *arg)
 {
     struct process *process = arg;
     struct cox_server *server = &process->server;
+    cox_timer_set(process->review, REVIEW_EVERY_MS); /* hope for a host can just run out */
     give_up_runs(server, false);
     if (server->jobs.count && !process->dismissing)
         return;
     size_t left = dismiss_agents(process);
-    if (!process->dismissing || left < process->agents_left)
+    if (left < process->agents_left) {
+        process->agents_left = left;
         cox_timer_set(process->patience, AGENT_EXIT_WAIT_MS);
-    process->agents_left = process->dismissing ? COX_MIN(left, process->agents_left) : left;
+    }
     process->dismissing = true;
     if (!left)
         conclude(process);
@@ -145,7 +148,7 @@ static void on_review(void *arg)
 void cox_server_continue_stopping(struct cox_server *server)
 {
     if (server->ending_all)
-        cox_timer_ensure(((struct process *)server)->review, 0);
+        cox_timer_set(((struct process *)server)->review, 0);
 }
 
 void cox_server_stop(struct cox_server *server, bool all)
@@ -159,6 +162,7 @@ void cox_server_stop(struct cox_server *server, bool all)
     if (server->ending_all)
         return;
     server->ending_all = true;
+    process->agents_left = SIZE_MAX;
     struct cox_pool *pool = NULL;
     TAILQ_FOREACH (pool, &server->pools, link)
         cox_pool_seek_lost_hosts(pool);
@@ -183,7 +187,6 @@ static void on_patience_ended(void *arg)
     } else { /* a task that will not end must not keep the other hosts from being cleared */
         give_up_runs(server, true);
         process->dismissing = true;
-        process->agents_left = SIZE_MAX;
         cox_server_continue_stopping(server);
     }
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { HOST_EVENTS_KEPT = 100000 };
+
 /* Empty if the column holds anything else, as it may after a repair. */
 static json_t *row_object(struct cox_row *row)
 {
@@ -121,4 +123,12 @@ void cox_store_scan_hosts(struct cox_store *store,
         read_host(&row, &host);
         visit(arg, &host, cox_row_text(&row));
     }
+}
+
+void cox_store_trim_host_events(struct cox_store *store)
+{
+    cox_sql_write(store,
+                  "DELETE FROM events WHERE job = 0 AND seq <"
+                  " (SELECT seq FROM events WHERE job = 0 ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+                  "i", (int64_t)HOST_EVENTS_KEPT);
 }

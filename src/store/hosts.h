@@ -23,7 +23,8 @@ struct cox_host_record {
     char *name, *pool;
     char *instance;                /* of its agent's memory of runs; see docs/protocol.md */
     struct cox_resources detected; /* what the host itself says it has */
-    /* An object: `labels`, `drain`, `quarantine`, `removing`, and what its kind keeps there. */
+    /* An object: `labels`, `cpus`, `drain`, `quarantine`, `quarantines`, `removing` and `cleared`
+     * where they apply, and what its kind keeps there. */
     json_t *notes;
 };
 
@@ -39,5 +40,8 @@ void cox_store_load_host(struct cox_store *store, struct cox_host_record *host);
 void cox_store_scan_hosts(struct cox_store *store,
                           void (*visit)(void *arg, struct cox_host_record *host, const char *key),
                           void *arg);
+
+/* Keep only the newest of the events that belong to no job. */
+void cox_store_trim_host_events(struct cox_store *store);
 
 #endif

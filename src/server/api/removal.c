@@ -87,6 +87,19 @@ static void cancel_queue(const struct cox_pool *pool, const json_t *jobs)
     free(reason);
 }
 
+static void seek_lost_hosts(struct cox_server *server, const struct cox_selection *selection)
+{
+    struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link) {
+        size_t i = 0;
+        while (i < selection->count &&
+               (selection->hosts[i]->pool != pool || selection->hosts[i]->conn))
+            i++;
+        if (i < selection->count)
+            cox_pool_seek_lost_hosts(pool);
+    }
+}
+
 static int begin(struct cox_exchange *exchange, const struct cox_selection *selection,
                  struct cox_pool *pool, bool force, struct cox_error *err)
 {
@@ -108,14 +121,12 @@ static int begin(struct cox_exchange *exchange, const struct cox_selection *sele
         return refuse_busy(jobs, err);
     if (pool)
         cancel_queue(pool, jobs);
-    struct cox_pool *sought = NULL;
+    seek_lost_hosts(server, selection);
     for (size_t i = 0; i < selection->count; i++) {
         struct cox_host *host = selection->hosts[i];
         json_array_append_new(names, cox_json_str(host->record.name));
         json_decref(host->uncleared);
         host->uncleared = json_incref(uncleared);
-        if (host->pool != sought && !host->conn)
-            cox_pool_seek_lost_hosts(sought = host->pool);
         cox_host_remove(host);
     }
     if (pool)

@@ -82,7 +82,7 @@ void cox_post_stop(struct cox_exchange *exchange)
     json_t *uncleared = json_array();
     const struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &server->hosts, link) {
-        if (all && !host->abandoned && cox_host_was_used(host) && !host->cleared)
+        if (all && !host->abandoned && cox_host_was_used(host))
             json_array_append_new(uncleared, cox_json_str(host->record.name));
     }
     cox_reply_json(exchange, json_pack("{s:i, s:o}", "pid", (int)getpid(), "uncleared", uncleared));
