@@ -2,12 +2,13 @@
 
 #include "base/mem.h"
 #include "base/secret.h"
+#include "store/hosts.h"
 #include "store/sql.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SWEEP_PAGE_BYTES = 32 << 10, HOST_EVENTS_KEPT = 100000 };
+enum { SWEEP_PAGE_BYTES = 32 << 10 };
 
 void cox_job_record_free(struct cox_job_record *record)
 {
@@ -144,10 +145,7 @@ void cox_store_remove_jobs(struct cox_store *store, const int64_t *ids, size_t c
                   "DELETE FROM blobs WHERE hash NOT IN"
                   " (SELECT ifnull(env, '') FROM jobs UNION SELECT ifnull(script, '') FROM jobs)",
                   "");
-    cox_sql_write(store,
-                  "DELETE FROM events WHERE job = 0 AND seq <"
-                  " (SELECT seq FROM events WHERE job = 0 ORDER BY seq DESC LIMIT 1 OFFSET ?)",
-                  "i", (int64_t)HOST_EVENTS_KEPT);
+    cox_store_trim_host_events(store);
 }
 
 struct cox_spec *cox_store_load_job(struct cox_store *store, int64_t id,
