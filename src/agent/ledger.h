@@ -25,6 +25,7 @@ struct cox_entry {
     struct cox_claim claim;
     uint32_t result_size, result_checksum;
     char result[COX_MAX_RESULT_BYTES]; /* the payload of ENDED */
+    uint32_t manner;                   /* enum cox_manner, which a new server must be told */
 };
 
 struct cox_ledger;

@@ -148,6 +148,11 @@ static void set_trouble(struct cox_agent *agent, const char *trouble)
     cox_uplink_heartbeat(agent);
 }
 
+static uint32_t manner_in(const json_t *terms)
+{
+    return (uint32_t)cox_json_int(json_object_get(terms, "cargo"), "manner", 0);
+}
+
 static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
 {
     struct cox_agent_run *run = TAILQ_FIRST(&job->waiting);
@@ -181,6 +186,7 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
         agent->slots.total.cpus <= agent->hardware.cpus && job->bound)
         name_cpus(agent, &claim, &launch);
     run->entry->claim = claim;
+    run->entry->manner = manner_in(run->order.terms);
     cox_keeper_launch(keeper, job, run, &launch);
     free(launch.cpu_ids);
     free(launch.gpus);
@@ -283,6 +289,10 @@ void cox_runs_repeat_reports(struct cox_agent *agent)
 {
     size_t cursor = 0;
     for (struct cox_agent_run *run; (run = cox_map_next(&agent->runs, &cursor));) {
+        uint32_t manner = run->entry ? run->entry->manner : manner_in(run->order.terms);
+        if (manner) /* first, since it says what the other reports mean */
+            cox_conn_send_json(agent->uplink, COX_MSG_PROGRESS, run->order.run,
+                               json_pack("{s:i}", "manner", (int)manner));
         if (run->entry && !run->keeper && !run->list)
             queue_result(agent, run);
     }

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const struct service {
     const char *op;
@@ -19,11 +20,34 @@ static const struct service {
     {"remove", cox_serve_remove, true},    {"tar", cox_serve_tar, true},
     {"archive", cox_serve_archive, false}, {"disk", cox_serve_disk, true},
     {"plot", cox_serve_plot, true},        {"stack", cox_serve_stack, false},
-    {"shell", cox_serve_shell, true},      {"survey", cox_serve_survey, false},
+    {"shell", cox_serve_shell, true},      {"supply", cox_serve_supply, false},
+    {"stock", cox_serve_stock, false},     {"collect", cox_serve_collect, false},
+    {"deliver", cox_serve_deliver, false}, {"survey", cox_serve_survey, false},
 };
+
+/* What a volunteer sent back beyond --out is not in the working directory, but is found by name. */
+static bool open_aside(struct cox_service_request *request)
+{
+    char *path = cox_json_dup(request->json, "aside");
+    struct cox_error ignored;
+    struct cox_place place = {.dir = -1};
+    bool found =
+        path && cox_root_open(&request->root, path, &ignored) == 0 &&
+        cox_root_locate(&request->root, request->path, COX_EXISTING, &place, &ignored) == 0;
+    if (found && S_ISDIR(place.status.st_mode)) /* the selected files would be hidden */
+        found = !json_array_size(json_object_get(request->json, "out_globs"));
+    if (place.dir >= 0)
+        close(place.dir);
+    if (!found)
+        cox_root_close(&request->root);
+    free(path);
+    return found;
+}
 
 static int open_root(struct cox_service_request *request, struct cox_error *err)
 {
+    if (open_aside(request))
+        return 0;
     char *path = cox_json_dup(request->json, "root");
     int result = cox_root_open(&request->root, path ? path : "", err);
     if (result < 0 && err->code == ENOENT)

@@ -44,6 +44,8 @@ int cox_tar_add(struct cox_tar_writer *writer, const struct cox_walk_entry *entr
 int cox_tar_add_tree(struct cox_tar_writer *writer, const struct cox_walk *selection, int dir,
                      const char *name, const char *prefix, struct cox_error *err);
 int cox_tar_finish(struct cox_tar_writer *writer, struct cox_error *err);
+/* The same without the mark of the end, so that another writer's stream can follow. */
+int cox_tar_break_off(struct cox_tar_writer *writer, struct cox_error *err);
 
 /* Gives some bytes: their count, 0 at the end, or -1. */
 typedef ssize_t cox_tar_source(void *arg, void *data, size_t size, struct cox_error *err);

@@ -238,3 +238,8 @@ int cox_tar_finish(struct cox_tar_writer *writer, struct cox_error *err)
 {
     return emit(writer, zeros, sizeof(zeros), err) < 0 ? -1 : flush(writer, true, err);
 }
+
+int cox_tar_break_off(struct cox_tar_writer *writer, struct cox_error *err)
+{
+    return flush(writer, true, err);
+}

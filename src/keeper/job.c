@@ -39,6 +39,8 @@ void cox_keeper_job_destroy(struct cox_keeper_job *job)
 struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
                                     const struct cox_run_order *order)
 {
+    const json_t *gang = json_object_get(order->terms, "gang");
+    const json_t *cargo = json_object_get(order->terms, "cargo");
     return (struct cox_task){.spec = job->order.spec,
                              .job = order->job,
                              .number = order->task,
@@ -47,7 +49,12 @@ struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
                              .host = job->site->host,
                              .job_dir = job->order.job_dir,
                              .run = order->run,
-                             .scratch_dir = job->site->scratch_dir};
+                             .spans_hosts = json_array_size(json_object_get(gang, "parts")) > 1,
+                             .part = (uint32_t)cox_json_int(gang, "own", 0),
+                             .scratch_dir = job->site->scratch_dir,
+                             .manner =
+                                 (enum cox_manner)cox_json_int(cargo, "manner", COX_MANNER_UNKNOWN),
+                             .cargo = cargo};
 }
 
 int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct cox_error *err)
@@ -124,7 +131,9 @@ int cox_keeper_job_programs(struct cox_keeper_job *job, const struct cox_task *t
         bool saved = i == 0 && spec->script.size;
         if (saved && cox_saved_script_command(task, job->site->temp_dir, &program->argv, err) < 0)
             return -1;
-        for (size_t word = saved ? 1 : 0; word < words->count; word++)
+        if (!saved)
+            cox_strv_take(&program->argv, cox_task_program(task, i));
+        for (size_t word = 1; word < words->count; word++)
             cox_strv_take(&program->argv, cox_task_expand(task, words->items[word]));
     }
     return 0;

@@ -148,17 +148,48 @@ char *cox_task_path(const struct cox_task *task, const char *pattern)
     return path;
 }
 
-char *cox_task_run_dir(const struct cox_task *task)
+char *cox_task_aside(const struct cox_task *task)
 {
-    if (!task->spec->scratch)
-        return cox_task_workdir(task);
+    return cox_strdupf("%s/%u.files", task->job_dir, task->number);
+}
+
+char *cox_task_scratch(const struct cox_task *task)
+{
     return cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, task->scratch_dir, task->job, task->number,
                        task->run);
 }
 
+char *cox_task_spool(const char *scratch_dir, int64_t run, const char *extension)
+{
+    return cox_strdupf("%s/spool/%" PRId64 ".%s", scratch_dir, run, extension);
+}
+
+char *cox_task_cached(const char *scratch_dir, const char *name)
+{
+    return cox_strdupf("%s/inputs%s%s", scratch_dir, name ? "/" : "", name ? name : "");
+}
+
+char *cox_task_run_dir(const struct cox_task *task)
+{
+    return task->spec->scratch ? cox_task_scratch(task) : cox_task_workdir(task);
+}
+
 char *cox_task_input(const struct cox_task *task)
 {
-    return cox_task_path(task, task->spec->input);
+    const char *hash = cox_json_word(task->cargo, "input");
+    return hash ? cox_task_cached(task->scratch_dir, hash) : cox_task_path(task, task->spec->input);
+}
+
+char *cox_task_program(const struct cox_task *task, size_t index)
+{
+    char *sent = cox_json_to_str(json_array_get(json_object_get(task->cargo, "programs"), index));
+    if (!sent)
+        return cox_task_expand(task, task->spec->programs[index].argv.items[0]);
+    if (cox_starts_with(sent, "./"))
+        return sent;
+    char *path = cox_task_cached(task->scratch_dir, sent);
+    free(sent);
+    return path;
 }
 
 static char *default_path(const struct cox_task *task, enum cox_output stream)
@@ -177,6 +208,12 @@ struct cox_output_plan cox_task_output(const struct cox_task *task, enum cox_out
     const char *pattern = stream == COX_STDOUT ? spec->output : spec->error;
     if (cox_streq(pattern, "/dev/null"))
         return (struct cox_output_plan){.path = cox_strdup(pattern)};
+    if (task->manner > COX_DIRECT)
+        return (struct cox_output_plan){
+            .path =
+                cox_task_spool(task->scratch_dir, task->run, stream == COX_STDOUT ? "out" : "err"),
+            .lazy = true,
+            .truncate = true};
 
     struct cox_output_plan plan = {.truncate = task->attempt <= 1 && !spec->append};
     char *chosen = pattern ? cox_task_path(task, pattern) : NULL;

@@ -6,6 +6,14 @@
 
 #define COX_PLAIN_PATH "/usr/local/bin:/usr/bin:/bin" /* for a job that brings no PATH */
 
+/* How a task's files get to its host and back. The numbers are sent and stored. */
+enum cox_manner {
+    COX_MANNER_UNKNOWN, /* or the host is the local one */
+    COX_DIRECT,         /* the host does it all itself */
+    COX_SPOOLED,        /* it shares the working directory, and output is fetched from it */
+    COX_STAGED          /* it runs the task in a scratch directory, and everything travels */
+};
+
 struct cox_task {
     const struct cox_spec *spec;
     int64_t job;
@@ -14,10 +22,14 @@ struct cox_task {
     const struct cox_strv *values; /* one for each of spec->columns; may be NULL without any */
     const char *host;
     const char *job_dir; /* $COX_HOME/jobs/ID, which is made only when something goes into it */
+    int64_t run;
+    bool spans_hosts;
+    uint32_t part; /* 0 for the lead */
 
     /* On its host only. */
-    int64_t run;
     const char *scratch_dir; /* the host's */
+    enum cox_manner manner;
+    const json_t *cargo; /* of the run's terms, or NULL */
 };
 
 enum cox_output { COX_STDOUT, COX_STDERR };
@@ -32,16 +44,26 @@ char *cox_task_expand_file(const struct cox_task *task, const char *pattern);
 char *cox_task_slurm_id(const struct cox_task *task);
 /* The directory that the task runs in, or that its scratch files come back to. */
 char *cox_task_workdir(const struct cox_task *task);
-/* On its host: the directory that it starts in, and the file that -i gives it. */
+/* Where the results of a volunteer's task go that --out does not select. */
+char *cox_task_aside(const struct cox_task *task);
+/* On its host: the directory that it starts in, the file that -i gives it, and what to run for one
+ * of its programs. */
 char *cox_task_run_dir(const struct cox_task *task);
 char *cox_task_input(const struct cox_task *task);
+char *cox_task_program(const struct cox_task *task, size_t index);
+/* Places in a host's scratch directory: a run's own, one of its files in the spool ("out", "err" or
+ * "tar.zst"), and a file of the cache. A NULL `name` gives the cache itself. */
+char *cox_task_scratch(const struct cox_task *task);
+char *cox_task_spool(const char *scratch_dir, int64_t run, const char *extension);
+char *cox_task_cached(const char *scratch_dir, const char *name);
 /* The absolute path that a pattern such as -o's or -i's names for this task. */
 char *cox_task_path(const struct cox_task *task, const char *pattern);
 
 /* Where one of a run's two streams goes. */
 struct cox_output_plan {
-    char *path;    /* absolute; what `cox logs` reads. NULL for a merged standard error */
-    bool lazy;     /* under job_dir: made, with its directory, at the first byte */
+    char
+        *path; /* absolute; what `cox logs` reads, or the spool. NULL for a merged standard error */
+    bool lazy; /* under job_dir: made, with its directory, at the first byte */
     bool truncate; /* false for a retry or with --open-mode=append: earlier output stays */
     char *shared;  /* a user's file that every task of a sweep also appends to, or NULL */
 };

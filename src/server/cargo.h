@@ -20,4 +20,14 @@ bool cox_cargo_collect(struct cox_run *run, const struct cox_result *result);
 /* The run is leaving its grant. Nothing follows any more. */
 void cox_cargo_drop(struct cox_run *run);
 
+enum cox_manner cox_cargo_manner(const struct cox_run *run);
+/* Both need the job's launch data. Append the job's environment as it is on the grant's host; and
+ * the payload of its JOB there, or return false if that must wait until the host is prepared. */
+void cox_cargo_env(const struct cox_grant *grant, struct cox_strv *env);
+bool cox_cargo_job_order(const struct cox_grant *grant, struct cox_buf *payload);
+/* What opens a host's side of a preparation. With `tidy` it also removes old leftovers. */
+json_t *cox_cargo_stock_request(const struct cox_host *host, bool tidy);
+
+void cox_berth_destroy(struct cox_berth *berth); /* with its grant; accepts NULL */
+
 #endif

@@ -1,6 +1,7 @@
 #include "server/grant.h"
 
 #include "base/mem.h"
+#include "server/cargo.h"
 #include "server/host.h"
 
 #include <stdlib.h>
@@ -46,6 +47,7 @@ void cox_grant_balance(struct cox_grant *grant)
     LIST_REMOVE(grant, job_link);
     LIST_REMOVE(grant, host_link);
     cox_timer_destroy(grant->absence);
+    cox_berth_destroy(grant->berth);
     free(grant);
 }
 
@@ -74,11 +76,10 @@ bool cox_grant_tell(struct cox_grant *grant)
         if (!cox_job_load_launch_data(job))
             return false;
         struct cox_buf payload = {0};
-        cox_job_order_encode(&(struct cox_job_order){job->record.id, job->spec, job->dir},
-                             &payload);
-        cox_host_send(grant->host, COX_MSG_JOB, job->record.id, payload.data, payload.size);
+        grant->told_job = cox_cargo_job_order(grant, &payload);
+        if (grant->told_job)
+            cox_host_send(grant->host, COX_MSG_JOB, job->record.id, payload.data, payload.size);
         cox_buf_free(&payload);
-        grant->told_job = true;
     }
     if (grant->told_width != grant->width)
         cox_conn_send_i64(grant->host->conn, COX_MSG_WIDTH, job->record.id, grant->width);

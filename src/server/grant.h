@@ -17,6 +17,7 @@ struct cox_grant {
     bool outdated;              /* the job has been changed, and may not suit this host any more */
     struct cox_timer *absence;  /* these three while the host is away; see absence.h */
     int64_t silent_ms, absent_ms;
+    struct cox_berth *berth; /* see cargo.h; NULL on the local host */
     bool told_job, recalled;
     int64_t told_width;
     LIST_ENTRY(cox_grant) job_link, host_link;

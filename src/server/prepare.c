@@ -10,6 +10,7 @@
 #include "model/task.h"
 #include "model/warning.h"
 #include "server/prepare_files.h"
+#include "stage/files.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -140,6 +141,20 @@ static int require_execute_bit(const char *name, const char *path, struct cox_er
     return cox_error_hint(err, "chmod +x %s", name);
 }
 
+/* What we lack, another host may have installed. It is checked there before the job starts. */
+static int program_missing(struct cox_proposal *proposal, const char *name, struct cox_error *err)
+{
+    const struct cox_spec *spec = proposal->spec;
+    bool elsewhere = (spec->hosts && !cox_streq(spec->hosts, "localhost")) ||
+                     (spec->queue && !cox_streq(spec->queue, "local"));
+    if (!elsewhere || !name || (*name != '/' && strpbrk(name, "/ |;=")))
+        return cox_prepare_missing(proposal, err);
+    if (!proposal->attached)
+        cox_warn(&proposal->submission->warnings,
+                 "'%s' is not on this host; it must be on the one that runs the job", name);
+    return 0;
+}
+
 static int check_interpreter(struct cox_proposal *proposal, struct cox_error *err)
 {
     char *interpreter = cox_script_interpreter(cox_buf_str(&proposal->spec->script));
@@ -149,7 +164,7 @@ static int check_interpreter(struct cox_proposal *proposal, struct cox_error *er
         cox_fail(err, ENOENT,
                  "cannot run '%s': its #! line names '%s', which is not a program here",
                  proposal->spec->programs->argv.items[0], interpreter ? interpreter : "");
-        result = cox_prepare_missing(proposal, err);
+        result = program_missing(proposal, interpreter, err);
     }
     free(path);
     free(interpreter);
@@ -205,27 +220,20 @@ static int inspect(struct cox_proposal *proposal, size_t index, const struct pla
     return 0;
 }
 
-/* Every job finds these on its PATH, whether or not the submitter does. */
-static bool is_ours(const char *name)
-{
-    return cox_streq(name, "cox") || cox_streq(name, "srun") || cox_streq(name, "mpirun") ||
-           cox_streq(name, "mpiexec");
-}
-
 static int find_program(struct cox_proposal *proposal, size_t index, struct place *place,
                         bool *in_place, struct cox_error *err)
 {
     const struct cox_spec *spec = proposal->spec;
     const char *name = spec->programs[index].argv.items[0];
     bool sweep = proposal->settings.sweep_file;
-    if (is_ours(name) || (sweep && strchr(name, '{')))
+    if (cox_stage_is_launcher(name) || (sweep && strchr(name, '{')))
         return 0;
     *place = locate(proposal, name);
     if (!place->path && sweep && *name != '/' && strchr(spec->workdir, '{'))
         return 0; /* each task may have its own */
     if (!place->path) {
         not_found(spec, name, err);
-        return cox_prepare_missing(proposal, err);
+        return program_missing(proposal, name, err);
     }
     struct cox_buf text = {0};
     int result = inspect(proposal, index, place, &text, in_place, err);

@@ -1,14 +1,12 @@
-/* Tasks of a sweep finish in any order and in separate processes. Before one puts a result in
- * place, it claims the path by making a link in JOB_DIR/.claims, which only one of them can do.
- * The others put their task's number into the name. */
+/* What a keeper does with a task's files once it has ended. */
 #include "base/draft.h"
 #include "base/fs.h"
 #include "base/map.h"
 #include "base/mem.h"
-#include "base/secret.h"
 #include "base/tar.h"
 #include "base/text.h"
 #include "stage/files.h"
+#include "stage/results.h"
 #include "stage/stage.h"
 
 #include <errno.h>
@@ -27,7 +25,7 @@ struct harvest {
     struct cox_map staged;    /* the fingerprints of the inputs */
     struct cox_error failure; /* the first; one file that fails does not hold back the rest */
     struct cox_error remark;
-    bool left_behind;
+    bool unmatched, left_behind;
 };
 
 static void note_failure(struct harvest *harvest, const struct cox_error *err)
@@ -59,66 +57,25 @@ static int fill_archive(const struct harvest *harvest, struct cox_draft *draft,
 static int write_archive(const struct harvest *harvest, struct cox_error *err)
 {
     const struct cox_task *task = harvest->task;
-    if (cox_dir_make(task->job_dir, 0700, err) < 0)
-        return -1;
-    struct cox_root job_dir;
+    char *name = cox_results_archive_name(task);
+    char *path = task->manner > COX_DIRECT ? cox_task_spool(task->scratch_dir, task->run, "tar.zst")
+                                           : cox_path_join(task->job_dir, name);
+    char *dir_path = cox_path_dir(path);
+    struct cox_root dir = {.fd = -1};
     struct cox_draft draft = {.fd = -1};
-    char *path = cox_strdupf("%s/%u.tar.zst", task->job_dir, task->number);
-    int result = cox_root_open(&job_dir, task->job_dir, err);
+    int result = cox_dir_make(dir_path, 0700, err);
     if (result == 0)
-        result = cox_draft_open(&draft, job_dir.fd, cox_path_base(path), path, err);
+        result = cox_root_open(&dir, dir_path, err);
+    if (result == 0)
+        result = cox_draft_open(&draft, dir.fd, cox_path_base(path), path, err);
     if (result == 0)
         result = fill_archive(harvest, &draft, err);
     cox_draft_close(&draft);
-    cox_root_close(&job_dir);
+    cox_root_close(&dir);
+    free(dir_path);
+    free(name);
     free(path);
     return result < 0 ? cox_error_prefix(err, "--archive") : 0;
-}
-
-/* The number of the task that has `path`, which is this one if no other came first; or -1. */
-static int64_t claim(const struct harvest *harvest, const char *path, struct cox_error *err)
-{
-    const struct cox_task *task = harvest->task;
-    char hash[COX_HASH_SIZE];
-    char *full = cox_path_join(harvest->workdir.real_path, path);
-    cox_hash(full, strlen(full), hash);
-    char *dir = cox_path_join(task->job_dir, ".claims");
-    char *link = cox_strdupf("%s/%.32s", dir, hash);
-    char *number = cox_strdupf("%u", task->number);
-    int64_t owner = cox_dir_make(dir, 0700, err) < 0 ? -1 : (int64_t)task->number;
-    if (owner >= 0 && symlink(number, link) < 0) {
-        char *earlier = errno == EEXIST ? cox_link_target(AT_FDCWD, link) : NULL;
-        if (!cox_parse_int(earlier, 0, UINT32_MAX, &owner))
-            owner = cox_fail_errno(err, "cannot write in '%s'", dir);
-        free(earlier);
-    }
-    free(number);
-    free(link);
-    free(dir);
-    free(full);
-    return owner;
-}
-
-/* out/field.tar.gz becomes out/field.task3.tar.gz */
-static char *numbered_path(const char *path, uint32_t task)
-{
-    const char *extension = strchrnul(cox_path_base(path) + 1, '.');
-    return cox_strdupf("%.*s.task%u%s", (int)(extension - path), path, task, extension);
-}
-
-static char *choose_path(struct harvest *harvest, const struct cox_walk_entry *entry,
-                         struct cox_error *err)
-{
-    const struct cox_task *task = harvest->task;
-    bool may_clash = task->spec->kind != COX_PLAIN && !S_ISDIR(entry->status.st_mode);
-    int64_t owner = may_clash ? claim(harvest, entry->path, err) : task->number;
-    if (owner < 0 || owner == task->number)
-        return owner < 0 ? NULL : cox_strdup(entry->path);
-    char *path = numbered_path(entry->path, task->number);
-    if (!harvest->remark.message[0])
-        cox_fail(&harvest->remark, 0, "'%s' came back as '%s', since task %lld has that name",
-                 entry->path, path, (long long)owner);
-    return path;
 }
 
 static int return_link(const struct harvest *harvest, const struct cox_walk_entry *entry,
@@ -174,20 +131,15 @@ static int place_result(const struct harvest *harvest, const struct cox_walk_ent
     return result;
 }
 
-/* An unchanged input never comes back: the original may have been edited since. */
-static bool is_result(const struct harvest *harvest, const struct cox_walk_entry *entry)
-{
-    mode_t mode = entry->status.st_mode;
-    return (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) &&
-           !cox_map_get(&harvest->staged, cox_stage_fingerprint(entry));
-}
-
 static int return_entry(void *arg, const struct cox_walk_entry *entry, struct cox_error *err)
 {
     struct harvest *harvest = arg;
-    if (!is_result(harvest, entry))
+    if (!cox_stage_is_result(&harvest->staged, entry))
         return 0;
-    char *path = choose_path(harvest, entry, err);
+    char *path = S_ISDIR(entry->status.st_mode)
+                     ? cox_strdup(entry->path)
+                     : cox_results_claim(harvest->task, &harvest->workdir, entry->path,
+                                         &harvest->remark, err);
     if (!path || place_result(harvest, entry, path, err) < 0) {
         cox_error_prefix(err, "cannot bring back '%s'", entry->path);
         note_failure(harvest, err);
@@ -196,37 +148,24 @@ static int return_entry(void *arg, const struct cox_walk_entry *entry, struct co
     return 0;
 }
 
-static int read_record(struct harvest *harvest, struct cox_error *err)
-{
-    char *path = cox_stage_record_path(harvest->source.path);
-    struct cox_buf record = {0};
-    int result = cox_file_read(path, SIZE_MAX, &record, err);
-    for (size_t at = 0; at + sizeof(int64_t) <= record.size; at += sizeof(int64_t)) {
-        int64_t fingerprint = 0;
-        memcpy(&fingerprint, record.data + at, sizeof(fingerprint));
-        cox_map_put(&harvest->staged, fingerprint, harvest);
-    }
-    cox_buf_free(&record);
-    free(path);
-    return result;
-}
-
 static int return_results(struct harvest *harvest, const char *workdir, struct cox_error *err)
 {
     struct cox_walk walk = {.visit = return_entry,
                             .arg = harvest,
                             .globs = &harvest->globs,
                             .matched = harvest->matched};
-    if (read_record(harvest, err) < 0 || cox_dir_make(workdir, 0777, err) < 0 ||
-        cox_root_open(&harvest->workdir, workdir, err) < 0)
+    if (cox_stage_read_record(harvest->source.path, &harvest->staged, err) < 0 ||
+        cox_dir_make(workdir, 0777, err) < 0 || cox_root_open(&harvest->workdir, workdir, err) < 0)
         return -1;
     return cox_walk_run(&walk, harvest->source.fd, ".", err);
 }
 
+/* Of a task on several hosts, any one may hold the match. */
 static void check_globs(struct harvest *harvest)
 {
     for (size_t i = 0; i < harvest->globs.count && !harvest->failure.code; i++) {
-        if (!harvest->matched[i])
+        harvest->unmatched |= !harvest->matched[i];
+        if (!harvest->matched[i] && !harvest->task->spans_hosts)
             cox_fail(&harvest->failure, ENOENT, "--out '%s' matches no file",
                      harvest->globs.items[i]);
     }
@@ -236,7 +175,8 @@ static int find_result(void *arg, const struct cox_walk_entry *entry, struct cox
 {
     (void)err;
     struct harvest *harvest = arg;
-    harvest->left_behind |= !S_ISDIR(entry->status.st_mode) && is_result(harvest, entry);
+    harvest->left_behind |=
+        !S_ISDIR(entry->status.st_mode) && cox_stage_is_result(&harvest->staged, entry);
     return 0;
 }
 
@@ -246,34 +186,29 @@ static void clear_scratch(struct harvest *harvest)
     struct cox_error err;
     struct cox_error *failure = &harvest->failure;
     struct cox_walk walk = {.visit = find_result, .arg = harvest};
-    if (failure->code &&
-        (cox_walk_run(&walk, harvest->source.fd, ".", &err) < 0 || harvest->left_behind))
+    bool keep = (failure->code || harvest->unmatched) &&
+                (cox_walk_run(&walk, harvest->source.fd, ".", &err) < 0 || harvest->left_behind);
+    if (keep && failure->code)
         cox_fail(failure, failure->code, "%.400s; the task's files are kept in '%s'",
                  failure->message, harvest->source.path);
+    else if (keep)
+        cox_fail(&harvest->remark, 0, "what --out did not select is kept in '%s' on %s",
+                 harvest->source.path, harvest->task->host);
     else if (cox_stage_remove(harvest->source.path, &err) < 0)
         harvest->remark = err;
 }
 
-static void expand_globs(struct harvest *harvest, const char *workdir)
-{
-    const struct cox_strv *patterns = &harvest->task->spec->out_globs;
-    size_t length = strlen(workdir);
-    for (size_t i = 0; i < patterns->count; i++) {
-        char *glob = cox_task_expand_file(harvest->task, patterns->items[i]);
-        bool in_workdir = cox_starts_with(glob, workdir) && glob[length] == '/';
-        cox_strv_add(&harvest->globs, in_workdir ? glob + length + 1 : glob);
-        free(glob);
-    }
-    harvest->matched = cox_alloc(patterns->count + 1, sizeof(*harvest->matched));
-}
-
 static void run_harvest(struct harvest *harvest, const char *workdir, bool from_scratch)
 {
+    const struct cox_task *task = harvest->task;
     struct cox_error err;
-    bool archive = harvest->task->spec->archive;
-    expand_globs(harvest, workdir);
+    bool archive = task->spec->archive && (from_scratch || !task->part);
+    cox_results_globs(task, &harvest->globs);
+    harvest->matched = cox_alloc(harvest->globs.count + 1, sizeof(*harvest->matched));
     if (archive && write_archive(harvest, &err) < 0)
         note_failure(harvest, &err);
+    if (task->manner == COX_STAGED) /* the server fetches the rest */
+        return;
     if (from_scratch && return_results(harvest, workdir, &err) < 0)
         note_failure(harvest, &err);
     if (archive || from_scratch)
@@ -284,6 +219,8 @@ static void run_harvest(struct harvest *harvest, const char *workdir, bool from_
 
 int cox_stage_out(const struct cox_task *task, const char *scratch_dir, struct cox_error *err)
 {
+    if (task->manner == COX_STAGED && !task->spec->archive)
+        return 0;
     umask(task->spec->inherited.umask & 077);
     char *workdir = cox_task_workdir(task);
     struct harvest harvest = {.task = task, .workdir = {.fd = -1}};

@@ -14,7 +14,8 @@ int cox_stage_in(const struct cox_task *task, const char *scratch_dir, struct co
 /* Write the archive if one was asked for. Then, unless `scratch_dir` is NULL, bring the results
  * back and remove it. On failure it stays if anything new is left in it, and the error says where.
  * A --out that matches nothing is a failure. On success `err->message` is empty, or a remark for
- * the user: that a result had to take another name. */
+ * the user: that a result had to take another name. For a task that is COX_STAGED it only
+ * writes the archive. */
 int cox_stage_out(const struct cox_task *task, const char *scratch_dir, struct cox_error *err);
 
 #endif

@@ -188,8 +188,10 @@ int cox_serve_archive(struct cox_service_request *request, struct cox_error *err
     struct download download = {request, "application/zstd",
                                 cox_strdupf("%s.tar.zst", archive.prefix), false};
     archive.writer = cox_tar_writer_create(true, send_piece, &download);
+    bool continued = cox_json_bool(request->json, "continued"); /* by the task's own host */
     bool failed = add_job_dir(&archive, err) < 0 || add_workdir(&archive, err) < 0 ||
-                  add_outputs(&archive, err) < 0 || cox_tar_finish(archive.writer, err) < 0;
+                  add_outputs(&archive, err) < 0 ||
+                  (continued ? cox_tar_break_off : cox_tar_finish)(archive.writer, err) < 0;
     cox_tar_writer_destroy(archive.writer);
     cox_strv_free(&archive.globs);
     free(archive.exclude);

@@ -2,6 +2,7 @@
  * pipe the stream between it and the client, each side at the pace of the other. */
 #include "server/api/handlers.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -9,13 +10,15 @@
 #include "server/api/reach.h"
 #include "server/api/record.h"
 #include "server/api/view.h"
+#include "server/cargo.h"
 #include "server/local.h"
+#include "server/pool.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { INSPECT_TIMEOUT_MS = 10000 };
+enum { INSPECT_TIMEOUT_MS = 10000, COPYING_WAIT_MS = 15000, COPYING_LOOK_MS = 50 };
 
 struct pipe {
     struct cox_exchange *exchange;
@@ -24,6 +27,9 @@ struct pipe {
     struct cox_record record;
     struct cox_remote remote;
     bool opened;
+    /* An archive of a scratch directory on another host: ours comes first, and then that host's. */
+    char *next_host;
+    json_t *next_request;
     json_t *whole_reply; /* held until the service has ended well */
 };
 
@@ -34,6 +40,8 @@ static void release(void *state)
     cox_poll_free(&pipe->inspection);
     cox_record_free(&pipe->record);
     json_decref(pipe->whole_reply);
+    json_decref(pipe->next_request);
+    free(pipe->next_host);
 }
 
 static const char *operation_of(const struct cox_route *route)
@@ -79,12 +87,23 @@ static void begin_reply(struct pipe *pipe, json_t *head)
     cox_buf_free(&headers);
 }
 
+static void continue_on_next_host(struct pipe *pipe)
+{
+    struct cox_host *host = cox_host_find(pipe->exchange->server, pipe->next_host);
+    if (!host || !host->conn) {
+        cox_reply_failure(pipe->exchange, EHOSTDOWN, "the link to %s was lost", pipe->next_host);
+        return;
+    }
+    cox_remote_open(&pipe->remote, host, pipe->next_request);
+    pipe->next_request = NULL;
+}
+
 static void on_end(struct pipe *pipe, const json_t *end)
 {
     struct cox_error err;
     if (cox_json_to_error(end, &err) < 0)
         cox_reply_error(pipe->exchange, &err);
-    else if (pipe->whole_reply)
+    else if (pipe->whole_reply || pipe->next_request)
         cox_exchange_again(pipe->exchange);
     else if (cox_request_begun(pipe->exchange->request))
         cox_request_finish(pipe->exchange->request);
@@ -109,9 +128,9 @@ static void on_frame(void *arg, const struct cox_frame *frame)
     json_t *json = cox_frame_json(frame);
     if (frame->type == COX_MSG_END)
         on_end(pipe, json);
-    else if (!json_object_get(json, "json"))
+    else if (!cox_request_begun(request) && !json_object_get(json, "json"))
         begin_reply(pipe, json);
-    else if (!pipe->whole_reply)
+    else if (!cox_request_begun(request) && !pipe->whole_reply)
         pipe->whole_reply = json_incref(json_object_get(json, "json"));
     json_decref(json);
 }
@@ -150,6 +169,16 @@ static char *common_directory(const struct cox_spec *spec)
     return fixed;
 }
 
+static bool is_trusted(const struct cox_host *host)
+{
+    return host && host->pool->kind->trusted;
+}
+
+static bool only_reads(const struct cox_exchange *exchange)
+{
+    return cox_streq(exchange->route->method, "GET");
+}
+
 /* The directory and the --out patterns of the task in question, or of the whole sweep. */
 static void describe_place(struct cox_exchange *exchange, const struct cox_run *live,
                            json_t *request)
@@ -175,6 +204,13 @@ static void describe_place(struct cox_exchange *exchange, const struct cox_run *
         json_array_append_new(globs, cox_json_str(glob));
         free(glob);
     }
+    if (!live && !whole_sweep && run.host[0] && only_reads(exchange) &&
+        !cox_streq(cox_json_word(request, "op"), "archive") &&
+        !is_trusted(cox_host_find(exchange->server, run.host))) {
+        char *aside = cox_task_aside(&task);
+        cox_json_set_str(request, "aside", aside);
+        free(aside);
+    }
     cox_json_set_str(request, "root", root);
     json_object_set_new(request, "out_globs", globs);
     free(root);
@@ -195,16 +231,21 @@ static json_t *make_request(struct pipe *pipe, const struct cox_run *live)
     json_object_set_new(request, "query", query);
     describe_place(exchange, live, request);
     cox_json_set_int(request, "job", job->record.id);
-    cox_json_set_str(request, "job_dir", job->dir);
-    cox_json_set_str(request, "home_dir", exchange->server->home.dir);
+    if (!live || is_trusted(live->host)) {
+        cox_json_set_str(request, "job_dir", job->dir);
+        cox_json_set_str(request, "home_dir", exchange->server->home.dir);
+    }
     cox_json_set_int(request, "umask", job->spec->inherited.umask);
     cox_json_set_int(request, "started_us", job->record.started_us);
     cox_json_set_int(request, "body_bytes", cox_request_body_bytes(exchange->request));
     json_object_set_new(request, "outputs", cox_json_strv(&pipe->record.outputs));
-    if (pipe->inspection.replies) {
+    if (live && pipe->inspection.replies) {
         json_object_set(request, "inspect", json_array_get(pipe->inspection.replies, 0));
         cox_job_load_launch_data(job);
-        json_object_set_new(request, "env", cox_json_strv(&job->spec->env));
+        struct cox_strv env = {0};
+        cox_cargo_env(live->grant, &env);
+        json_object_set_new(request, "env", cox_json_strv(&env));
+        cox_strv_free(&env);
     }
     return request;
 }
@@ -240,13 +281,75 @@ static bool record_job(struct pipe *pipe)
 static void finish_with_json(struct pipe *pipe)
 {
     struct cox_exchange *exchange = pipe->exchange;
-    if (!cox_streq(exchange->route->method, "GET")) {
+    if (!only_reads(exchange)) {
         const char *path = cox_param(exchange, "path");
         char *text = cox_strdupf("%s %s", pipe->op, path ? path : "");
         cox_job_event(exchange->job, "action", exchange->task, text);
         free(text);
     }
     cox_reply_json(exchange, json_incref(pipe->whole_reply));
+}
+
+static bool names_own_output(struct cox_exchange *exchange, const struct cox_run *live)
+{
+    const char *path = cox_param(exchange, "path");
+    while (path && cox_starts_with(path, "./"))
+        path += 2;
+    struct cox_strv values = {0};
+    struct cox_task task = cox_job_task(exchange->job, &live->record, &values);
+    char *workdir = cox_task_workdir(&task);
+    char *full = cox_path_join(workdir, path ? path : "");
+    bool found = false;
+    for (enum cox_output stream = COX_STDOUT; stream <= COX_STDERR; stream++) {
+        struct cox_output_plan plan = cox_task_output(&task, stream);
+        found |= cox_streq(full, plan.path) || cox_streq(full, plan.shared);
+        cox_output_plan_free(&plan);
+    }
+    free(full);
+    free(workdir);
+    cox_strv_free(&values);
+    return found;
+}
+
+/* Whether what is asked of a task on another host is to be found on ours. */
+static bool is_ours_to_answer(const struct pipe *pipe, const struct cox_run *live)
+{
+    enum cox_manner manner = cox_cargo_manner(live);
+    if (cox_streq(pipe->op, "archive"))
+        return manner == COX_SPOOLED || (manner == COX_DIRECT && !live->run_dir);
+    return manner > COX_DIRECT && names_own_output(pipe->exchange, live);
+}
+
+/* A scratch directory cannot be read before it is filled, nor changed once it is being fetched. */
+static bool await_files(struct cox_exchange *exchange, const struct cox_run *live)
+{
+    if (cox_cargo_manner(live) != COX_STAGED ||
+        (live->run_dir && (!live->collecting || only_reads(exchange))))
+        return true;
+    if (cox_monotonic_ms() - exchange->started_ms < COPYING_WAIT_MS)
+        cox_exchange_delay(exchange, COPYING_LOOK_MS);
+    else
+        cox_reply_failure(exchange, EAGAIN, "the task's files are being copied %s %s; try later",
+                          live->collecting ? "back from" : "into place on", live->record.host);
+    return false;
+}
+
+static void open_stream(struct pipe *pipe, struct cox_host *host, const struct cox_run *live)
+{
+    struct cox_host *local = cox_local_host(pipe->exchange->server->local);
+    json_t *request = make_request(pipe, live);
+    if (host != local && cox_streq(pipe->op, "archive")) {
+        json_object_del(request, "job_dir");
+        json_object_del(request, "outputs");
+        pipe->next_request = request;
+        pipe->next_host = cox_strdup(host->record.name);
+        host = local;
+        request = make_request(pipe, NULL);
+        json_object_del(request, "root");
+        cox_json_set_bool(request, "continued", true);
+    }
+    pipe->opened = true;
+    cox_remote_open(&pipe->remote, host, request);
 }
 
 void cox_probe(struct cox_exchange *exchange)
@@ -261,18 +364,26 @@ void cox_probe(struct cox_exchange *exchange)
     if (pipe->opened) {
         if (pipe->whole_reply && !pipe->remote.host)
             finish_with_json(pipe);
+        else if (pipe->next_request && !pipe->remote.host)
+            continue_on_next_host(pipe);
         return;
     }
     bool about_ranks = cox_streq(pipe->op, "stack") || cox_streq(pipe->op, "shell");
     bool one_task = exchange->task >= 0 || exchange->job->spec->kind == COX_PLAIN;
     const struct cox_run *live =
         one_task || about_ranks ? cox_reach_next_run(exchange, NULL) : NULL;
-    struct cox_host *host = live ? live->host : cox_local_host(exchange->server->local);
-    if (!cox_reach_host(exchange, host) || (about_ranks && !inspect_ranks(pipe, live)) ||
-        (cox_streq(pipe->op, "archive") && !record_job(pipe)))
+    if (live && !(live = cox_reach_part(exchange, live)))
         return;
-    pipe->opened = true;
-    cox_remote_open(&pipe->remote, host, make_request(pipe, live));
+    if (live && !about_ranks && (live->over || is_ours_to_answer(pipe, live)))
+        live = NULL;
+    bool is_archive = cox_streq(pipe->op, "archive");
+    struct cox_host *local = cox_local_host(exchange->server->local);
+    struct cox_host *host = live ? live->host : local;
+    if (!cox_reach_host(exchange, host) || (live && !await_files(exchange, live)) ||
+        (about_ranks && !inspect_ranks(pipe, live)) ||
+        (is_archive && (!record_job(pipe) || !cox_reach_host(exchange, local))))
+        return;
+    open_stream(pipe, host, live);
     exchange->on_drained = on_drained;
     if (exchange->route->body == COX_STREAMED_BODY) {
         exchange->on_body = on_body;
