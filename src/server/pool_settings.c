@@ -99,6 +99,8 @@ static const struct setting settings[] = {
     {"start_tree", "start_tree", parse_shape, "auto"},
     {"gather_tree", "gather_tree", parse_shape, "auto"},
     {"scratch", "scratch", parse_directory, "auto"},
+    {"cache", "cache_bytes", parse_size, "auto"},
+    {"max_return", "max_return_bytes", parse_size, "auto"},
     {"quarantine", "quarantine_ms", parse_term, "auto"},
 };
 

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/admit.h"
+#include "server/api/rehearsal.h"
 #include "server/api/view.h"
 #include "server/prepare.h"
 
@@ -20,6 +21,7 @@ struct submit {
     struct cox_submission submission;
     int result;
     struct cox_error err;
+    struct cox_rehearsal *rehearsal;
     int64_t job; /* once it is written */
     uint64_t batch;
 };
@@ -29,6 +31,7 @@ static void release(void *state)
     struct submit *submit = state;
     cox_buf_free(&submit->body);
     json_decref(submit->request);
+    cox_rehearsal_destroy(submit->rehearsal);
     cox_submission_free(&submit->submission);
 }
 
@@ -85,6 +88,11 @@ static void reply(struct cox_exchange *exchange, struct cox_job *job)
 
 static void reply_to_dry_run(struct cox_exchange *exchange, struct submit *submit)
 {
+    int over = cox_rehearse(&submit->rehearsal, exchange, &submit->submission, &submit->err);
+    if (over < 0)
+        cox_reply_error(exchange, &submit->err);
+    if (over <= 0)
+        return;
     struct cox_job *job = cox_job_imagine(exchange->server, &submit->submission);
     reply(exchange, job);
     cox_job_put(job);
@@ -148,6 +156,8 @@ void cox_post_job(struct cox_exchange *exchange)
         submit->body = exchange->body;
         exchange->body = (struct cox_buf){0};
         cox_exchange_chore(exchange, prepare);
+    } else if (submit->rehearsal) {
+        reply_to_dry_run(exchange, submit);
     } else if (!submit->job) {
         accept_job(exchange, submit);
     } else {
