@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -156,6 +157,15 @@ def test_what_a_host_cannot_run_is_named_before_it_starts(cox, net):
     assert "on node[1-2]: its libraries" in said
     said = cox("submit", "--dry-run", "-p", "lab", "--in", "lib", "./solver").stderr
     assert "on node[1-2] it would run in a scratch directory" in said
+
+    # A host that lacks it is passed over while another has it, and fails no task of a sweep.
+    net.hosts["node2"].path(cox.root / "libs").mkdir()
+    shutil.copy(cox.dir / "lib/libanswer.so", net.hosts["node2"].path(cox.root / "libs"))
+    job = cox.submit("-p", "lab", "--array", "1-30", "./solver")
+    cox("wait", job)
+    said = cox("events", job).stdout
+    assert said.count("on node1: its libraries there lack libanswer.so; the job goes to") == 1
+    cox("run", "-p", "lab", "-N", 2, "-n", 2, "./solver", code=126)
 
     foreign = bytearray(program.read_bytes())
     foreign[18:20] = (243).to_bytes(2, "little")  # e_machine

@@ -187,6 +187,9 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
         name_cpus(agent, &claim, &launch);
     run->entry->claim = claim;
     run->entry->manner = manner_in(run->order.terms);
+    /* A keeper knows only the one that it was started with, and the cache is in the present one. */
+    json_object_set(json_object_get(run->order.terms, "cargo"), "scratch_dir",
+                    json_object_get(agent->settings, "scratch_dir"));
     cox_keeper_launch(keeper, job, run, &launch);
     free(launch.cpu_ids);
     free(launch.gpus);

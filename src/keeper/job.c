@@ -33,28 +33,30 @@ void cox_keeper_job_destroy(struct cox_keeper_job *job)
     cox_strv_free(&job->env);
     cox_job_order_free(&job->order);
     free(job->cgroup_parent);
+    free(job->scratch_dir);
     free(job);
 }
 
-struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
-                                    const struct cox_run_order *order)
+struct cox_task cox_keeper_job_task(struct cox_keeper_job *job, const struct cox_run_order *order)
 {
     const json_t *gang = json_object_get(order->terms, "gang");
     const json_t *cargo = json_object_get(order->terms, "cargo");
-    return (struct cox_task){.spec = job->order.spec,
-                             .job = order->job,
-                             .number = order->task,
-                             .attempt = order->attempt,
-                             .values = &order->values,
-                             .host = job->site->host,
-                             .job_dir = job->order.job_dir,
-                             .run = order->run,
-                             .spans_hosts = json_array_size(json_object_get(gang, "parts")) > 1,
-                             .part = (uint32_t)cox_json_int(gang, "own", 0),
-                             .scratch_dir = job->site->scratch_dir,
-                             .manner =
-                                 (enum cox_manner)cox_json_int(cargo, "manner", COX_MANNER_UNKNOWN),
-                             .cargo = cargo};
+    free(job->scratch_dir);
+    job->scratch_dir = cox_json_dup(cargo, "scratch_dir");
+    return (struct cox_task){
+        .spec = job->order.spec,
+        .job = order->job,
+        .number = order->task,
+        .attempt = order->attempt,
+        .values = &order->values,
+        .host = job->site->host,
+        .job_dir = job->order.job_dir,
+        .run = order->run,
+        .spans_hosts = json_array_size(json_object_get(gang, "parts")) > 1,
+        .part = (uint32_t)cox_json_int(gang, "own", 0),
+        .scratch_dir = job->scratch_dir ? job->scratch_dir : job->site->scratch_dir,
+        .manner = (enum cox_manner)cox_json_int(cargo, "manner", COX_MANNER_UNKNOWN),
+        .cargo = cargo};
 }
 
 int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct cox_error *err)

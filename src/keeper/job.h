@@ -12,6 +12,7 @@ struct cox_keeper_job {
     struct cox_lookup *lookups; /* one for each program */
     struct cox_output_relay *relay;
     char *cgroup_parent; /* NULL unless it has a memory limit and we have a cgroup for that */
+    char *scratch_dir;   /* that the latest run's terms gave, or NULL */
     bool prepared;
 };
 
@@ -20,8 +21,7 @@ struct cox_keeper_job *cox_keeper_job_create(struct cox_site *site, struct cox_j
 void cox_keeper_job_destroy(struct cox_keeper_job *job); /* accepts NULL */
 
 /* What the order means here. The task points into it. */
-struct cox_task cox_keeper_job_task(const struct cox_keeper_job *job,
-                                    const struct cox_run_order *order);
+struct cox_task cox_keeper_job_task(struct cox_keeper_job *job, const struct cox_run_order *order);
 
 /* Make the environment and the files that it names, unless that is done. */
 int cox_keeper_job_prepare(struct cox_keeper_job *job, struct cox_error *err);

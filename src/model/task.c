@@ -148,6 +148,15 @@ char *cox_task_path(const struct cox_task *task, const char *pattern)
     return path;
 }
 
+bool cox_task_programs_vary(const struct cox_spec *spec)
+{
+    for (size_t i = 0; i < spec->program_count; i++) {
+        if (cox_has_placeholder(spec->programs[i].argv.items[0], &spec->columns))
+            return true;
+    }
+    return false;
+}
+
 char *cox_task_aside(const struct cox_task *task)
 {
     return cox_strdupf("%s/%u.files", task->job_dir, task->number);

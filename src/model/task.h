@@ -59,6 +59,8 @@ char *cox_task_cached(const char *scratch_dir, const char *name);
 /* The absolute path that a pattern such as -o's or -i's names for this task. */
 char *cox_task_path(const struct cox_task *task, const char *pattern);
 
+bool cox_task_programs_vary(const struct cox_spec *spec); /* a program's name has a {column} */
+
 /* Where one of a run's two streams goes. */
 struct cox_output_plan {
     char

@@ -22,6 +22,7 @@ struct cox_berth {
     enum cox_manner manner;
 
     char *instance;          /* of the host when it was surveyed; NULL before */
+    int64_t agent_pid;       /* then; another agent may have another cache */
     struct cox_strv lacking; /* see model/host_env.h */
     json_t *common_terms;    /* if they are the same for every task */
     struct cox_round supply;

@@ -5,8 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "model/host_env.h"
-#include "server/pool.h"
+#include "server/admit.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -17,7 +16,8 @@ bool cox_cargo_ready(struct cox_run *run)
     if (!berth)
         return true;
     struct cox_cargo *cargo = cox_cargo_of(run);
-    if (!cargo->terms && cox_streq(berth->instance, run->host->record.instance))
+    if (!cargo->terms && berth->agent_pid == run->host->agent_pid &&
+        cox_streq(berth->instance, run->host->record.instance))
         cargo->terms = json_incref(berth->common_terms);
     cargo->waiting = !cargo->terms;
     if (cargo->waiting)
@@ -95,12 +95,42 @@ static bool load(void *arg, json_t **ours, json_t **theirs)
     return true;
 }
 
-static void refuse(struct cox_run *run, const struct cox_error *err, bool about_program)
+/* Keep the job off the run's host, unless it cannot do without that. Otherwise one such host would
+ * fail all the tasks of a sweep while the others are busy with their first. */
+static bool avoid_host(struct cox_run *run, const struct cox_error *why)
 {
+    struct cox_job *job = run->job;
+    struct cox_spec spec = *job->spec;
+    const char *name = run->record.host;
+    if (spec.unfit && cox_pools_include(spec.unfit, name))
+        return true;
+    spec.unfit = spec.unfit ? cox_strdupf("%s,%s", spec.unfit, name) : cox_strdup(name);
+    struct cox_candidates others;
+    cox_candidates_find(&others, job->server, &spec, spec.pools);
+    cox_candidates_keep_working(&others);
+    bool can = others.count >= COX_MAX(run->record.parts, 1) &&
+               (!spec.hosts || run->record.parts <= 1) &&
+               cox_admit_check(job->server, &spec, &(struct cox_error){0}) == 0;
+    cox_candidates_free(&others);
+    if (can) {
+        char *text = cox_strdupf("%s; the job goes to other hosts", why->message);
+        cox_job_event(job, "status", run->record.task, text);
+        cox_str_replace(&job->spec->unfit, spec.unfit);
+        run->grant->outdated = true;
+        free(text);
+    }
+    free(spec.unfit);
+    return can;
+}
+
+/* `of_host` if the cause lies with the host, and would meet every task there. */
+static void refuse(struct cox_run *run, const struct cox_error *err, int exit_code, bool of_host)
+{
+    if (of_host && avoid_host(run, err)) {
+        cox_run_return(run);
+        return;
+    }
     struct cox_result result = {0};
-    int exit_code = COX_EXIT_REFUSED;
-    if (about_program && (err->code == ENOENT || err->code == ENOEXEC))
-        exit_code = err->code == ENOENT ? COX_EXIT_NOT_FOUND : COX_EXIT_CANNOT_EXECUTE;
     cox_reason_add(&result, err->message, err->hint);
     cox_run_refuse(run, exit_code, result.reason);
 }
@@ -123,7 +153,10 @@ static void settle(struct cox_run *run, const json_t *verdict)
 {
     struct cox_error err;
     if (cox_json_to_error(verdict, &err) < 0) {
-        refuse(run, &err, true);
+        int exit_code = err.code == ENOEXEC ? COX_EXIT_CANNOT_EXECUTE : COX_EXIT_REFUSED;
+        exit_code = err.code == ENOENT ? COX_EXIT_NOT_FOUND : exit_code;
+        refuse(run, &err, exit_code,
+               exit_code != COX_EXIT_REFUSED && !cox_task_programs_vary(run->job->spec));
         return;
     }
     run->cargo->terms = json_incref((json_t *)verdict);
@@ -142,6 +175,7 @@ static bool learn(struct cox_berth *berth, const json_t *answer)
     berth->manner = manner;
     berth->supply_failures = 0;
     cox_str_replace(&berth->instance, berth->grant->host->record.instance);
+    berth->agent_pid = berth->grant->host->agent_pid;
     cox_strv_free(&berth->lacking);
     cox_json_to_strv(json_object_get(answer, "lacking"), &berth->lacking);
     json_decref(berth->common_terms);
@@ -163,7 +197,6 @@ static void serve_latecomers(struct cox_berth *berth)
 
 static void done(void *arg, const json_t *answer, const struct cox_error *err, bool theirs)
 {
-    (void)theirs;
     struct cox_round *round = arg;
     struct cox_berth *berth = round->berth;
     struct cox_host *host = berth->grant->host;
@@ -187,7 +220,7 @@ static void done(void *arg, const json_t *answer, const struct cox_error *err, b
     for (size_t i = 0; i < count; i++) { /* the berth may go with any refusal */
         struct cox_run *run = cox_cargo_run(server, ids[i]);
         if (run && run->cargo->waiting && err)
-            refuse(run, &failure, false);
+            refuse(run, &failure, COX_EXIT_REFUSED, theirs && failure.code != EBUSY);
         else if (run && run->cargo->waiting)
             settle(run, json_array_get(verdicts, cox_json_bool(answer, "uniform") ? 0 : i));
     }

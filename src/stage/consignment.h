@@ -34,6 +34,8 @@ int cox_stage_collect(struct cox_talk *talk, const struct cox_consignment *consi
 /* Their counterparts on the task's host. */
 int cox_stage_stock(struct cox_talk *talk, const json_t *request, const char *scratch_dir,
                     struct cox_error *err);
-int cox_stage_deliver(struct cox_talk *talk, const char *scratch_dir, struct cox_error *err);
+/* `scratch_dirs` has the present one, and then those that the host had before. */
+int cox_stage_deliver(struct cox_talk *talk, const struct cox_strv *scratch_dirs,
+                      struct cox_error *err);
 
 #endif

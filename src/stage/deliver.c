@@ -24,12 +24,27 @@ struct delivery {
     struct cox_error failure;
 };
 
-static struct cox_task task_of(const json_t *want, const char *scratch_dir)
+/* Takes `path`. */
+static bool exists(char *path)
 {
-    return (struct cox_task){.job = cox_json_int(want, "job", 0),
-                             .number = (uint32_t)cox_json_int(want, "task", 0),
-                             .run = cox_json_int(want, "run", 0),
-                             .scratch_dir = scratch_dir};
+    bool found = access(path, F_OK) == 0;
+    free(path);
+    return found;
+}
+
+static struct cox_task task_of(const json_t *want, const struct cox_strv *scratch_dirs)
+{
+    struct cox_task task = {.job = cox_json_int(want, "job", 0),
+                            .number = (uint32_t)cox_json_int(want, "task", 0),
+                            .run = cox_json_int(want, "run", 0)};
+    bool found = false;
+    for (size_t dir = scratch_dirs->count; !found && dir-- > 0;) {
+        task.scratch_dir = scratch_dirs->items[dir];
+        found = !dir || exists(cox_task_scratch(&task));
+        for (size_t i = 0; i < COX_COUNT(extensions) && !found; i++)
+            found = exists(cox_task_spool(task.scratch_dir, task.run, extensions[i]));
+    }
+    return task;
 }
 
 static int64_t number_at(const json_t *object, const char *key, size_t index)
@@ -177,10 +192,10 @@ static void send_scratch(struct delivery *delivery, const json_t *files, json_t 
     free(dir);
 }
 
-static void deliver(struct cox_talk *talk, const json_t *want, const char *scratch_dir)
+static void deliver(struct cox_talk *talk, const json_t *want, const struct cox_strv *scratch_dirs)
 {
     struct delivery delivery = {
-        .talk = talk, .task = task_of(want, scratch_dir), .scratch = {.fd = -1}};
+        .talk = talk, .task = task_of(want, scratch_dirs), .scratch = {.fd = -1}};
     json_t *end = json_object();
     for (size_t stream = 0; stream < json_array_size(json_object_get(want, "from")); stream++)
         send_spooled(&delivery, stream, number_at(want, "from", stream),
@@ -197,12 +212,12 @@ static void deliver(struct cox_talk *talk, const json_t *want, const char *scrat
     cox_strv_free(&delivery.globs);
 }
 
-static void free_stored(const json_t *receipt, const char *scratch_dir)
+static void free_stored(const json_t *receipt, const struct cox_strv *scratch_dirs)
 {
-    struct cox_task task = task_of(receipt, scratch_dir);
+    struct cox_task task = task_of(receipt, scratch_dirs);
     bool over = cox_json_bool(receipt, "over");
     for (size_t i = 0; i < COX_COUNT(extensions); i++) {
-        char *path = cox_task_spool(scratch_dir, task.run, extensions[i]);
+        char *path = cox_task_spool(task.scratch_dir, task.run, extensions[i]);
         int64_t stored_bytes = number_at(receipt, "stored", i);
         int fd = !over && stored_bytes ? open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK) : -1;
         if (fd >= 0) {
@@ -220,16 +235,17 @@ static void free_stored(const json_t *receipt, const char *scratch_dir)
     }
 }
 
-int cox_stage_deliver(struct cox_talk *talk, const char *scratch_dir, struct cox_error *err)
+int cox_stage_deliver(struct cox_talk *talk, const struct cox_strv *scratch_dirs,
+                      struct cox_error *err)
 {
     json_t *order = cox_talk_hear_note(talk, err);
     const json_t *wants = json_object_get(order, "wants");
     for (size_t i = 0; i < json_array_size(wants) && !talk->broken; i++)
-        deliver(talk, json_array_get(wants, i), scratch_dir);
+        deliver(talk, json_array_get(wants, i), scratch_dirs);
     json_t *last = order ? cox_talk_hear_note(talk, err) : NULL;
     const json_t *receipts = json_object_get(last, "receipts");
     for (size_t i = 0; i < json_array_size(receipts); i++)
-        free_stored(json_array_get(receipts, i), scratch_dir);
+        free_stored(json_array_get(receipts, i), scratch_dirs);
     int result = last ? 0 : -1;
     json_decref(last);
     json_decref(order);

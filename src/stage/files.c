@@ -152,9 +152,10 @@ bool cox_stage_selects(const struct cox_strv *globs, const char *path)
     return false;
 }
 
-bool cox_may_be_library(const char *path)
+bool cox_may_be_loaded(const char *path, mode_t mode)
 {
-    return cox_ends_with(path, ".so") || strstr(cox_path_base(path), ".so.");
+    return mode & (S_IXUSR | S_IXGRP | S_IXOTH) || cox_ends_with(path, ".so") ||
+           strstr(cox_path_base(path), ".so.");
 }
 
 bool cox_stage_is_launcher(const char *word)

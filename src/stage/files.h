@@ -31,7 +31,7 @@ void cox_stage_lock(int fd, off_t offset, short type);
 char *cox_stage_boot_id(void); /* a new string; empty if it is unknown */
 
 bool cox_stage_selects(const struct cox_strv *globs, const char *path); /* any of them does */
-bool cox_may_be_library(const char *path);
+bool cox_may_be_loaded(const char *path, mode_t mode); /* as a program or a library */
 /* Every task finds it on its PATH, as our own executable. */
 bool cox_stage_is_launcher(const char *word);
 /* The executable that `word` names, as a new absolute path, or NULL. `search_path` may be NULL for

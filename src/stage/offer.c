@@ -78,7 +78,6 @@ static int send_wanted(struct cox_offer_list *offer, const json_t *wanted, struc
             return -1;
         cox_talk_say(talk, json_pack("{s:o}", "name",
                                      cox_json_str(file->source ? file->source : "a manifest")));
-        offer->sent_bytes += file->size_bytes;
     }
     return 0;
 }

@@ -9,7 +9,6 @@ struct cox_offer_list {
     struct cox_offered *files;
     size_t count;
     json_t *hashes; /* those that it has */
-    int64_t sent_bytes;
 };
 
 /* The contents are those of the file `source`, or if that is NULL, at `data`. */

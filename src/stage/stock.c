@@ -55,9 +55,8 @@ struct rehearsal {
 static int link_entry(void *arg, const struct cox_manifest_entry *entry, struct cox_error *err)
 {
     const struct rehearsal *rehearsal = arg;
-    bool wanted =
-        S_ISLNK(entry->mode) ||
-        (S_ISREG(entry->mode) && (entry->mode & S_IXUSR || cox_may_be_library(entry->name)));
+    bool wanted = S_ISLNK(entry->mode) ||
+                  (S_ISREG(entry->mode) && cox_may_be_loaded(entry->name, entry->mode));
     struct cox_place place;
     if (!*entry->name || !wanted)
         return 0;

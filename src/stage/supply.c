@@ -1,6 +1,6 @@
 /* Our side of preparing a host. After the survey each task gets a plan: its manifest, and which of
- * its programs are the host's own. The files of all plans are then offered together, and last the
- * host checks each program that it has not checked in this conversation. */
+ * its programs are the host's own. The programs and libraries of all plans are offered together,
+ * the host checks each program once, and then the other files follow. */
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -23,8 +23,8 @@ struct supply {
     struct cox_survey survey;
     bool dry_run; /* only what the programs' check needs is sent */
     int hashes;
-    struct cox_offer_list offer;
-    json_t *answers; /* of the host, by the question's text */
+    struct cox_offer_list for_check, rest; /* a host that fails the check is spared the rest */
+    json_t *answers;                       /* of the host, by the question's text */
 };
 
 struct plan {
@@ -32,7 +32,6 @@ struct plan {
     const struct cox_task *task;
     char *workdir;
     struct cox_inputs inputs;
-    bool adding_program;
     struct cox_buf manifest;
     json_t *terms, *checks;
     struct cox_error failure;
@@ -58,7 +57,9 @@ static int add_file(struct plan *plan, const char *name, const char *source,
     struct stat status;
     if (cox_hashes_get(plan->supply->hashes, source, hash, &status, err) < 0)
         return -1;
-    cox_offer_add(&plan->supply->offer, hash, status.st_size, source, NULL);
+    struct supply *supply = plan->supply;
+    cox_offer_add(cox_may_be_loaded(name, status.st_mode) ? &supply->for_check : &supply->rest,
+                  hash, status.st_size, source, NULL);
     cox_manifest_add(&plan->manifest, &(struct cox_manifest_entry){status.st_mode, status.st_mtim,
                                                                    (char *)name, hash});
     return 0;
@@ -73,7 +74,7 @@ static int add_input(void *arg, const struct cox_input_file *file, struct cox_er
         return cox_error_hint(err, "pack them into an archive, and unpack that in the job");
     }
     if (S_ISREG(file->status.st_mode))
-        return plan->supply->dry_run && !plan->adding_program && !cox_may_be_library(file->name)
+        return plan->supply->dry_run && !cox_may_be_loaded(file->name, file->status.st_mode)
                    ? 0
                    : add_file(plan, file->name, file->source, hash, err);
     cox_manifest_add(&plan->manifest, &(struct cox_manifest_entry){
@@ -145,9 +146,7 @@ static json_t *add_check(struct plan *plan, const char *shown, const char *path)
 static int send_in_scratch(struct plan *plan, const char *word, const char *relative, char **sent,
                            struct cox_error *err)
 {
-    plan->adding_program = true;
     int result = cox_inputs_add(&plan->inputs, relative, err);
-    plan->adding_program = false;
     if (*word == '/')
         *sent = cox_strdupf("./%s", relative);
     add_check(plan, word, relative);
@@ -242,7 +241,7 @@ static int make_plan(struct plan *plan, struct cox_error *err)
     if (plan->manifest.size) {
         char hash[COX_HASH_SIZE];
         cox_hash(plan->manifest.data, plan->manifest.size, hash);
-        cox_offer_add(&supply->offer, hash, (int64_t)plan->manifest.size, NULL,
+        cox_offer_add(&supply->for_check, hash, (int64_t)plan->manifest.size, NULL,
                       plan->manifest.data);
         cox_json_set_str(plan->terms, "manifest", hash);
     }
@@ -299,8 +298,7 @@ static bool is_uniform(const struct supply *supply)
     if (spec->input &&
         (!supply->survey.shares_workdir || *spec->input == '/' || cox_path_climbs(spec->input)))
         differs |= own_workdirs || varies(spec, spec->input);
-    for (size_t i = 0; i < spec->program_count; i++)
-        differs |= cox_has_placeholder(spec->programs[i].argv.items[0], &spec->columns);
+    differs |= cox_task_programs_vary(spec);
     for (size_t i = 0; staged && i < spec->in_files.count; i++)
         differs |= varies(spec, spec->in_files.items[i]);
     return !differs;
@@ -320,20 +318,21 @@ static int supply_tasks(struct supply *supply, json_t *answer, struct cox_error 
         result = supply->talk->broken ? -1 : 0;
     }
     if (result == 0)
-        result = cox_offer_make(&supply->offer, supply->talk, err);
+        result = cox_offer_make(&supply->for_check, supply->talk, err);
     json_t *runs = json_array();
+    bool any_fit = false;
     for (size_t i = 0; i < count; i++) {
         struct plan *plan = &plans[i];
         if (result == 0 && (result = check_programs(plan, err)) == 0)
             json_array_append_new(runs, plan->failure.code ? cox_json_from_error(&plan->failure)
                                                            : json_incref(plan->terms));
+        any_fit |= !plan->failure.code;
         free_plan(plan);
     }
     free(plans);
     json_object_set_new(answer, "runs", runs);
     cox_json_set_bool(answer, "uniform", is_uniform(supply));
-    cox_json_set_int(answer, "sent_bytes", supply->offer.sent_bytes);
-    return result;
+    return result == 0 && any_fit ? cox_offer_make(&supply->rest, supply->talk, err) : result;
 }
 
 int cox_stage_supply(struct cox_talk *talk, const struct cox_consignment *consignment,
@@ -358,7 +357,8 @@ int cox_stage_supply(struct cox_talk *talk, const struct cox_consignment *consig
     cox_json_set_int(answer, "manner", supply.survey.manner);
     json_object_set_new(answer, "lacking", cox_json_strv(&supply.survey.lacking));
     cox_strv_free(&supply.survey.lacking);
-    cox_offer_free(&supply.offer);
+    cox_offer_free(&supply.for_check);
+    cox_offer_free(&supply.rest);
     json_decref(supply.answers);
     if (supply.hashes >= 0)
         close(supply.hashes);

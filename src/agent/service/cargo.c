@@ -1,5 +1,7 @@
 /* supply, stock, collect and deliver: the ends of the splices by which a task's files travel. */
 #include "agent/service/request.h"
+#include "base/fs.h"
+#include "base/text.h"
 #include "stage/consignment.h"
 
 #include <errno.h>
@@ -36,17 +38,37 @@ int cox_serve_collect(struct cox_service_request *request, struct cox_error *err
     return serve_our_side(request, cox_stage_collect, err);
 }
 
+/* The present one first. Tasks that began before it was changed are still in the others. */
+static int find_scratch_dirs(const struct cox_service_request *request, struct cox_strv *dirs,
+                             struct cox_error *err)
+{
+    char *present = cox_json_dup(request->json, "scratch_dir");
+    if (!present)
+        return cox_fail(err, EINVAL, "the host's agent has no scratch directory");
+    cox_strv_take(dirs, present);
+    struct cox_strv own = {0};
+    cox_json_to_strv(json_object_get(request->json, "own_dirs"), &own);
+    for (size_t i = 0; i < own.count; i++) {
+        char *dir = cox_path_join(own.items[i], "scratch");
+        if (!cox_streq(dir, present))
+            cox_strv_add(dirs, dir);
+        free(dir);
+    }
+    cox_strv_free(&own);
+    return 0;
+}
+
 static int serve_their_side(const struct cox_service_request *request, bool stock,
                             struct cox_error *err)
 {
-    char *scratch_dir = cox_json_dup(request->json, "scratch_dir");
-    if (!scratch_dir)
-        return cox_fail(err, EINVAL, "the host's agent has no scratch directory");
+    struct cox_strv dirs = {0};
+    if (find_scratch_dirs(request, &dirs, err) < 0)
+        return -1;
     struct cox_talk talk = {.fd = request->fd};
-    int result = stock ? cox_stage_stock(&talk, request->json, scratch_dir, err)
-                       : cox_stage_deliver(&talk, scratch_dir, err);
+    int result = stock ? cox_stage_stock(&talk, request->json, dirs.items[0], err)
+                       : cox_stage_deliver(&talk, &dirs, err);
     cox_talk_free(&talk);
-    free(scratch_dir);
+    cox_strv_free(&dirs);
     return result;
 }
 
