@@ -141,6 +141,7 @@ static void open_stream(struct cox_agent *agent, const struct cox_frame *frame)
     json_object_set(request, "scratch_dir", json_object_get(agent->settings, "scratch_dir"));
     int fd = -1;
     json_object_set(request, "scratch_dir", json_object_get(agent->settings, "scratch_dir"));
+    json_object_set(request, "own_dirs", json_object_get(agent->settings, "own_dirs"));
     json_object_set(request, "cache_dir", json_object_get(agent->settings, "cache_dir"));
     if (!request)
         cox_fail(&err, EINVAL, "the request is malformed");

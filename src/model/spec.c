@@ -249,6 +249,7 @@ void cox_spec_destroy(struct cox_spec *spec)
     for (size_t i = 0; i < spec->program_count; i++)
         cox_strv_free(&spec->programs[i].argv);
     free(spec->programs);
+    free(spec->unfit);
     cox_buf_free(&spec->script);
     cox_strv_free(&spec->env);
     cox_array_free(&spec->array);

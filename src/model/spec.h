@@ -39,6 +39,7 @@ struct cox_spec {
     char *queue; /* -p, or NULL */
     char *pools; /* that it was admitted to, joined by commas; NULL for local */
     char *hosts, *excluded, *constraint; /* -w, -x and -C, or NULL */
+    char *unfit; /* hosts that have been found unable to run it, or NULL; not stored */
 
     struct cox_program *programs; /* several for `a : b`, their ranks numbered in this order */
     size_t program_count;

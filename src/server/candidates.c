@@ -88,6 +88,7 @@ void cox_candidates_find(struct cox_candidates *found, const struct cox_server *
     *found = (struct cox_candidates){0};
     struct search search = {.found = found, .spec = spec};
     take_list(&search, server, spec->excluded, pools, false);
+    take_list(&search, server, spec->unfit, pools, false);
     take_list(&search, server, spec->hosts, pools, true);
     found->named_found = found->count;
     bool needs_others = !spec->hosts || (found->named && found->named < spec->nodes);
@@ -130,7 +131,8 @@ void cox_candidates_free(struct cox_candidates *found)
 
 void cox_candidates_key(const struct cox_spec *spec, struct cox_buf *key)
 {
-    const char *choices[] = {spec->pools, spec->hosts, spec->excluded, spec->constraint};
+    const char *choices[] = {spec->pools, spec->hosts, spec->excluded, spec->unfit,
+                             spec->constraint};
     for (size_t i = 0; i < COX_COUNT(choices); i++) {
         cox_buf_add_str(key, choices[i] ? choices[i] : "");
         cox_buf_add_char(key, '\n');
