@@ -197,8 +197,11 @@ static void the_mapping_says_who_shares_a_host(void **state)
 
 static int release(struct world *world, const char *news, size_t size)
 {
-    return cox_pmi_release(world->pmi, &(struct cox_buf){.data = (char *)news, .size = size},
-                           &world->err);
+    struct cox_buf copy = {0};
+    cox_buf_add(&copy, news, size);
+    int result = cox_pmi_release(world->pmi, &copy, &world->err);
+    cox_buf_free(&copy);
+    return result;
 }
 
 static void a_barrier_over_hosts_trades_what_was_put(void **state)
