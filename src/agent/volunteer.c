@@ -138,11 +138,10 @@ static json_t *reload(const struct cox_volunteer *volunteer, struct cox_error *e
 void cox_volunteer_on_addresses(struct cox_volunteer *volunteer, const struct cox_frame *frame)
 {
     json_t *news = cox_frame_json(frame);
-    const json_t *addresses = json_object_get(news, "addresses");
-    if (cox_membership_learn(volunteer->membership, addresses)) {
+    if (cox_membership_learn(volunteer->membership, news)) {
         struct cox_error err;
         json_t *stored = reload(volunteer, &err);
-        if (!stored || (cox_membership_learn(stored, addresses) &&
+        if (!stored || (cox_membership_learn(stored, news) &&
                         cox_membership_save(volunteer->path, stored, &err) < 0))
             cox_log("cannot keep the server's new addresses: %s", err.message);
         json_decref(stored);

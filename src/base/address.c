@@ -1,5 +1,6 @@
 #include "base/address.h"
 
+#include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -11,6 +12,7 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PROBE_AFTER_S = 10, PROBE_EVERY_S = 5, SILENCE_MS = 25000 };
@@ -143,6 +145,17 @@ void cox_own_addresses(bool with_ipv6, struct cox_strv *hosts)
     if (with_ipv6)
         add_own(all, AF_INET6, hosts);
     freeifaddrs(all);
+}
+
+char *cox_own_network(void)
+{
+    struct stat space = {0};
+    stat("/proc/self/ns/net", &space);
+    char *boot_id = cox_file_first_line("/proc/sys/kernel/random/boot_id");
+    char *network =
+        boot_id ? cox_strdupf("%s/%llu", boot_id, (unsigned long long)space.st_ino) : NULL;
+    free(boot_id);
+    return network;
 }
 
 static void set_option(int fd, int level, int name, int value)

@@ -35,6 +35,9 @@ bool cox_address_same_host(const union cox_address *a, const union cox_address *
 /* Append the addresses by which other machines may reach this one, IPv4 first. */
 void cox_own_addresses(bool with_ipv6, struct cox_strv *hosts);
 
+/* A new string that is equal for two processes that reach each other on loopback; or NULL. */
+char *cox_own_network(void);
+
 /* A port of 0 in `address` is replaced by the one chosen. [::] takes IPv4 too. */
 int cox_tcp_listen(union cox_address *address, struct cox_error *err);
 /* Begin to connect. The socket becomes writable when that is decided. -1 sets errno. */

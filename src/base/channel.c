@@ -3,6 +3,7 @@
 #include "base/channel.h"
 
 #include "base/mem.h"
+#include "base/timer.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -10,13 +11,20 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SMALL_READ = 16 << 10, LARGE_READ = 256 << 10, KEPT_CAPACITY = 2 << 20 };
+enum {
+    SMALL_READ = 16 << 10,
+    LARGE_READ = 256 << 10,
+    KEPT_CAPACITY = 2 << 20,
+    IDLE_CAPACITY = 128 << 10,
+    SHRINK_AFTER_MS = 1000
+};
 
 struct cox_channel {
     int fd, output_fd;
     const struct cox_channel_ops *ops;
     void *arg;
     struct event *read_event, *write_event, *resume_event;
+    struct cox_timer *shrink; /* made once a buffer has grown */
     struct cox_buf input, output;
     size_t sent; /* of `output` */
     size_t read_size;
@@ -32,6 +40,27 @@ static void shrink_if_empty(struct cox_buf *buf)
         cox_buf_free(buf);
 }
 
+static void shrink(void *arg)
+{
+    struct cox_channel *channel = arg;
+    if (!channel->output.size)
+        cox_buf_free(&channel->output);
+    if (!channel->input.size) {
+        cox_buf_free(&channel->input);
+        channel->read_size = SMALL_READ;
+    }
+}
+
+/* Or a connection that has once carried a file would hold its megabytes for good. */
+static void shrink_later(struct cox_channel *channel)
+{
+    if (channel->input.capacity <= IDLE_CAPACITY && channel->output.capacity <= IDLE_CAPACITY)
+        return;
+    if (!channel->shrink)
+        channel->shrink = cox_timer_create(event_get_base(channel->read_event), shrink, channel);
+    cox_timer_ensure(channel->shrink, SHRINK_AFTER_MS);
+}
+
 static void on_read(evutil_socket_t fd, short what, void *arg)
 {
     (void)what;
@@ -43,6 +72,7 @@ static void on_read(evutil_socket_t fd, short what, void *arg)
         cox_buf_commit(&channel->input, (size_t)count);
         if ((size_t)count == room)
             channel->read_size = LARGE_READ;
+        shrink_later(channel);
         channel->ops->readable(channel->arg);
     } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
         int code = count == 0 ? 0 : errno;
@@ -60,6 +90,7 @@ static void on_resume(evutil_socket_t fd, short what, void *arg)
     if (channel->paused || channel->ended)
         return;
     event_add(channel->read_event, NULL);
+    shrink_later(channel);
     if (channel->input.size)
         channel->ops->readable(channel->arg);
 }
@@ -97,6 +128,7 @@ static void on_write(evutil_socket_t fd, short what, void *arg)
     (void)what;
     struct cox_channel *channel = arg;
     cox_channel_flush(channel);
+    shrink_later(channel);
     channel->blocked = channel->output.size > 0;
     if (channel->blocked) {
         event_add(channel->write_event, NULL);
@@ -141,6 +173,7 @@ void cox_channel_destroy(struct cox_channel *channel)
     event_free(channel->read_event);
     event_free(channel->write_event);
     event_free(channel->resume_event);
+    cox_timer_destroy(channel->shrink);
     if (channel->output_fd != channel->fd)
         close(channel->output_fd);
     close(channel->fd);

@@ -106,7 +106,7 @@ static int introduce(json_t *membership, enum cox_join_purpose purpose, const ch
     int result = 0;
     if (cox_membership_is_whole(reply)) {
         take_identity(membership, reply);
-        cox_membership_learn(membership, json_object_get(reply, "addresses"));
+        cox_membership_learn(membership, reply);
     } else {
         result = cox_fail(err, EPROTO, "the server's answer holds no key for this host");
     }
@@ -120,6 +120,10 @@ static int carry_on(json_t *membership, const json_t *earlier, const char *chose
                     struct cox_error *err)
 {
     const char *name = cox_json_word(earlier, "host");
+    /* The line may be from before the server moved. */
+    json_t *learnt = json_object_get(membership, "learnt");
+    json_object_set(learnt, "addresses",
+                    json_object_get(json_object_get(earlier, "learnt"), "addresses"));
     if (introduce(membership, COX_TO_SPEAK, cox_json_word(earlier, "key"), NULL, err) < 0) {
         if (err->code == ENOENT || err->code == EKEYREJECTED)
             return 1;
@@ -155,6 +159,7 @@ int cox_member_enrol(const struct cox_args *args, struct cox_member *member, str
     struct cox_join_key key;
     if (read_key(args->words[1], &key, err) < 0 || read_choices(args, member->membership, err) < 0)
         return cox_usage_failure(args, err);
+    json_object_set_new(member->membership, "learnt", json_pack("{s:s}", "network", key.network));
     char *dir = read_scratch(args, member->membership, err) == 0 ? cox_members_dir(err) : NULL;
     int result = dir ? cox_dir_make(dir, 0700, err) : -1;
     if (result == 0) {

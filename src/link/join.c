@@ -16,21 +16,38 @@ static size_t hex_digits(const char *text)
     return strspn(text, "0123456789abcdef");
 }
 
+/* Take exactly `size` - 1 hex digits, after a dash unless they come first. */
+static bool take_part(const char **text, bool first, char *part, size_t size)
+{
+    if ((!first && *(*text)++ != '-') || hex_digits(*text) != size - 1)
+        return false;
+    memcpy(part, *text, size - 1);
+    *text += size - 1;
+    return true;
+}
+
 int cox_join_key_parse(const char *text, struct cox_join_key *key, struct cox_error *err)
 {
     *key = (struct cox_join_key){0};
-    if (hex_digits(text) != COX_POOL_ID_SIZE - 1 || text[COX_POOL_ID_SIZE - 1] != '-' ||
-        hex_digits(text + COX_POOL_ID_SIZE) != COX_KEY_SIZE - 1 ||
-        text[COX_POOL_ID_SIZE + COX_KEY_SIZE - 1]) {
-        cox_fail(err, EINVAL,
-                 "that is not a join key, which is %d and %d hex digits with a dash between",
-                 COX_POOL_ID_SIZE - 1, COX_KEY_SIZE - 1);
-        return cox_error_hint(err,
-                              "copy the whole `cox join` line again; a mail may have broken it");
-    }
-    memcpy(key->pool_id, text, COX_POOL_ID_SIZE - 1);
-    memcpy(key->secret, text + COX_POOL_ID_SIZE, COX_KEY_SIZE - 1);
-    return 0;
+    if (take_part(&text, true, key->pool_id, sizeof(key->pool_id)) &&
+        take_part(&text, false, key->secret, sizeof(key->secret)) &&
+        (!*text || take_part(&text, false, key->network, sizeof(key->network))) && !*text)
+        return 0;
+    cox_fail(err, EINVAL, "that is not a whole join key");
+    return cox_error_hint(err, "copy the `cox join` line again; a mail may have broken it in two");
+}
+
+void cox_network_mark(char mark[COX_NETWORK_MARK_SIZE])
+{
+    char *network = cox_own_network();
+    char hash[COX_HASH_SIZE];
+    if (network)
+        cox_hash(network, strlen(network), hash);
+    else
+        cox_key_generate(hash); /* like no other's */
+    memcpy(mark, hash, COX_NETWORK_MARK_SIZE - 1);
+    mark[COX_NETWORK_MARK_SIZE - 1] = '\0';
+    free(network);
 }
 
 void cox_fingerprint(const char *key, char fingerprint[COX_FINGERPRINT_SIZE])

@@ -8,15 +8,24 @@
 
 #include <stdint.h>
 
-enum { COX_POOL_ID_SIZE = 9, COX_FINGERPRINT_SIZE = 17, COX_MAX_ADDRESSES = 16 };
+enum {
+    COX_POOL_ID_SIZE = 9,
+    COX_NETWORK_MARK_SIZE = 9,
+    COX_FINGERPRINT_SIZE = 17,
+    COX_MAX_ADDRESSES = 16
+};
 
-/* As people pass it on: the pool's id, a dash and the secret. */
+/* As people pass it on, it is these joined by dashes. */
 struct cox_join_key {
     char pool_id[COX_POOL_ID_SIZE];
     char secret[COX_KEY_SIZE];
+    char network[COX_NETWORK_MARK_SIZE]; /* the server's, if it can be reached on loopback */
 };
 
 int cox_join_key_parse(const char *text, struct cox_join_key *key, struct cox_error *err);
+
+/* A short hash of cox_own_network, by which a volunteer on the server's own machine knows that. */
+void cox_network_mark(char mark[COX_NETWORK_MARK_SIZE]);
 
 /* What a connection to a pool's port is for, and so which key it proves. */
 enum cox_join_purpose {

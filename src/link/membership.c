@@ -3,6 +3,7 @@
 #include "base/address.h"
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -59,17 +60,31 @@ static bool is_worth_trying(const char *text, bool tunnelled)
            !(cox_address_is_loopback(&address) || cox_address_is_wildcard(&address));
 }
 
-bool cox_membership_learn(json_t *membership, const json_t *addresses)
+bool cox_membership_learn(json_t *membership, const json_t *whereabouts)
 {
-    json_t *learnt = json_array();
+    const json_t *addresses = json_object_get(whereabouts, "addresses");
+    json_t *learnt =
+        json_pack("{s:[], s:s*}", "addresses", "network", cox_json_word(whereabouts, "network"));
     for (size_t i = 0; i < COX_MIN(json_array_size(addresses), COX_MAX_ADDRESSES); i++) {
         json_t *address = json_array_get(addresses, i);
         if (is_worth_trying(json_string_value(address), cox_json_word(membership, "via") != NULL))
-            json_array_append(learnt, address);
+            json_array_append(json_object_get(learnt, "addresses"), address);
     }
     bool changed = !json_equal(learnt, json_object_get(membership, "learnt"));
     json_object_set_new(membership, "learnt", learnt);
     return changed;
+}
+
+static void move_to_loopback(struct cox_strv *addresses)
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        struct cox_endpoint endpoint;
+        struct cox_error ignored;
+        if (cox_endpoint_parse(addresses->items[i], &endpoint, &ignored) < 0)
+            continue;
+        free(addresses->items[i]);
+        addresses->items[i] = cox_strdupf("127.0.0.1:%d", endpoint.port);
+    }
 }
 
 struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *membership,
@@ -79,7 +94,13 @@ struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *memb
     struct cox_strv addresses = {0};
     struct cox_strv via_env = {0};
     cox_json_to_strv(json_object_get(membership, "addresses"), &addresses);
-    cox_json_to_strv(json_object_get(membership, "learnt"), &addresses);
+    const json_t *learnt = json_object_get(membership, "learnt");
+    cox_json_to_strv(json_object_get(learnt, "addresses"), &addresses);
+    char own_network[COX_NETWORK_MARK_SIZE];
+    cox_network_mark(own_network);
+    if (cox_streq(cox_json_word(learnt, "network"), own_network) &&
+        !cox_json_word(membership, "via"))
+        move_to_loopback(&addresses);
     cox_json_to_strv(json_object_get(membership, "via_env"), &via_env);
     char *identity = cox_join_identity(purpose, key);
     char *via = cox_json_dup(membership, "via");

@@ -13,8 +13,9 @@ bool cox_membership_is_whole(const json_t *membership); /* it has its pool, host
 json_t *cox_membership_load(const char *path, struct cox_error *err);
 int cox_membership_save(const char *path, const json_t *membership, struct cox_error *err);
 
-/* Keep the addresses that the server gives as its own. Returns whether that changed anything. */
-bool cox_membership_learn(json_t *membership, const json_t *addresses);
+/* Keep where the server says that it is: its `addresses`, and perhaps its `network` mark. Returns
+ * whether that changed anything. */
+bool cox_membership_learn(json_t *membership, const json_t *whereabouts);
 
 /* Dial the server at all its addresses, to prove `key`. */
 struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *membership,

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
+#include "server/api/api.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -35,19 +36,24 @@ static void add_this_machine(bool with_ipv6, struct cox_strv *hosts)
         cox_strv_add(hosts, name);
 }
 
-json_t *cox_volunteers_addresses(const struct cox_pool *pool)
+json_t *cox_volunteers_whereabouts(const struct cox_pool *pool)
 {
     json_t *addresses = json_array();
+    json_t *whereabouts = json_pack("{s:o}", "addresses", addresses);
     union cox_address address;
     if (!stored_address(pool, &address))
-        return addresses;
+        return whereabouts;
     struct cox_endpoint own = cox_address_endpoint(&address);
     struct cox_strv hosts = {0};
     cox_json_to_strv(json_object_get(pool->settings, "advertise"), &hosts);
-    if (!hosts.count && cox_address_is_wildcard(&address))
+    if (!hosts.count && cox_address_is_wildcard(&address)) {
         add_this_machine(address.any.sa_family == AF_INET6, &hosts);
-    else if (!hosts.count)
+        char mark[COX_NETWORK_MARK_SIZE];
+        cox_network_mark(mark);
+        cox_json_set_str(whereabouts, "network", mark);
+    } else if (!hosts.count) {
         cox_strv_add(&hosts, own.host);
+    }
     for (size_t i = 0; i < hosts.count; i++) {
         struct cox_endpoint endpoint;
         struct cox_error ignored;
@@ -59,7 +65,7 @@ json_t *cox_volunteers_addresses(const struct cox_pool *pool)
         free(text);
     }
     cox_strv_free(&hosts);
-    return addresses;
+    return whereabouts;
 }
 
 static int open_port(struct cox_volunteers *state, union cox_address *address,
@@ -103,7 +109,7 @@ static int parse_listen(const char *text, struct cox_endpoint *endpoint, struct 
 {
     int64_t port = -1;
     union cox_address address;
-    if (!text || cox_parse_int(text + (*text == ':'), 0, UINT16_MAX, &port)) {
+    if (cox_parse_int(text + (*text == ':'), 0, UINT16_MAX, &port)) {
         *endpoint = (struct cox_endpoint){.port = (int)port};
         return 0;
     }
@@ -129,10 +135,21 @@ static int open_at(struct cox_volunteers *state, const char *host, int port,
     return open_port(state, address, err);
 }
 
+/* A server that has been told to stay on one address stays there. */
+static struct cox_endpoint default_endpoint(const struct cox_server *server)
+{
+    const char *chosen = cox_api_chosen_address(server->api);
+    struct cox_endpoint endpoint = {0};
+    if (chosen)
+        cox_endpoint_parse(chosen, &endpoint, &(struct cox_error){0});
+    endpoint.port = -1;
+    return endpoint;
+}
+
 static int listen_anew(struct cox_volunteers *state, const char *text, struct cox_error *err)
 {
-    struct cox_endpoint wanted;
-    if (parse_listen(text, &wanted, err) < 0)
+    struct cox_endpoint wanted = default_endpoint(state->pool->server);
+    if (text && parse_listen(text, &wanted, err) < 0)
         return -1;
     cox_tls_port_close(state->port); /* it may stand in the new one's way */
     state->port = NULL;
@@ -178,6 +195,19 @@ static int check_types(const json_t *request, struct cox_error *err)
     return 0;
 }
 
+static void warn_of_loopback(struct cox_pool *pool)
+{
+    union cox_address address;
+    if (!stored_address(pool, &address) || !cox_address_is_loopback(&address) ||
+        json_array_size(json_object_get(pool->settings, "advertise")))
+        return;
+    char *text =
+        cox_strdupf("this pool listens on loopback, so other machines need `cox join --via "
+                    "THIS-HOST`; `cox pool set %s --listen %d` opens it to the network",
+                    pool->name, cox_address_endpoint(&address).port);
+    cox_strv_take(&pool->warnings, text);
+}
+
 static int configure(struct cox_pool *pool, const json_t *request, struct cox_error *err)
 {
     struct cox_volunteers *state = state_of(pool);
@@ -203,35 +233,36 @@ static int configure(struct cox_pool *pool, const json_t *request, struct cox_er
         ((is_new || listen) && listen_anew(state, listen, err) < 0))
         return -1;
     state->has_invited = inviting;
+    if (is_new)
+        warn_of_loopback(pool);
     return 0;
 }
 
-static void tell_addresses(struct cox_host *host, json_t *addresses)
+static void tell_whereabouts(struct cox_host *host, json_t *whereabouts)
 {
     if (host->conn)
-        cox_conn_send_json(host->conn, COX_MSG_ADDRESSES, 0,
-                           json_pack("{s:O}", "addresses", addresses));
+        cox_conn_send_json(host->conn, COX_MSG_ADDRESSES, 0, json_incref(whereabouts));
 }
 
 static void start(struct cox_pool *pool)
 {
     struct cox_volunteers *state = state_of(pool);
     state->has_invited = false;
-    json_t *addresses = cox_volunteers_addresses(pool);
+    json_t *whereabouts = cox_volunteers_whereabouts(pool);
     struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &pool->hosts, pool_link) {
         cox_desk_enrol(state->desk, host);
-        tell_addresses(host, addresses);
+        tell_whereabouts(host, whereabouts);
     }
-    json_decref(addresses);
+    json_decref(whereabouts);
     reopen(state);
 }
 
 static void host_up(struct cox_host *host)
 {
-    json_t *addresses = cox_volunteers_addresses(host->pool);
-    tell_addresses(host, addresses);
-    json_decref(addresses);
+    json_t *whereabouts = cox_volunteers_whereabouts(host->pool);
+    tell_whereabouts(host, whereabouts);
+    json_decref(whereabouts);
 }
 
 static void host_removed(struct cox_host *host)
@@ -239,8 +270,10 @@ static void host_removed(struct cox_host *host)
     cox_desk_strike_off(state_of(host->pool)->desk, host);
 }
 
-static void set_join_line(const struct cox_pool *pool, const json_t *addresses, json_t *view)
+static void set_join_line(const struct cox_pool *pool, const json_t *whereabouts, json_t *view)
 {
+    const json_t *addresses = json_object_get(whereabouts, "addresses");
+    const char *network = cox_json_word(whereabouts, "network");
     struct cox_buf list = {0};
     for (size_t i = 0; i < json_array_size(addresses); i++)
         cox_buf_addf(&list, "%s%s", i ? "," : "", json_string_value(json_array_get(addresses, i)));
@@ -248,7 +281,7 @@ static void set_join_line(const struct cox_pool *pool, const json_t *addresses, 
     char *key = cox_join_keys_newest(pool);
     cox_buf_add_str(&line, "cox join ");
     cox_text_shell_quote(&line, cox_buf_str(&list));
-    cox_buf_addf(&line, " %s", key);
+    cox_buf_addf(&line, " %s%s%s", key, network ? "-" : "", network ? network : "");
     cox_json_set_str(view, "join", line.data);
     free(key);
     cox_buf_free(&line);
@@ -258,15 +291,16 @@ static void set_join_line(const struct cox_pool *pool, const json_t *addresses, 
 static void describe(const struct cox_pool *pool, json_t *view)
 {
     struct cox_volunteers *state = pool->state;
-    json_t *addresses = cox_volunteers_addresses(pool);
+    json_t *whereabouts = cox_volunteers_whereabouts(pool);
     cox_json_set_str(view, "listen", cox_json_word(pool->settings, "listen"));
     cox_json_set_str(view, "trouble", state ? state->trouble : NULL);
-    json_object_set_new(view, "addresses", addresses);
+    json_object_set(view, "addresses", json_object_get(whereabouts, "addresses"));
     json_object_set_new(view, "keys", cox_join_keys_view(pool));
     if (state && state->has_invited) { /* a secret is shown once, to whoever asked for it */
-        set_join_line(pool, addresses, view);
+        set_join_line(pool, whereabouts, view);
         state->has_invited = false;
     }
+    json_decref(whereabouts);
 }
 
 static void stop(struct cox_pool *pool)

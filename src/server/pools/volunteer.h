@@ -20,7 +20,8 @@ struct cox_volunteers {
 };
 
 /* volunteer.c */
-json_t *cox_volunteers_addresses(const struct cox_pool *pool); /* a new array of HOST:PORT */
+/* A new object: `addresses`, each HOST:PORT, and our `network` mark if loopback does as well. */
+json_t *cox_volunteers_whereabouts(const struct cox_pool *pool);
 
 /* volunteer_keys.c. A key is an object: `secret`, `created_us` and `expires_us` (0 for never). */
 int cox_join_keys_add(struct cox_pool *pool, const char *lifetime /* or NULL */,

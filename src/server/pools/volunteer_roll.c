@@ -71,8 +71,11 @@ static struct cox_host *add_host(struct cox_pool *pool, const struct cox_roll_ca
 
 static json_t *credentials(const struct cox_host *host)
 {
-    return json_pack("{s:s, s:s, s:s, s:o}", "pool", host->pool->name, "host", host->record.name,
-                     "key", host->key, "addresses", cox_volunteers_addresses(host->pool));
+    json_t *reply = cox_volunteers_whereabouts(host->pool);
+    cox_json_set_str(reply, "pool", host->pool->name);
+    cox_json_set_str(reply, "host", host->record.name);
+    cox_json_set_str(reply, "key", host->key);
+    return reply;
 }
 
 /* Its owner has ended its agent and its tasks already. */
