@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
     libpmix-dev libopenmpi-dev openmpi-bin esbuild:esbuild npm:npm ca-certificates
 )
 MPICH_PACKAGES=(mpich libmpich-dev)
-SSH_PACKAGES=(openssh-server openssh-client:ssh openssh-sftp-server libnss-wrapper)
+SSH_PACKAGES=(openssh-server openssh-client:ssh openssh-sftp-server libnss-wrapper openssl)
 TEST_PACKAGES=(
     "${SSH_PACKAGES[@]}" iproute2 nftables tcsh hostname:hostname
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium

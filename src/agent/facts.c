@@ -1,25 +1,17 @@
 #include "agent/facts.h"
 
+#include "base/address.h"
 #include "base/build.h"
 #include "base/clock.h"
-#include "base/fs.h"
-#include "base/mem.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-/* Equal for two agents that reach each other on loopback. */
 static void note_network(json_t *settings)
 {
-    struct stat space = {0};
-    stat("/proc/self/ns/net", &space);
-    char *boot_id = cox_file_first_line("/proc/sys/kernel/random/boot_id");
-    char *network =
-        boot_id ? cox_strdupf("%s/%llu", boot_id, (unsigned long long)space.st_ino) : NULL;
+    char *network = cox_own_network();
     cox_json_set_str(settings, "network", network);
     free(network);
-    free(boot_id);
 }
 
 /* SSH_CONNECTION is the client's address and port, and then the host's. */

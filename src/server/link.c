@@ -21,6 +21,7 @@
 enum {
     DOWN_AFTER_MS = 25000,
     GREETING_TIMEOUT_MS = 30000,
+    MAX_UNREAD_BYTES = 256 << 20,
     MAX_REMARK_BYTES = 1000,
     MAX_FACTS_BYTES = 32 << 10
 };
@@ -240,11 +241,15 @@ static void on_heartbeat(struct cox_host *host, const struct cox_frame *frame)
     heard_from(host);
 }
 
+static void on_closed(void *arg);
+
 static void on_frame(void *arg, const struct cox_frame *frame)
 {
     struct cox_link *link = arg;
     if (!link->host)
         on_hello(link, frame);
+    else if (!link->host->pool->kind->trusted && cox_conn_unsent(link->conn) > MAX_UNREAD_BYTES)
+        on_closed(link); /* it asks for more than it reads */
     else if (frame->type == COX_MSG_HEARTBEAT)
         on_heartbeat(link->host, frame);
     else if (frame->type >= COX_MSG_STARTED && frame->type <= COX_MSG_RETURNED)

@@ -25,6 +25,7 @@ struct cox_api {
     char *remembered_address; /* so that an open console finds a restarted server */
     char *address, *url;
     int port;
+    bool chosen; /* the address is the user's, and not our default */
 };
 
 union address {
@@ -128,7 +129,15 @@ int cox_api_listen(struct cox_api *api, const char *address, struct cox_error *e
         return 0;
     if (!address)
         address = api->server->config.listen;
-    return listen_at(api, address ? address : "127.0.0.1:0", err);
+    if (listen_at(api, address ? address : "127.0.0.1:0", err) < 0)
+        return -1;
+    api->chosen = address != NULL;
+    return 0;
+}
+
+const char *cox_api_chosen_address(const struct cox_api *api)
+{
+    return api->chosen || api->server->config.listen ? api->address : NULL;
 }
 
 int cox_api_open(struct cox_api *api, struct cox_error *err)
