@@ -9,6 +9,7 @@
 #include "link/membership.h"
 #include "link/peer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ struct hearer {
 struct cox_volunteer {
     struct cox_agent *agent;
     char *path;
-    json_t *membership;
+    json_t *membership; /* NULL until it has been read */
     struct cox_dial *dial;
     struct cox_tls *tls;
     int64_t pause_ms;
@@ -104,11 +105,30 @@ static void on_dialled(void *arg, struct cox_tls *tls, const struct cox_error *e
     cox_peers_shrink_soon(volunteer->agent);
 }
 
+/* The file as it is now, unless the host has since left, or joined as another. */
+static json_t *reload(const struct cox_volunteer *volunteer, struct cox_error *err)
+{
+    json_t *stored = cox_membership_load(volunteer->path, err);
+    if (!stored ||
+        cox_streq(cox_json_word(stored, "key"), cox_json_word(volunteer->agent->settings, "key")))
+        return stored;
+    json_decref(stored);
+    cox_fail(err, ENOENT, "'%s' is another host's now", volunteer->path);
+    return NULL;
+}
+
 void cox_volunteer_dial(struct cox_volunteer *volunteer)
 {
     struct cox_agent *agent = volunteer->agent;
-    if (volunteer->dial || agent->clearing || !volunteer->membership)
+    if (volunteer->dial || agent->clearing)
         return;
+    struct cox_error err;
+    if (!volunteer->membership && !(volunteer->membership = reload(volunteer, &err))) {
+        try_later(volunteer, err.message); /* its disk may be away for a while */
+        if (err.code == ENOENT && !agent->runs.count)
+            cox_agent_clear(agent, "");
+        return;
+    }
     drop_tunnel(volunteer);
     volunteer->dial =
         cox_membership_dial(agent->base, volunteer->membership, COX_TO_LINK,
@@ -121,18 +141,6 @@ void cox_volunteer_welcomed(struct cox_volunteer *volunteer)
         return;
     volunteer->pause_ms = FIRST_PAUSE_MS;
     set_standing(volunteer, true, NULL);
-}
-
-/* The file as it is now, unless the host has since left, or joined as another. */
-static json_t *reload(const struct cox_volunteer *volunteer, struct cox_error *err)
-{
-    json_t *stored = cox_membership_load(volunteer->path, err);
-    if (!stored ||
-        cox_streq(cox_json_word(stored, "key"), cox_json_word(volunteer->agent->settings, "key")))
-        return stored;
-    json_decref(stored);
-    cox_fail(err, 0, "'%s' is another host's now", volunteer->path);
-    return NULL;
 }
 
 void cox_volunteer_on_addresses(struct cox_volunteer *volunteer, const struct cox_frame *frame)
@@ -197,7 +205,7 @@ void cox_volunteer_attend(struct cox_volunteer *volunteer, int fd, uint32_t type
         cox_agent_make_way(agent);
         close(fd);
         return;
-    } else if (revision && !agent->uplink && volunteer->membership) {
+    } else if (revision && !agent->uplink) {
         cox_str_replace(&volunteer->trouble, NULL);
         cox_timer_set(agent->redial, 0);
     }
@@ -211,10 +219,6 @@ struct cox_volunteer *cox_volunteer_create(struct cox_agent *agent)
         return NULL;
     struct cox_volunteer *volunteer = cox_alloc(1, sizeof(*volunteer));
     *volunteer = (struct cox_volunteer){.agent = agent, .path = path, .pause_ms = FIRST_PAUSE_MS};
-    struct cox_error err;
-    volunteer->membership = reload(volunteer, &err);
-    if (!volunteer->membership)
-        set_standing(volunteer, false, err.message);
     return volunteer;
 }
 

@@ -65,12 +65,12 @@ static void hash_after_key(const unsigned char key[SHA256_CBLOCK], unsigned char
 /* RFC 2104, spelled out because OpenSSL's HMAC() goes through EVP. */
 void cox_hmac(const char *key, const char *purpose, char mac[COX_HASH_SIZE])
 {
-    unsigned char padded[SHA256_CBLOCK] = {0};
+    unsigned char padded[SHA256_CBLOCK + 1] = {0};
     size_t size = strlen(key);
-    if (size > sizeof(padded))
+    if (size > SHA256_CBLOCK)
         digest_of(key, size, padded);
     else
-        memcpy(padded, key, size);
+        memcpy(padded, key, size + 1);
     unsigned char digest[SHA256_DIGEST_LENGTH];
     hash_after_key(padded, 0x36, purpose, strlen(purpose), digest);
     hash_after_key(padded, 0x5c, digest, sizeof(digest), digest);

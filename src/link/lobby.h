@@ -14,6 +14,7 @@ typedef void cox_lobby_greeted(void *arg, int fd, const struct cox_frame *frame)
 
 struct cox_lobby *cox_lobby_create(struct event_base *base, cox_lobby_greeted *greeted, void *arg);
 void cox_lobby_destroy(struct cox_lobby *lobby); /* accepts NULL */
-void cox_lobby_admit(void *lobby, int fd);       /* takes `fd`; fits cox_listener_create */
+void cox_lobby_admit(void *arg,
+                     int fd); /* takes `fd`; `arg` is the lobby, as a listener passes it */
 
 #endif

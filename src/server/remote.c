@@ -1,6 +1,9 @@
 #include "server/remote.h"
 
+#include "base/mem.h"
+
 #include <errno.h>
+#include <stdlib.h>
 
 void cox_remote_accept(struct cox_remote *remote, struct cox_host *host, int64_t id)
 {
@@ -77,16 +80,22 @@ void cox_remote_on_frame(struct cox_host *host, const struct cox_frame *frame)
     remote->frame(remote->arg, frame);
 }
 
-/* `run` of 0 matches all. Starts over after each, since a callback may close others. */
+/* `run` of 0 matches all. Each is looked up afresh, since a callback may close others. */
 static void fail_matching(struct cox_host *host, int64_t run, const struct cox_error *err)
 {
+    int64_t *ids = cox_alloc(host->remotes.count, sizeof(*ids));
+    size_t count = 0;
     size_t cursor = 0;
-    for (struct cox_remote *remote; (remote = cox_map_next(&host->remotes, &cursor));) {
-        if (!run || remote->run == run) {
-            fail(remote, err);
-            cursor = 0;
-        }
+    for (const struct cox_remote *remote; (remote = cox_map_next(&host->remotes, &cursor));) {
+        if (!run || remote->run == run)
+            ids[count++] = remote->stream.id;
     }
+    for (size_t i = 0; i < count; i++) {
+        struct cox_remote *remote = cox_map_get(&host->remotes, ids[i]);
+        if (remote)
+            fail(remote, err);
+    }
+    free(ids);
 }
 
 void cox_remote_run_gone(struct cox_host *host, int64_t run)
