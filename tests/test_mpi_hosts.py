@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 
@@ -46,6 +47,22 @@ def pool(cox, lab):
     return cox
 
 
+@pytest.mark.namespaces
+def test_hosts_that_share_no_file_system_form_one_world(cox, net):
+    """Their names do not resolve either, and both have the address of Docker's bridge."""
+    for host in net.add_hosts(2):
+        host.space.admin(
+            "ip link add docker0 type veth peer inside; ip address add 172.17.0.1/16 dev docker0\n"
+            "ip link set docker0 up; ip link set inside up"
+        )
+        assert not host.path(cox.dir).exists()
+    net.add_pool()
+    for actor, env in ((MPICH, {}), (MPICH, BY_TCP), (OPEN_MPI, {})):
+        shutil.copy(actor, cox.dir / "solver")
+        done = run(cox, 2, "-n", 3, "./solver", env=env)
+        assert (lines(done), done.stderr) == (greetings(2, 1), "")
+
+
 @both_mpis
 def test_hosts_of_one_machine_form_one_world_on_loopback(pool, actor):
     trace = "strace -f -qq -e trace=connect,sendto,sendmsg,sendmmsg -o trace.$COX_RANK"
@@ -86,11 +103,19 @@ os.write(1, b'%r\\n' % w.alltoall([w.rank] * w.size))"""
     assert done.stdout == "[0, 1, 2]\n" * 3
 
 
-def test_the_users_choice_of_interfaces_stands(pool):
+def test_the_users_choice_of_interfaces_stands(pool, lab):
     show = ("-n", 2, "sh", "-c", "echo $OMPI_MCA_btl_tcp_if_include/$UCX_NET_DEVICES")
     assert run(pool, 2, *show, env={"UCX_NET_DEVICES": "all"}).stdout == "lo,,/all\n" * 2
     done = run(pool, 2, *show, env={"OMPI_MCA_btl_tcp_if_exclude": "x", "UCX_NET_DEVICES": "y"})
     assert done.stdout == "/y\n" * 2
+    step = f"mpirun --mca btl_tcp_if_include x -np 2 -ppn 1 sh -c '{show[-1]}'"
+    assert run(pool, 2, "-n", 2, script(pool, f"#SBATCH -J step\n{step}")).stdout == "x/lo,,\n" * 2
+
+    for home in (pool.root, *map(lab.home, lab.names)):
+        (home / ".openmpi").mkdir()
+        (home / ".openmpi/mca-params.conf").write_text("# ours\r\n btl_tcp_if_exclude = x")
+        (home / "ucx.conf").write_text("#UCX_NET_DEVICES=y\n")
+    assert run(pool, 2, *show).stdout == "/lo,,\n" * 2
 
 
 @both_mpis
