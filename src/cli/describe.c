@@ -1,6 +1,7 @@
 #include "cli/describe.h"
 
 #include "base/clock.h"
+#include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/table.h"
@@ -66,6 +67,21 @@ void cox_job_counts(const json_t *job, struct cox_buf *out)
             comma = ", ";
         }
     }
+}
+
+static int by_version(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+void cox_job_hosts(const json_t *job, struct cox_buf *out)
+{
+    struct cox_strv names = {0};
+    cox_json_to_strv(json_object_get(job, "hosts"), &names);
+    if (names.count && !json_object_get(job, "parts")) /* or their order is that of the ranks */
+        qsort(names.items, names.count, sizeof(char *), by_version);
+    cox_hostlist_fold(&names, out);
+    cox_strv_free(&names);
 }
 
 void cox_job_values(const json_t *columns, const json_t *values, struct cox_buf *out)
@@ -166,7 +182,10 @@ static void describe_state(struct sheet *sheet, const json_t *job)
     if (cox_json_int(job, "attempt", 0) > 1)
         cox_buf_addf(&sheet->line, ", attempt %" PRId64, cox_json_int(job, "attempt", 0));
     if (cox_json_bool(job, "unreachable"))
-        add_part(sheet, "", "but its host is silent", "");
+        add_part(sheet, "",
+                 json_array_size(json_object_get(job, "hosts")) > 1 ? "but a host is silent"
+                                                                    : "but its host is silent",
+                 "");
     end_line(sheet, "state", cox_state_colour(state));
     field_line(sheet, "reason", job, "reason");
     field_line(sheet, "hint", job, "hint");
@@ -192,27 +211,61 @@ static void describe_tasks(struct sheet *sheet, const json_t *job)
     end_line(sheet, cox_job_is_sweep(job) ? "columns" : "values", COX_PLAIN_TEXT);
 }
 
-static void describe_request(struct sheet *sheet, const json_t *job)
+static void describe_hosts(struct sheet *sheet, const json_t *job)
 {
-    field_line(sheet, "command", job, "command");
-    field_line(sheet, "directory", job, "workdir");
-    add_list(sheet, json_object_get(job, "hosts"));
-    if (json_is_number(json_object_get(job, "host_load")))
+    bool several = json_array_size(json_object_get(job, "hosts")) > 1;
+    if (!cox_streq(cox_json_word(job, "queue"), "local"))
+        field_line(sheet, "queue", job, "queue");
+    cox_job_hosts(job, &sheet->line);
+    if (!several && json_is_number(json_object_get(job, "host_load")))
         cox_buf_addf(&sheet->line, " (load %.2f)", cox_json_real(job, "host_load", 0));
-    end_line(sheet, "host", COX_PLAIN_TEXT);
+    end_line(sheet, several ? "hosts" : "host", COX_PLAIN_TEXT);
 
+    static const char *const choices[][2] = {
+        {"nodelist", "among "}, {"exclude", "not on "}, {"constraint", "with labels "}};
+    for (size_t i = 0; i < COX_COUNT(choices); i++) {
+        char *choice = cox_json_dup(job, choices[i][0]);
+        add_part(sheet, choices[i][1], choice, "");
+        free(choice);
+    }
+    end_line(sheet, "placement", COX_PLAIN_TEXT);
+}
+
+static void describe_resources(struct sheet *sheet, const json_t *job)
+{
     const json_t *resources = json_object_get(job, "resources");
+    int64_t least = cox_json_int(resources, "nodes", 0);
+    int64_t most = cox_json_int(resources, "max_nodes", 0);
+    bool spans = least > 1 || most > 1 || json_object_get(job, "parts");
     add_count(sheet, cox_json_int(resources, "ranks", 0), "rank");
+    if (most > least)
+        cox_buf_addf(&sheet->line, " on %" PRId64 " to %" PRId64 " hosts", least, most);
+    else if (least > 1)
+        cox_buf_addf(&sheet->line, " on %" PRId64 " hosts", least);
+    if (cox_json_int(resources, "ranks_per_node", 0))
+        cox_buf_addf(&sheet->line, ", up to %" PRId64 " on a host",
+                     cox_json_int(resources, "ranks_per_node", 0));
     add_count(sheet, cox_json_int(resources, "cpus", 0), "CPU");
     add_count(sheet, cox_json_int(resources, "gpus", 0), "GPU");
+    if (spans && cox_json_int(resources, "gpus", 0) && cox_json_bool(resources, "gpus_per_node"))
+        cox_buf_add_str(&sheet->line, " on each host");
     if (cox_json_int(resources, "mem_bytes", 0))
-        add_part(sheet, "", cox_bytes_label(resources, "mem_bytes").text, " of memory");
+        add_part(sheet, "", cox_bytes_label(resources, "mem_bytes").text,
+                 spans && cox_json_bool(resources, "mem_per_node") ? " of memory on each host"
+                                                                   : " of memory");
     if (cox_json_int(job, "nice", 0))
         cox_buf_addf(&sheet->line, ", nice %" PRId64, cox_json_int(job, "nice", 0));
     if (cox_json_bool(job, "once") && cox_json_int(resources, "ranks", 0) > 1)
         cox_buf_add_str(&sheet->line, "; the command runs once, and starts the ranks itself");
     end_line(sheet, cox_job_is_sweep(job) ? "each task" : "resources", COX_PLAIN_TEXT);
+}
 
+static void describe_request(struct sheet *sheet, const json_t *job)
+{
+    field_line(sheet, "command", job, "command");
+    field_line(sheet, "directory", job, "workdir");
+    describe_hosts(sheet, job);
+    describe_resources(sheet, job);
     if (cox_json_int(job, "retries", 0))
         cox_buf_addf(&sheet->line, "up to %" PRId64, cox_json_int(job, "retries", 0));
     end_line(sheet, "retries", COX_PLAIN_TEXT);

@@ -16,6 +16,9 @@ bool cox_job_has_ended(const json_t *job);
 /* Append "497 done, 3 failed". */
 void cox_job_counts(const json_t *job, struct cox_buf *out);
 
+/* Append its hosts as node[1-3]. */
+void cox_job_hosts(const json_t *job, struct cox_buf *out);
+
 /* Append a task's "re=100, mesh=fine"; nothing without `values`. */
 void cox_job_values(const json_t *columns, const json_t *values, struct cox_buf *out);
 

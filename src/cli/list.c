@@ -16,6 +16,7 @@ static const struct cox_column columns[] = {
     {.title = "NAME", .cut = true},
     {.title = "STATE"},
     {.title = "CPUS", .right = true},
+    {.title = "HOSTS", .cut = true, .optional = true},
     {.title = "TIME", .right = true},
     {.title = "LEFT", .right = true, .optional = true},
     {.title = "SUBMITTED"},
@@ -33,11 +34,13 @@ static void add_detail(struct cox_table *table, const json_t *job)
 {
     struct cox_buf detail = {0};
     const json_t *tasks = json_object_get(job, "tasks");
-    if (cox_json_bool(job, "unreachable"))
-        cox_buf_add_str(&detail, "its host is silent");
-    else if (cox_job_is_sweep(job))
+    bool several = json_array_size(json_object_get(job, "hosts")) > 1;
+    if (cox_job_is_sweep(job))
         cox_job_counts(job, &detail);
-    else
+    if (cox_json_bool(job, "unreachable"))
+        cox_buf_addf(&detail, "%s%s host is silent", detail.size ? "; " : "",
+                     several ? "a" : "its");
+    else if (!cox_job_is_sweep(job))
         cox_json_to_buf(json_object_get(job, "reason"), &detail);
     if (!detail.size)
         cox_json_to_buf(json_object_get(job, "status"), &detail);
@@ -64,6 +67,11 @@ static void add_job(struct listing *listing, const json_t *job)
     cox_table_add_field(table, cox_state_colour(cox_json_word(job, "state")), job, "state");
     cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64,
                   cox_json_int(json_object_get(job, "resources"), "cpus", 0));
+    struct cox_buf hosts = {0};
+    if (!cox_streq(cox_json_word(job, "queue"), "local"))
+        cox_job_hosts(job, &hosts);
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_buf_str(&hosts));
+    cox_buf_free(&hosts);
     cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_seconds_label(job, "elapsed").text);
     cox_table_add(table, COX_PLAIN_TEXT, "%s%s", *left.text && cox_job_is_sweep(job) ? "~" : "",
                   left.text);

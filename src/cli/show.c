@@ -18,7 +18,7 @@ static void ask_host(struct cox_client *client, json_t *job, const char *action,
     struct cox_error ignored;
     json_t *reply = NULL;
     cox_client_set_deadline(client, cox_monotonic_ms() + HOST_PATIENCE_MS);
-    if (worth_asking && !cox_json_bool(job, "unreachable"))
+    if (worth_asking)
         reply = cox_job_call(client, "GET", cox_job_label(job).text, action, NULL, &ignored);
     cox_client_set_deadline(client, 0);
     json_object_set_new(job, action, reply ? reply : json_null());
@@ -75,7 +75,10 @@ static void add_task(struct cox_table *table, const json_t *job, const json_t *t
         cox_table_add(table, COX_PLAIN_TEXT, "%s", "");
     cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, job && attempt < 2 ? 0 : attempt);
     cox_table_add_field(table, cox_state_colour(cox_json_word(task, "state")), task, "state");
-    cox_table_add_field(table, COX_PLAIN_TEXT, task, "host");
+    struct cox_buf hosts = {0};
+    cox_job_hosts(task, &hosts);
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_buf_str(&hosts));
+    cox_buf_free(&hosts);
     cox_table_add(table, COX_DIM, "%s", cox_moment_label(task, "started_at").text);
     cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_seconds_label(task, "elapsed").text);
     cox_table_add(table, COX_PLAIN_TEXT, "%s",
@@ -138,8 +141,12 @@ static int show(struct cox_client *client, const struct cox_args *args, struct c
     if (cox_args_flag(args, "tasks") || cox_args_flag(args, "state")) {
         result = list_tasks(client, args, job, err);
     } else {
-        ask_host(client, job, "usage", cox_streq(cox_json_word(job, "state"), "running"));
-        ask_host(client, job, "disk", json_is_number(json_object_get(job, "started_at")));
+        bool reachable = !cox_json_bool(job, "unreachable");
+        ask_host(client, job, "usage",
+                 cox_streq(cox_json_word(job, "state"), "running") &&
+                     (reachable || json_array_size(json_object_get(job, "hosts")) > 1));
+        ask_host(client, job, "disk",
+                 reachable && json_is_number(json_object_get(job, "started_at")));
         if (cox_args_flag(args, "json")) {
             cox_print_json(job);
         } else {

@@ -28,6 +28,16 @@ bool cox_pools_include(const char *pools, const char *name)
     return false;
 }
 
+bool cox_pools_overlap(const char *pools, const char *others)
+{
+    char *copy = cox_strdup(others ? others : "local");
+    bool overlap = false;
+    for (char *rest = copy; rest && !overlap;)
+        overlap = cox_pools_include(pools, strsep(&rest, ","));
+    free(copy);
+    return overlap;
+}
+
 static const char *label_of(const void *host, const char *name)
 {
     return cox_host_label(host, name);

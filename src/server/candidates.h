@@ -27,5 +27,6 @@ void cox_candidates_key(const struct cox_spec *spec, struct cox_buf *key);
 /* The host that a name in -w stands for, or NULL. */
 struct cox_host *cox_host_meant(const struct cox_server *server, const char *name);
 bool cox_pools_include(const char *pools, const char *name);
+bool cox_pools_overlap(const char *pools, const char *others);
 
 #endif

@@ -1,90 +1,18 @@
 #include "server/explain.h"
 
+#include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "server/absence.h"
 #include "server/admit.h"
+#include "server/cargo.h"
 #include "server/dependency.h"
+#include "server/parts.h"
+#include "server/waiting.h"
 
 #include <stdio.h>
-
-enum { MOST_HOLDERS_NAMED = 4 };
-
-static void add_holders(const struct cox_host *host, const struct cox_job *job,
-                        enum cox_shortage shortage, struct cox_buf *out)
-{
-    size_t count = 0;
-    const struct cox_grant *grant = NULL;
-    LIST_FOREACH (grant, &host->grants, host_link) {
-        if ((shortage == COX_SHORT_OF_GPUS && !grant->each.gpus) ||
-            (shortage == COX_SHORT_OF_MEMORY && !grant->each.mem_bytes) ||
-            ++count > MOST_HOLDERS_NAMED)
-            continue;
-        cox_buf_add_str(out, count == 1 ? "; in use by " : ", ");
-        if (grant->job == job)
-            cox_buf_add_str(out, "its other tasks");
-        else
-            cox_buf_addf(out, "job %lld", (long long)grant->job->record.id);
-    }
-    if (count > MOST_HOLDERS_NAMED)
-        cox_buf_addf(out, " and %zu more", count - MOST_HOLDERS_NAMED);
-}
-
-static void explain_slots(const struct cox_job *job, const struct cox_host *host,
-                          struct cox_buf *out)
-{
-    struct cox_resources needs = cox_task_needs(job->spec, host->total);
-    struct cox_resources free = host->total;
-    cox_resources_add(&free, host->used, -1);
-    enum cox_shortage shortage = cox_shortage_of(needs, free);
-    const char *name = host->record.name;
-    if (shortage == COX_ENOUGH) {
-        const struct cox_job *ahead = TAILQ_FIRST(&job->server->queue);
-        if (ahead && ahead != job)
-            cox_buf_addf(out,
-                         "waiting its turn: the free slots are kept for job %lld, which came first",
-                         (long long)ahead->record.id);
-        else
-            cox_buf_add_str(out, "about to start");
-        return;
-    }
-    bool gpus = shortage == COX_SHORT_OF_GPUS;
-    int64_t wanted = gpus ? needs.gpus : needs.cpus;
-    if (shortage == COX_SHORT_OF_MEMORY)
-        cox_buf_addf(out, "waiting for %s of memory: %s has %s of %s free",
-                     cox_size_label(needs.mem_bytes).text, name,
-                     cox_size_label(COX_MAX(free.mem_bytes, 0)).text,
-                     cox_size_label(host->total.mem_bytes).text);
-    else
-        cox_buf_addf(out, "waiting for %lld %s%s: %s has %lld of %lld free", (long long)wanted,
-                     gpus ? "GPU" : "CPU", cox_plural((uint64_t)wanted), name,
-                     (long long)COX_MAX(gpus ? free.gpus : free.cpus, 0),
-                     (long long)(gpus ? host->total.gpus : host->total.cpus));
-    add_holders(host, job, shortage, out);
-}
-
-static void add_hint(struct cox_buf *hint, const char *text)
-{
-    if (hint)
-        cox_buf_add_str(hint, text);
-}
-
-/* Returns whether anything keeps the host from starting tasks. */
-static bool explain_host(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint)
-{
-    const struct cox_error *trouble = cox_store_trouble(host->server->store);
-    if (trouble) {
-        cox_buf_addf(reason, "waiting for the server, which %s", trouble->message);
-        add_hint(hint, trouble->hint);
-    } else if (host->trouble) {
-        cox_buf_addf(reason, "waiting for %s: %s", host->record.name, host->trouble);
-    } else if (!host->conn) {
-        cox_buf_addf(reason, "waiting for the agent of %s, which does not answer",
-                     host->record.name);
-        add_hint(hint, "`cox doctor` looks for the cause");
-    }
-    return trouble || host->trouble || !host->conn;
-}
+#include <string.h>
 
 static void explain_queued(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
 {
@@ -94,17 +22,16 @@ static void explain_queued(const struct cox_job *job, struct cox_buf *reason, st
         cox_dependencies_explain(job, reason);
     } else if (cox_admit_check(job->server, job->spec, &err) < 0) {
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
-        add_hint(hint, "give the pool more with `cox pool set`, or cancel the job");
+        if (hint)
+            cox_buf_addf(hint,
+                         "give it what it lacks with `cox pool`; or `cox cancel %lld`, and then "
+                         "`cox retry %lld` with other options",
+                         (long long)job->record.id, (long long)job->record.id);
     } else if (throttle && cox_job_width(job) >= throttle) {
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
     } else {
-        struct cox_candidates found;
-        cox_candidates_find(&found, job->server, job->spec, job->spec->pools);
-        const struct cox_host *host = found.count ? found.offers[0]->host : NULL;
-        cox_candidates_free(&found);
-        if (host && !explain_host(host, reason, hint))
-            explain_slots(job, host, reason);
+        cox_explain_waiting(job, reason, hint);
     }
 }
 
@@ -125,21 +52,60 @@ void cox_explain_pending(const struct cox_job *job, struct cox_buf *reason, stru
                      (long long)record->id);
 }
 
+/* Returns whether any of its hosts is down. */
+static bool explain_unreachable(const struct cox_run *run, struct cox_buf *reason,
+                                struct cox_buf *hint)
+{
+    struct cox_strv names = {0};
+    int64_t patience_ms = INT64_MAX;
+    for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));) {
+        if (part->host->down) {
+            cox_strv_add(&names, part->record.host);
+            patience_ms = COX_MIN(patience_ms, cox_run_patience_ms(part));
+        }
+    }
+    bool any = names.count > 0;
+    if (any) {
+        cox_buf_addf(reason, "its host%s ", cox_plural(names.count));
+        cox_hostlist_fold(&names, reason);
+        cox_buf_addf(reason, " %s unreachable; the task may still be running there",
+                     names.count > 1 ? "are" : "is");
+    }
+    if (any && hint)
+        cox_buf_addf(hint, "it counts as lost in %s (--lost-after), or once the host is removed",
+                     cox_duration_label(patience_ms).text);
+    cox_strv_free(&names);
+    return any;
+}
+
+static void explain_part(const struct cox_run *part, struct cox_buf *reason, struct cox_buf *hint)
+{
+    const char *trouble = part->sent ? part->trouble : cox_run_preparing(part);
+    if (trouble) {
+        cox_buf_add_str(reason, trouble);
+        if (part->record.parts > 1 && !strstr(trouble, part->record.host))
+            cox_buf_addf(reason, " (on %s)", part->record.host);
+    } else if (part->record.result.state == COX_STARTING && part->host->conn) {
+        cox_explain_hindrance(part->host, reason, hint);
+    }
+}
+
 void cox_explain_run(const struct cox_run *run, struct cox_buf *reason, struct cox_buf *hint)
 {
-    if (run->host->down) {
-        cox_buf_addf(reason, "its host %s is unreachable; the task may still be running there",
-                     run->host->record.name);
-    } else if (run->record.cancelling) {
+    size_t size = reason->size;
+    if (explain_unreachable(run, reason, hint))
+        return;
+    if (run->record.cancelling) {
         cox_buf_addf(reason, "being cancelled: it has %s from SIGTERM until SIGKILL",
                      cox_duration_label(run->job->spec->grace_ms).text);
-    } else if (run->trouble) {
-        cox_buf_add_str(reason, run->trouble);
-    } else if (run->record.result.state == COX_STARTING) {
-        if (cox_run_state(run) != COX_STARTING)
-            cox_explain_pending(run->job, reason, hint);
-        else if (run->host->conn)
-            explain_host(run->host, reason, hint);
+    } else if (cox_run_state(run) < COX_STARTING) {
+        cox_explain_pending(run->job, reason, hint);
+    } else {
+        for (const struct cox_run *part = NULL;
+             reason->size == size && (part = cox_run_next_part(run, part));)
+            explain_part(part, reason, hint);
+        if (reason->size == size && cox_parts_ending(run))
+            cox_buf_addf(reason, "ending on its other hosts: %s", cox_parts_ending(run));
     }
 }
 
@@ -160,6 +126,8 @@ void cox_explain_way_out(const struct cox_job *job, int64_t task, enum cox_state
         cox_buf_addf(hint, "`cox retry %s --mem %lld%c` gives it twice the memory", name,
                      (long long)(twice_mib % 1024 ? twice_mib : twice_mib / 1024),
                      twice_mib % 1024 ? 'M' : 'G');
+    else if (state == COX_LOST && !job->spec->retries)
+        cox_buf_addf(hint, "`cox retry %s` queues it again, and --retries does so by itself", name);
     else if (state == COX_FAILED && job->record.output_bytes)
         cox_buf_addf(hint, "`cox logs %s` shows its output, and `cox retry %s` runs %s again", name,
                      name, task < 0 && job->spec->kind != COX_PLAIN ? "the failed tasks" : "it");

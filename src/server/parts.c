@@ -20,7 +20,7 @@
 struct part {
     struct cox_run *run; /* NULL once it has left its grant */
     struct cox_resources share;
-    uint32_t ranks;
+    uint32_t first_rank, ranks;
     bool ready;
 };
 
@@ -58,13 +58,20 @@ static struct cox_grant *lane_for(struct cox_job *job, struct cox_host *host)
     return grant;
 }
 
+static void count_ranks(struct cox_parts *parts, uint32_t number, uint32_t ranks)
+{
+    struct part *part = &parts->items[number];
+    part->first_rank = number ? part[-1].first_rank + part[-1].ranks : 0;
+    part->ranks = ranks;
+}
+
 static void join(struct cox_parts *parts, struct cox_run *run)
 {
     const struct cox_run_record *record = &run->record;
     struct part *part = &parts->items[record->part];
-    *part = (struct part){.run = run,
-                          .share = cox_ranks_need(run->job->spec, record->ranks, run->host->total),
-                          .ranks = record->ranks};
+    part->run = run;
+    part->share = cox_ranks_need(run->job->spec, record->ranks, run->host->total);
+    count_ranks(parts, record->part, record->ranks);
     cox_resources_add(&run->host->used, part->share, 1);
     run->parts = parts;
     parts->going++;
@@ -130,11 +137,15 @@ struct cox_run *cox_run_part_of_rank(const struct cox_run *lead, int64_t rank)
     if (!parts)
         return rank >= 0 && rank < lead->job->spec->ranks ? (struct cox_run *)lead : NULL;
     for (const struct part *part = parts->items; part < parts->items + parts->count; part++) {
-        if (rank >= 0 && rank < part->ranks)
+        if (rank >= part->first_rank && rank < part->first_rank + part->ranks)
             return part->run && !part->run->over ? part->run : NULL;
-        rank -= part->ranks;
     }
     return NULL;
+}
+
+uint32_t cox_run_first_rank(const struct cox_run *part)
+{
+    return part->parts ? part->parts->items[part->record.part].first_rank : 0;
 }
 
 void cox_run_visit_parts(struct cox_job *job, const struct cox_run_record *lead,
@@ -237,8 +248,7 @@ static void weigh_member(struct cox_parts *parts, const char *host, const struct
     snprintf(parts->blamed, sizeof(parts->blamed), "%s", host);
     if (result->state == COX_QUEUED)
         snprintf(cause->reason, sizeof(cause->reason), "%s did not start its part", host);
-    else if (!strstr(result->reason, host))
-        snprintf(cause->reason, sizeof(cause->reason), "%.560s (on %s)", result->reason, host);
+    cox_result_name_host(cause, host);
 }
 
 static void close_part(struct cox_run *run, const struct cox_result *result)
@@ -350,14 +360,15 @@ static void restore_member(struct cox_parts *parts, struct cox_run *lead, uint32
     struct cox_run_record record;
     if (!cox_store_load_run(job->server->store, lead->record.id + number, &record) ||
         record.job != lead->record.job || record.part != number) {
-        struct cox_result missing = {.state = COX_LOST,
-                                     .reason = "the record of one of its hosts was lost"};
-        weigh_member(parts, "its", &missing, true);
+        struct cox_result missing = {.state = COX_LOST};
+        snprintf(missing.reason, sizeof(missing.reason),
+                 "the database has lost its record of a host other than %s", lead->record.host);
+        weigh_member(parts, lead->record.host, &missing, true);
     } else if (record.result.state == COX_STARTING || record.result.state == COX_RUNNING) {
         struct cox_grant *grant = lane_for(job, cox_host_named(job->server, record.host));
         join(parts, cox_run_adopt(grant, lead->position, &record));
     } else {
-        parts->items[number].ranks = record.ranks;
+        count_ranks(parts, number, record.ranks);
         if (record.superseded)
             record.result.state = COX_DONE;
         weigh_member(parts, record.host, &record.result, true);

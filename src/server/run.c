@@ -16,12 +16,27 @@
 #include "server/watch.h"
 #include "store/events.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_PASSED_OVER = 1024 };
+
+/* Hosts may say anything, and what they say is added up over many runs. */
+#define MAX_SAMPLE (INT64_C(1) << 48)
+#define MAX_TOTAL (INT64_C(1) << 60)
+
+static int64_t within(int64_t value, int64_t low, int64_t high)
+{
+    return COX_MAX(COX_MIN(value, high), low);
+}
+
+static void add_to(int64_t *total, int64_t amount)
+{
+    *total = within(*total + amount, 0, MAX_TOTAL);
+}
 
 static struct cox_runs *list_of(const struct cox_run *run)
 {
@@ -249,11 +264,11 @@ static void add_to_totals(struct cox_job *job, const struct cox_run *run)
     struct cox_job_record *totals = &job->record;
     int64_t bytes = cox_extents_size(result->output);
     int64_t took_us = result->started_us ? COX_MAX(result->ended_us - result->started_us, 1) : 0;
-    totals->cpu_us += result->cpu_us;
+    add_to(&totals->cpu_us, result->cpu_us);
     totals->peak_bytes = COX_MAX(totals->peak_bytes, result->peak_bytes);
-    totals->busy_us += took_us;
-    totals->output_bytes += bytes;
-    totals->stdin_bytes += result->stdin_bytes;
+    add_to(&totals->busy_us, took_us);
+    add_to(&totals->output_bytes, bytes);
+    add_to(&totals->stdin_bytes, result->stdin_bytes);
     if (bytes)
         totals->output_us =
             COX_MAX(totals->output_us, run->output_us ? run->output_us : result->ended_us);
@@ -299,7 +314,7 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
     record->result = *result;
     add_to_totals(job, run);
     task_event(job, record, result->ended_us, result->state, result->reason);
-    if (!run->parts)
+    if (record->parts < 2)
         cox_quarantine_record(run->host, job, record);
 
     record->superseded = deserves_retry(run);
@@ -491,6 +506,37 @@ static void await_collection(struct cox_run *run, const struct cox_result *resul
     cox_grant_set_width(run->grant, width);
 }
 
+void cox_result_name_host(struct cox_result *result, const char *host)
+{
+    if (strstr(result->reason, host))
+        return;
+    size_t size = sizeof(result->reason);
+    size_t length = strnlen(result->reason, size - COX_HOST_NAME_SIZE - sizeof(" (on )"));
+    snprintf(result->reason + length, size - length, " (on %s)", host);
+}
+
+/* Another host's clock may be wrong, but the run began after it was sent and before now. */
+static int64_t start_by_our_clock(const struct cox_run *run, int64_t started_us, int64_t took_us)
+{
+    if (run->host->pool == run->job->server->local)
+        return started_us;
+    int64_t sent_us = COX_MAX(run->sent_us, run->job->record.submitted_us);
+    return within(started_us, sent_us, cox_wall_us() - took_us);
+}
+
+static void set_clock_right(const struct cox_run *run, struct cox_result *result)
+{
+    if (run->host->pool == run->job->server->local)
+        return;
+    int64_t now_us = cox_wall_us();
+    int64_t took_us = within(result->ended_us - result->started_us, 0, now_us);
+    if (result->started_us && run->record.result.started_us)
+        result->started_us = run->record.result.started_us;
+    else if (result->started_us)
+        result->started_us = start_by_our_clock(run, result->started_us, took_us);
+    result->ended_us = result->started_us ? COX_MIN(result->started_us + took_us, now_us) : now_us;
+}
+
 static void on_ended(struct cox_run *run, const struct cox_frame *frame)
 {
     struct cox_result result;
@@ -498,6 +544,9 @@ static void on_ended(struct cox_run *run, const struct cox_frame *frame)
         result = (struct cox_result){.state = COX_LOST,
                                      .reason = "its host sent a result that cannot be read"};
     }
+    set_clock_right(run, &result);
+    if (result.state == COX_LOST && run->host->pool != run->job->server->local)
+        cox_result_name_host(&result, run->record.host);
     if (cox_cargo_collect(run, &result))
         await_collection(run, &result);
     else
@@ -509,7 +558,18 @@ static void take_text(const json_t *news, const char *key, char **slot)
     if (json_object_get(news, key)) {
         free(*slot);
         *slot = cox_json_dup(news, key);
+        if (*slot)
+            (*slot)[strnlen(*slot, PATH_MAX)] = '\0';
     }
+}
+
+void cox_run_take_sample(struct cox_run *run, const json_t *sample)
+{
+    struct cox_result *latest = &run->record.result;
+    latest->cpu_us = within(cox_json_int(sample, "cpu_us", latest->cpu_us), 0, MAX_SAMPLE);
+    latest->peak_bytes =
+        within(cox_json_int(sample, "peak_bytes", latest->peak_bytes), 0, MAX_SAMPLE);
+    run->mem_bytes = within(cox_json_int(sample, "mem_bytes", run->mem_bytes), 0, MAX_SAMPLE);
 }
 
 static void on_progress(struct cox_run *run, const struct cox_frame *frame)
@@ -517,10 +577,8 @@ static void on_progress(struct cox_run *run, const struct cox_frame *frame)
     struct cox_job *job = run->job;
     struct cox_result *latest = &run->record.result;
     json_t *news = cox_frame_json(frame);
-    latest->cpu_us = cox_json_int(news, "cpu_us", latest->cpu_us);
-    latest->peak_bytes = cox_json_int(news, "peak_bytes", latest->peak_bytes);
-    run->mem_bytes = cox_json_int(news, "mem_bytes", run->mem_bytes);
-    run->output_us = COX_MAX(run->output_us, cox_json_int(news, "output_us", 0));
+    cox_run_take_sample(run, news);
+    run->output_us = within(cox_json_int(news, "output_us", 0), run->output_us, cox_wall_us());
     run->sampled_ms = cox_monotonic_ms();
     take_text(news, "run_dir", &run->run_dir);
 
@@ -533,8 +591,8 @@ static void on_progress(struct cox_run *run, const struct cox_frame *frame)
     char *status = cox_json_dup(news, "status");
     if (status && strncmp(status, latest->status, sizeof(latest->status) - 1) != 0) {
         snprintf(latest->status, sizeof(latest->status), "%s", status);
-        cox_str_replace(&job->record.status, status);
-        cox_job_event(job, "status", run->record.task, status);
+        cox_str_replace(&job->record.status, latest->status);
+        cox_job_event(job, "status", run->record.task, latest->status);
     }
     free(status);
     json_decref(news);
@@ -564,7 +622,7 @@ void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame)
     } else if (frame->type == COX_MSG_RETURNED && latest->state == COX_STARTING) {
         cox_run_return(run);
     } else if (frame->type == COX_MSG_STARTED && latest->state == COX_STARTING) {
-        mark_started(run, cox_get_i64(&reader));
+        mark_started(run, start_by_our_clock(run, cox_get_i64(&reader), 0));
         cox_store_update_run(host->server->store, &run->record);
     }
 }
@@ -586,6 +644,7 @@ bool cox_run_send(struct cox_run *run, json_t *terms)
         cox_host_send(run->host, COX_MSG_RUN, run->record.id, payload.data, payload.size);
         cox_buf_free(&payload);
         run->sent = true;
+        run->sent_us = cox_wall_us();
     } else {
         cox_run_lose(run, "its environment, script or sweep values were lost from the database");
     }

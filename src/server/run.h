@@ -19,7 +19,7 @@ struct cox_run {
     char
         blamed[COX_HOST_NAME_SIZE]; /* once it has ended: the member's host that ended it, if any */
     struct cox_cargo *cargo;        /* NULL while nothing has to travel for it */
-    int64_t mem_bytes, output_us, sampled_ms;
+    int64_t mem_bytes, output_us, sampled_ms, sent_us;
     char *trouble, *run_dir;
     TAILQ_ENTRY(cox_run) job_link, grant_link;
     bool in_outbox;
@@ -55,6 +55,8 @@ void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char 
 /* Starting or queued, for one that has not started. */
 enum cox_state cox_run_state(const struct cox_run *run);
 
+/* Take the usage from a PROGRESS, or from the answer to `inspect`. */
+void cox_run_take_sample(struct cox_run *run, const json_t *sample);
 /* STARTED, OUTPUT, PROGRESS, ENDED or RETURNED. */
 void cox_runs_on_report(struct cox_host *host, const struct cox_frame *frame);
 /* Reads. After a commit, tell hosts what is now stored. */

@@ -16,6 +16,9 @@ struct cox_run *cox_run_adopt(struct cox_grant *grant, uint32_t position,
 bool cox_run_send(struct cox_run *run, json_t *terms);
 void cox_run_send_cancel(const struct cox_run *run, const char *reason);
 
+/* Add the host to the reason, unless it is there. */
+void cox_result_name_host(struct cox_result *result, const char *host);
+
 /* The run gives up its lane, its result is stored, and its host is told so. For a member that is
  * all; any other run's result is its task's. */
 void cox_run_finish(struct cox_run *run, const struct cox_result *result);

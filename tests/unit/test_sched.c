@@ -27,6 +27,27 @@ static void the_scarcest_resource_sets_the_count(void **state)
     assert_int_equal(offers[2].granted, 3);
 }
 
+static void tasks_go_to_the_emptiest_hosts_and_last_to_avoided_ones(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t wanted, granted[4];
+    } cases[] = {{1, {0, 1, 0, 0}}, {4, {1, 3, 0, 0}}, {6, {1, 4, 1, 0}}, {11, {2, 5, 2, 2}}};
+    struct cox_resources host = {8, 0, 0};
+    struct cox_spec spec = task_of(1, 0, 0);
+    for (size_t i = 0; i < COX_COUNT(cases); i++) {
+        struct cox_offer hosts[] = {offer_of(host, (struct cox_resources){2, 0, 0}),
+                                    offer_of(host, (struct cox_resources){5, 0, 0}),
+                                    offer_of(host, (struct cox_resources){2, 0, 0}),
+                                    offer_of(host, host)};
+        hosts[3].avoided = true;
+        struct cox_offer *offers[] = {hosts, hosts + 1, hosts + 2, hosts + 3};
+        assert_int_equal(cox_place(&spec, cases[i].wanted, offers, 4), 0);
+        for (size_t k = 0; k < 4; k++)
+            assert_int_equal(hosts[k].granted, cases[i].granted[k]);
+    }
+}
+
 static void later_jobs_fill_in_around_a_reservation(void **state)
 {
     (void)state;
@@ -67,6 +88,9 @@ static void short_tasks_are_prefetched_deeper_within_bounds(void **state)
     assert_int_equal(cox_prefetch_depth(4, 3600000000, false), 4);
     assert_int_equal(cox_prefetch_depth(4, 10000, false), 40);
     assert_int_equal(cox_prefetch_depth(4, 1, false), 1024);
+    assert_int_equal(cox_prefetch_depth(4, 0, true), 0);
+    assert_int_equal(cox_prefetch_depth(4, 3600000000, true), 0);
+    assert_int_equal(cox_prefetch_depth(4, 10000, true), 40);
     assert_int_equal(cox_prefetch_depth(4096, 1, false), 8192);
 }
 
@@ -129,6 +153,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_scarcest_resource_sets_the_count),
+        cmocka_unit_test(tasks_go_to_the_emptiest_hosts_and_last_to_avoided_ones),
         cmocka_unit_test(later_jobs_fill_in_around_a_reservation),
         cmocka_unit_test(an_impossible_job_reserves_nothing),
         cmocka_unit_test(exclusive_takes_the_whole_host),

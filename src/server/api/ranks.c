@@ -172,13 +172,32 @@ static void add_ranks(json_t *views, const json_t *ranks, const struct cox_run *
     }
 }
 
-/* A reading is fresher than the run's last sample, so it takes that one's place. */
-static void take_reading(struct cox_run *run, const json_t *reading)
+static int by_place(const void *left, const void *right)
 {
-    struct cox_result *latest = &run->record.result;
-    latest->cpu_us = cox_json_int(reading, "cpu_us", latest->cpu_us);
-    latest->peak_bytes = cox_json_int(reading, "peak_bytes", latest->peak_bytes);
-    run->mem_bytes = cox_json_int(reading, "mem_bytes", run->mem_bytes);
+    static const char *const keys[] = {"task", "step", "rank"};
+    for (size_t i = 0; i < COX_COUNT(keys); i++) {
+        int64_t a = cox_json_int(*(json_t *const *)left, keys[i], 0);
+        int64_t b = cox_json_int(*(json_t *const *)right, keys[i], 0);
+        if (a != b)
+            return a < b ? -1 : 1;
+    }
+    return 0;
+}
+
+/* Hosts answer in any order. Takes `ranks`. */
+static json_t *in_order(json_t *ranks)
+{
+    size_t count = json_array_size(ranks);
+    json_t **items = cox_alloc(count, sizeof(json_t *));
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_array_get(ranks, i);
+    qsort(items, count, sizeof(json_t *), by_place);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, items[i]);
+    free(items);
+    json_decref(ranks);
+    return sorted;
 }
 
 void cox_get_usage(struct cox_exchange *exchange)
@@ -197,14 +216,14 @@ void cox_get_usage(struct cox_exchange *exchange)
         struct cox_run *run = cox_run_live(exchange->server, cox_json_int(reading, "run", 0));
         if (!run)
             continue;
-        take_reading(run, reading);
+        cox_run_take_sample(run, reading);
         add_ranks(ranks, json_object_get(reading, "ranks"), run);
     }
     json_t *view = cox_view_job(exchange->job, exchange->task);
     json_t *answer = json_object();
     for (size_t i = 0; i < COX_COUNT(copied); i++)
         json_object_set(answer, copied[i], json_object_get(view, copied[i]));
-    json_object_set_new(answer, "ranks", ranks);
+    json_object_set_new(answer, "ranks", in_order(ranks));
     json_decref(view);
     cox_reply_json(exchange, answer);
 }

@@ -69,6 +69,8 @@ static void on_reply(void *arg, const struct cox_frame *frame)
     struct cox_poll *poll = question->poll;
     struct cox_error err;
     json_t *reply = cox_frame_json(frame);
+    if (!reply)
+        reply = json_object();
     cox_json_set_int(reply, "run", question->remote.run);
     if (cox_json_to_error(reply, &err) == 0)
         json_array_append(poll->replies, reply);
@@ -79,39 +81,51 @@ static void on_reply(void *arg, const struct cox_frame *frame)
         cox_exchange_again(poll->exchange);
 }
 
-static const struct cox_run *next_part(const struct cox_exchange *exchange,
-                                       const struct cox_run *only, const struct cox_run *part)
+static void begin(struct cox_poll *poll, struct cox_exchange *exchange, size_t most,
+                  int64_t timeout_ms)
 {
-    if (only)
-        return part ? NULL : only;
-    const struct cox_run *lead = part ? cox_run_lead(part) : NULL;
-    part = lead ? cox_run_next_part(lead, part) : NULL;
-    while (!part && (lead = cox_reach_next_run(exchange, lead)))
-        part = cox_run_next_part(lead, NULL);
-    return part;
+    *poll = (struct cox_poll){.exchange = exchange,
+                              .questions = cox_alloc(most, sizeof(struct cox_question)),
+                              .replies = json_array(),
+                              .deadline_ms = cox_monotonic_ms() + timeout_ms};
+}
+
+static void ask(struct cox_poll *poll, const struct cox_run *part, json_t *request)
+{
+    if (!part->host->conn) {
+        cox_strv_add(&poll->missed, part->record.host);
+        return;
+    }
+    struct cox_question *question = &poll->questions[poll->count++];
+    *question = (struct cox_question){poll, {.frame = on_reply, .arg = question}};
+    poll->unanswered++;
+    cox_remote_call(&question->remote, part->host,
+                    &(struct cox_call){.run = part->record.id, .request = request});
+}
+
+static void ask_parts(struct cox_poll *poll, const struct cox_run *lead, json_t *request)
+{
+    for (const struct cox_run *part = NULL; (part = cox_run_next_part(lead, part));)
+        ask(poll, part, request);
 }
 
 void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
                     const struct cox_run *only, json_t *request, int64_t timeout_ms)
 {
-    size_t most = 0;
-    for (const struct cox_run *run = NULL; (run = next_part(exchange, only, run));)
-        most++;
-    *poll = (struct cox_poll){.exchange = exchange,
-                              .questions = cox_alloc(most, sizeof(struct cox_question)),
-                              .replies = json_array(),
-                              .deadline_ms = cox_monotonic_ms() + timeout_ms};
-    for (const struct cox_run *run = NULL; (run = next_part(exchange, only, run));) {
-        if (!run->host->conn) {
-            cox_strv_add(&poll->missed, run->record.host);
-            continue;
-        }
-        struct cox_question *question = &poll->questions[poll->count++];
-        *question = (struct cox_question){poll, {.frame = on_reply, .arg = question}};
-        cox_remote_call(&question->remote, run->host,
-                        &(struct cox_call){.run = run->record.id, .request = request});
-    }
-    poll->unanswered = poll->count;
+    const struct cox_job *job = exchange->job;
+    begin(poll, exchange, only ? 1 : (size_t)(job->assigned + job->members_assigned), timeout_ms);
+    if (only)
+        ask(poll, only, request);
+    for (const struct cox_run *run = NULL; !only && (run = cox_reach_next_run(exchange, run));)
+        ask_parts(poll, run, request);
+    json_decref(request);
+}
+
+void cox_poll_task(struct cox_poll *poll, struct cox_exchange *exchange, const struct cox_run *lead,
+                   json_t *request, int64_t timeout_ms)
+{
+    begin(poll, exchange, COX_MAX(lead->record.parts, 1), timeout_ms);
+    ask_parts(poll, lead, request);
     json_decref(request);
 }
 

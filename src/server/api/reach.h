@@ -33,6 +33,9 @@ struct cox_poll {
  */
 void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
                     const struct cox_run *only, json_t *request, int64_t timeout_ms);
+/* The same for every part of one task. */
+void cox_poll_task(struct cox_poll *poll, struct cox_exchange *exchange, const struct cox_run *lead,
+                   json_t *request, int64_t timeout_ms);
 /* Whether all have answered or the time is up. If not, the handler will run again. */
 bool cox_poll_over(struct cox_poll *poll);
 void cox_poll_free(void *arg); /* of a struct cox_poll, in the form that cox_exchange_keep takes */

@@ -1,0 +1,252 @@
+#include "server/waiting.h"
+
+#include "base/hostlist.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "server/candidates.h"
+#include "server/grant.h"
+
+#include <stdlib.h>
+
+enum { MOST_HOLDERS_NAMED = 4, MOST_CAUSES_NAMED = 3, MOST_JOBS_LOOKED_AT = 100 };
+
+static void add_hint(struct cox_buf *hint, const char *text)
+{
+    if (hint && !hint->size)
+        cox_buf_add_str(hint, text);
+}
+
+static bool explain_server(const struct cox_server *server, struct cox_buf *reason,
+                           struct cox_buf *hint)
+{
+    const struct cox_error *trouble = cox_store_trouble(server->store);
+    if (trouble) {
+        cox_buf_addf(reason, "waiting for the server, which %s", trouble->message);
+        add_hint(hint, trouble->hint);
+    }
+    return trouble;
+}
+
+static void explain_absent(const struct cox_host *host, struct cox_buf *reason,
+                           struct cox_buf *hint)
+{
+    if (!host->conn && !host->failure && !host->stage) {
+        cox_buf_addf(reason, "waiting for the agent of %s, which does not answer",
+                     host->record.name);
+        add_hint(hint, "`cox doctor` looks for the cause");
+        return;
+    }
+    struct cox_buf way_out = {0};
+    cox_buf_addf(reason, "waiting for %s: ", host->record.name);
+    cox_host_explain(host, reason, &way_out);
+    add_hint(hint, cox_buf_str(&way_out));
+    cox_buf_free(&way_out);
+}
+
+bool cox_explain_hindrance(const struct cox_host *host, struct cox_buf *reason,
+                           struct cox_buf *hint)
+{
+    if (explain_server(host->server, reason, hint))
+        return true;
+    if (host->conn && host->trouble)
+        cox_buf_addf(reason, "waiting for %s: %s", host->record.name, host->trouble);
+    else if (!host->conn)
+        explain_absent(host, reason, hint);
+    return host->trouble || !host->conn;
+}
+
+/* The hosts that take no work, of which there are some, gathered by what keeps them from it. */
+static void explain_absentees(const struct cox_offer *offers, size_t count, struct cox_buf *reason,
+                              struct cox_buf *hint)
+{
+    struct {
+        struct cox_buf cause;
+        struct cox_strv names;
+    } groups[MOST_CAUSES_NAMED + 1] = {0};
+    const struct cox_host *last = NULL;
+    size_t absent = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (cox_host_takes_work(offers[i].host))
+            continue;
+        last = offers[i].host;
+        absent++;
+        struct cox_buf cause = {0};
+        struct cox_buf ignored = {0};
+        cox_host_explain(last, &cause, &ignored);
+        size_t at = 0;
+        while (at < MOST_CAUSES_NAMED && groups[at].names.count &&
+               !cox_streq(cox_buf_str(&groups[at].cause), cox_buf_str(&cause)))
+            at++;
+        if (!groups[at].names.count)
+            cox_buf_add_str(&groups[at].cause, cox_buf_str(&cause));
+        cox_strv_add(&groups[at].names, last->record.name);
+        cox_buf_free(&cause);
+        cox_buf_free(&ignored);
+    }
+    if (absent == 1)
+        explain_absent(last, reason, hint);
+    for (size_t i = 0; i < COX_COUNT(groups); i++) {
+        if (absent > 1 && groups[i].names.count && i < MOST_CAUSES_NAMED) {
+            cox_buf_add_str(reason, i ? "; " : "waiting for hosts that take no work: ");
+            cox_hostlist_fold(&groups[i].names, reason);
+            cox_buf_addf(reason, ": %s", cox_buf_str(&groups[i].cause));
+        } else if (i == MOST_CAUSES_NAMED && groups[i].names.count) {
+            cox_buf_addf(reason, "; and %zu more", groups[i].names.count);
+        }
+        cox_buf_free(&groups[i].cause);
+        cox_strv_free(&groups[i].names);
+    }
+    add_hint(hint, "`cox hosts` shows the state of each");
+}
+
+static bool holds(const struct cox_grant *grant, enum cox_shortage shortage)
+{
+    const struct cox_spec *spec = grant->job->spec;
+    if (shortage == COX_SHORT_OF_GPUS)
+        return spec->gpus || grant->each.gpus;
+    return shortage != COX_SHORT_OF_MEMORY || spec->mem_bytes || grant->each.mem_bytes;
+}
+
+static void add_holders(const struct cox_job *job, struct cox_offer *const *offers, size_t count,
+                        enum cox_shortage shortage, struct cox_buf *out)
+{
+    struct cox_map seen = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct cox_host *host = offers[i]->host;
+        for (const struct cox_grant *grant = LIST_FIRST(&host->grants); grant;
+             grant = LIST_NEXT(grant, host_link)) {
+            if (!holds(grant, shortage) || cox_map_get(&seen, grant->job->record.id))
+                continue;
+            cox_map_put(&seen, grant->job->record.id, grant->job);
+            if (seen.count > MOST_HOLDERS_NAMED)
+                continue;
+            cox_buf_add_str(out, seen.count == 1 ? "; in use by " : ", ");
+            if (grant->job == job)
+                cox_buf_add_str(out, "its other tasks");
+            else
+                cox_buf_addf(out, "job %lld", (long long)grant->job->record.id);
+        }
+    }
+    if (seen.count > MOST_HOLDERS_NAMED)
+        cox_buf_addf(out, " and %zu more", seen.count - MOST_HOLDERS_NAMED);
+    cox_map_free(&seen);
+}
+
+/* There is room for it, so the room is kept for another, most likely the first in its own queue. */
+static void explain_turn(const struct cox_job *job, struct cox_buf *out)
+{
+    const struct cox_job *ahead = TAILQ_FIRST(&job->server->queue);
+    for (int seen = 0; ahead && ahead != job && seen < MOST_JOBS_LOOKED_AT; seen++) {
+        if (cox_pools_overlap(ahead->spec->pools, job->spec->pools))
+            break;
+        ahead = TAILQ_NEXT(ahead, line_link);
+    }
+    if (ahead && ahead != job)
+        cox_buf_addf(out,
+                     "waiting its turn: the free slots are kept for job %lld, which came first",
+                     (long long)ahead->record.id);
+    else
+        cox_buf_add_str(out, "about to start");
+}
+
+static void explain_shortage(struct cox_resources needs, const struct cox_offer *offer,
+                             struct cox_buf *out)
+{
+    const struct cox_host *host = offer->host;
+    enum cox_shortage shortage = cox_shortage_of(needs, offer->free);
+    bool gpus = shortage == COX_SHORT_OF_GPUS;
+    int64_t wanted = gpus ? needs.gpus : needs.cpus;
+    if (shortage == COX_SHORT_OF_MEMORY)
+        cox_buf_addf(out, "waiting for %s of memory: %s has %s of %s free",
+                     cox_size_label(needs.mem_bytes).text, host->record.name,
+                     cox_size_label(COX_MAX(offer->free.mem_bytes, 0)).text,
+                     cox_size_label(offer->total.mem_bytes).text);
+    else
+        cox_buf_addf(out, "waiting for %lld %s%s: %s has %lld of %lld free", (long long)wanted,
+                     gpus ? "GPU" : "CPU", cox_plural((uint64_t)wanted), host->record.name,
+                     (long long)COX_MAX(gpus ? offer->free.gpus : offer->free.cpus, 0),
+                     (long long)(gpus ? offer->total.gpus : offer->total.cpus));
+}
+
+/* Of the hosts that are large enough, speak of the one with the most CPUs free. */
+static void explain_one_host(const struct cox_job *job, const struct cox_candidates *found,
+                             struct cox_buf *reason, struct cox_buf *hint)
+{
+    const struct cox_offer *nearest = NULL;
+    size_t able = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        const struct cox_offer *offer = found->offers[i];
+        struct cox_resources needs = cox_task_needs(job->spec, offer->total);
+        if (cox_shortage_of(needs, offer->total) != COX_ENOUGH)
+            continue;
+        if (cox_shortage_of(needs, offer->free) == COX_ENOUGH) {
+            if (!cox_explain_hindrance(offer->host, reason, hint))
+                explain_turn(job, reason);
+            return;
+        }
+        able++;
+        nearest = !nearest || offer->free.cpus > nearest->free.cpus ? offer : nearest;
+    }
+    if (!nearest || (able == 1 && cox_explain_hindrance(nearest->host, reason, hint)))
+        return;
+    struct cox_resources needs = cox_task_needs(job->spec, nearest->total);
+    explain_shortage(needs, nearest, reason);
+    if (able == 2)
+        cox_buf_add_str(reason, ", and the other host has no room either");
+    else if (able > 2)
+        cox_buf_addf(reason, ", and none of the other %zu hosts has room", able - 1);
+    add_holders(job, found->offers, found->count, cox_shortage_of(needs, nearest->free), reason);
+}
+
+static void explain_several_hosts(const struct cox_job *job, struct cox_span span,
+                                  struct cox_candidates *found, struct cox_buf *reason)
+{
+    const struct cox_spec *spec = job->spec;
+    size_t hosts = 0;
+    uint64_t ranks = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        uint32_t room =
+            cox_ranks_that_fit(spec, span, found->offers[i]->total, found->offers[i]->free);
+        hosts += room > 0;
+        ranks += room;
+    }
+    if (hosts >= span.least && ranks >= spec->ranks &&
+        !cox_spread(spec, span, 1, found->offers, found->count, NULL, NULL)) {
+        explain_turn(job, reason);
+        return;
+    }
+    cox_buf_addf(reason, "waiting for room for %u ranks", spec->ranks);
+    if (!span.fewest)
+        cox_buf_addf(reason, " on %u host%s", span.least, cox_plural(span.least));
+    if (hosts)
+        cox_buf_addf(reason, ": there is room for %llu, on %zu of %zu hosts",
+                     (unsigned long long)ranks, hosts, found->count);
+    else
+        cox_buf_addf(reason, ": none of %zu hosts has any", found->count);
+    add_holders(job, found->offers, found->count, COX_SHORT_OF_CPUS, reason);
+}
+
+void cox_explain_waiting(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+{
+    const struct cox_spec *spec = job->spec;
+    if (explain_server(job->server, reason, hint))
+        return;
+    struct cox_candidates found;
+    cox_candidates_find(&found, job->server, spec, spec->pools);
+    size_t all = found.count;
+    cox_candidates_keep_working(&found);
+    struct cox_span span = cox_span_on(spec, found.named, found.offers, found.count);
+    if (!all) {
+        cox_buf_addf(reason, "waiting for a host to join '%s'",
+                     spec->pools ? spec->pools : "local");
+        add_hint(hint, "`cox pool list` shows the pools");
+    } else if (found.count < all && !cox_could_hold(spec, span, found.offers, found.count)) {
+        explain_absentees(found.storage, all, reason, hint);
+    } else if (span.most > 1) {
+        explain_several_hosts(job, span, &found, reason);
+    } else {
+        explain_one_host(job, &found, reason, hint);
+    }
+    cox_candidates_free(&found);
+}
