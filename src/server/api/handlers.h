@@ -19,6 +19,7 @@ cox_handler cox_post_signal, cox_post_renice, cox_post_resize, cox_get_usage;   
 cox_handler cox_post_stdin;                                                      /* stdin.c */
 cox_handler cox_get_logs;                                                        /* logs.c */
 cox_handler cox_get_events;                                                      /* events.c */
+cox_handler cox_get_stack;                                                       /* stack.c */
 cox_handler cox_probe;                                                           /* probe.c */
 cox_handler cox_get_hosts, cox_post_drain, cox_post_resume;                      /* hosts.c */
 cox_handler cox_post_label;                                                      /* labels.c */

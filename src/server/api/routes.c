@@ -31,7 +31,7 @@ const struct cox_route cox_routes[] = {
     {"GET", "/jobs/{job}/archive", cox_probe, COX_NO_BODY, false},
     {"GET", "/jobs/{job}/disk", cox_probe, COX_NO_BODY, false},
     {"GET", "/jobs/{job}/plot", cox_probe, COX_NO_BODY, false},
-    {"GET", "/jobs/{job}/stack", cox_probe, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/stack", cox_get_stack, COX_NO_BODY, false},
     {"POST", "/jobs/{job}/shell", cox_probe, COX_STREAMED_BODY, false},
 
     {"POST", "/exec", cox_post_exec, COX_STREAMED_BODY, false},
