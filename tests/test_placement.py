@@ -165,3 +165,10 @@ def test_a_retry_goes_to_another_host(cox, lab):
     cox("run", "-p", "lab", "-N2", *picky)
     assert cox.show("last")["hosts"] == ["node2", "node3"]
     cox("run", "-w", "node2", "--retries", 1, "sh", "-c", "test $COX_ATTEMPT = 2")
+
+    # The broken host is the only one with a free lane, and must not use up the retries.
+    broken = ("sh", "-c", f"test $COX_HOST != node3 || exit; {GATED[2]}")
+    job = cox.submit("-w", "node[2-3]", "--array", "1-8", "--retries", 1, *broken)
+    until(lambda: all(task["attempt"] for task in tasks(cox, job)))
+    until(lambda: "keeps off node3" in why(cox, job))
+    let_go(cox, job)

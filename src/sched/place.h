@@ -26,6 +26,7 @@ void cox_resources_add(struct cox_resources *sum, struct cox_resources each, int
 struct cox_offer {
     struct cox_resources total, free;
     uint64_t group; /* equal for the hosts of one switch; 0 if that is not known */
+    uintptr_t side; /* equal for hosts that may share a task, whose parts trust one another */
     void *host;     /* the caller's */
 
     /* For the job that is being served. */

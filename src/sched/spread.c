@@ -82,7 +82,7 @@ static uint32_t hosts_to_oversubscribe(const struct cox_spec *spec, struct cox_s
     for (size_t i = 0; i < count; i++) {
         struct cox_resources total = offers[i]->total;
         int64_t room = cox_ranks_that_fit(spec, span, total, total);
-        if (room)
+        if (room && offers[i]->side == offers[0]->side)
             rooms[usable++] = (uint32_t)COX_MIN(room, COX_MAX(total.cpus / spec->cpus_per_rank, 1));
     }
     qsort(rooms, usable, sizeof(*rooms), largest_first);
@@ -352,15 +352,65 @@ static struct search begin_search(const struct cox_spec *spec, struct cox_span s
                            cox_alloc(COX_MIN(count, span.most), sizeof(struct cox_share)), 0};
 }
 
+/* The offers of each side in turn. There is seldom more than one. */
+struct sides {
+    struct cox_offer **rest, **offers;
+    size_t left, count;
+};
+
+static struct sides begin_sides(struct cox_offer *const *offers, size_t count)
+{
+    struct sides sides = {cox_alloc(count, sizeof(struct cox_offer *)),
+                          cox_alloc(count, sizeof(struct cox_offer *)), count, 0};
+    for (size_t i = 0; i < count; i++)
+        sides.rest[i] = offers[i];
+    return sides;
+}
+
+static bool next_side(struct sides *sides)
+{
+    size_t kept = 0;
+    sides->count = 0;
+    for (size_t i = 0; i < sides->left; i++) {
+        if (!sides->count || sides->rest[i]->side == sides->offers[0]->side)
+            sides->offers[sides->count++] = sides->rest[i];
+        else
+            sides->rest[kept++] = sides->rest[i];
+    }
+    sides->left = kept;
+    return sides->count > 0;
+}
+
+static void end_sides(struct sides *sides)
+{
+    free(sides->rest);
+    free(sides->offers);
+}
+
+static bool find_side_when_idle(struct search *search, struct candidate *items,
+                                struct cox_offer *const *offers, size_t count)
+{
+    struct sides sides = begin_sides(offers, count);
+    bool found = false;
+    while (!found && next_side(&sides))
+        found = find_when_idle(search, items, sides.offers, sides.count);
+    end_sides(&sides);
+    return found;
+}
+
 int64_t cox_spread(const struct cox_spec *spec, struct cox_span span, int64_t wanted,
                    struct cox_offer *const *offers, size_t count, cox_share_taker *take, void *arg)
 {
     struct search search = begin_search(spec, span, count);
     struct candidate *items = cox_alloc(count, sizeof(*items));
     struct order order = {wanted, take, arg};
-    if (fill_offers(&search, items, offers, count, false, &order) && order.wanted)
-        fill_offers(&search, items, offers, count, true, &order);
-    if (order.wanted && find_when_idle(&search, items, offers, count))
+    struct sides sides = begin_sides(offers, count);
+    while (order.wanted && next_side(&sides)) {
+        if (fill_offers(&search, items, sides.offers, sides.count, false, &order) && order.wanted)
+            fill_offers(&search, items, sides.offers, sides.count, true, &order);
+    }
+    end_sides(&sides);
+    if (order.wanted && find_side_when_idle(&search, items, offers, count))
         take_shares(&search);
     else
         order.wanted = 0;
@@ -374,7 +424,7 @@ bool cox_could_hold(const struct cox_spec *spec, struct cox_span span,
 {
     struct search search = begin_search(spec, span, count);
     struct candidate *items = cox_alloc(count, sizeof(*items));
-    bool found = find_when_idle(&search, items, offers, count);
+    bool found = find_side_when_idle(&search, items, offers, count);
     free(items);
     free(search.shares);
     return found;

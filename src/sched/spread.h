@@ -30,7 +30,7 @@ struct cox_share {
 typedef void cox_share_taker(void *arg, const struct cox_share *shares, size_t count);
 
 /* As cox_place, but calls `take`, which may be NULL, for each task placed. A task gets hosts of one
- * group if any group has room, and its ranks as evenly as their room allows. */
+ * side, of one group if any group has room, and its ranks as evenly as their room allows. */
 int64_t cox_spread(const struct cox_spec *spec, struct cox_span span, int64_t wanted,
                    struct cox_offer *const *offers, size_t count, cox_share_taker *take, void *arg);
 

@@ -182,6 +182,23 @@ static int refuse_sizes(const struct cox_spec *spec, struct cox_span span,
                             hosts < found->count ? "any " : "the ", hosts);
 }
 
+/* Returns 0 if that is not what keeps the job from running. */
+static int refuse_mixing(const struct cox_spec *spec, struct cox_span span,
+                         struct cox_candidates *found, struct cox_error *err)
+{
+    const struct cox_host *volunteer = NULL;
+    for (size_t i = 0; i < found->count; i++) {
+        volunteer = found->offers[i]->side ? host_of(found->offers[i]) : volunteer;
+        found->offers[i]->side = 0;
+    }
+    if (!volunteer || !cox_could_hold(spec, span, found->offers, found->count))
+        return 0;
+    cox_fail(err, EINVAL, "one task cannot span a volunteer of '%s' and a host of another pool",
+             volunteer->pool->name);
+    return cox_error_hint(err, "the hosts of a task can run commands on one another; choose them "
+                               "from one pool, or give -N 1 to use any one");
+}
+
 static int check_hosts(const struct cox_server *server, const struct cox_spec *spec,
                        const char *pools, struct cox_error *err)
 {
@@ -198,7 +215,8 @@ static int check_hosts(const struct cox_server *server, const struct cox_spec *s
     else if (found.count < span.least)
         result = refuse_count(spec, span, &found, err);
     else if (!cox_could_hold(spec, span, found.offers, found.count))
-        result = refuse_sizes(spec, span, &found, err);
+        result =
+            refuse_mixing(spec, span, &found, err) < 0 ? -1 : refuse_sizes(spec, span, &found, err);
     cox_candidates_free(&found);
     return result;
 }

@@ -68,8 +68,11 @@ static void consider(struct search *search, struct cox_host *host)
         found->storage = cox_realloc(found->storage, search->capacity, sizeof(*found->storage));
     }
     struct cox_offer *offer = &found->storage[found->count++];
-    *offer = (struct cox_offer){
-        .total = host->total, .free = host->total, .group = group_of(host), .host = host};
+    *offer = (struct cox_offer){.total = host->total,
+                                .free = host->total,
+                                .group = group_of(host),
+                                .side = host->pool->kind->trusted ? 0 : (uintptr_t)host->pool,
+                                .host = host};
     cox_resources_add(&offer->free, host->used, -1);
 }
 

@@ -163,7 +163,7 @@ static int64_t give_lanes(struct pass *pass, struct cox_job *job, int64_t wanted
             }
         }
     }
-    if (unfilled)
+    if (unfilled && !job->pending)
         recall_prefetched(job);
     return left;
 }

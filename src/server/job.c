@@ -6,6 +6,7 @@
 #include "server/dependency.h"
 #include "server/explain.h"
 #include "server/gc.h"
+#include "server/host.h"
 #include "server/parts.h"
 #include "server/watch.h"
 #include "store/events.h"
@@ -258,6 +259,18 @@ const char *cox_job_avoided_host(const struct cox_job *job, uint32_t position)
 {
     const struct cox_history *history = cox_map_get(&job->history, position);
     return history && *history->avoided ? history->avoided : NULL;
+}
+
+bool cox_job_shuns_host(const struct cox_job *job, uint32_t position, const struct cox_host *host)
+{
+    const struct cox_history *history = cox_map_get(&job->history, position);
+    if (!history || history->tries < job->spec->retries ||
+        !cox_streq(history->avoided, host->record.name))
+        return false;
+    const struct cox_grant *grant = LIST_FIRST(&job->grants);
+    while (grant && (grant->host == host || !cox_host_takes_work(grant->host)))
+        grant = LIST_NEXT(grant, job_link);
+    return grant != NULL;
 }
 
 static bool is_new_host(struct cox_job *job, const char *name)

@@ -92,6 +92,9 @@ void cox_job_consider_worst(struct cox_job *job, const struct cox_run_record *ru
 bool cox_job_next_pending(struct cox_job *job, uint32_t *position);
 /* The host that a pending task would rather not go back to, or NULL. */
 const char *cox_job_avoided_host(const struct cox_job *job, uint32_t position);
+/* Whether it must not: this is its last try, and the job has lanes elsewhere that will come free.
+ * A broken host is always free, and would otherwise use up every retry of a sweep at once. */
+bool cox_job_shuns_host(const struct cox_job *job, uint32_t position, const struct cox_host *host);
 void cox_job_note_host(struct cox_job *job, const char *name); /* in record.hosts */
 /* The task's history, which is then forgotten. */
 struct cox_history cox_job_take_history(struct cox_job *job, uint32_t position);

@@ -101,14 +101,12 @@ void cox_parts_assign(struct cox_job *job, uint32_t position, const struct cox_s
                       size_t count)
 {
     struct cox_parts *parts = create((uint32_t)count);
-    struct cox_run_record record = cox_run_next_attempt(job, position);
-    record.parts = parts->count;
+    struct cox_history history = cox_job_take_history(job, position);
+    struct cox_run_record record = {.parts = parts->count};
     for (; record.part < record.parts; record.part++) {
         struct cox_host *host = shares[record.part].offer->host;
-        if (record.part)
-            record.id = cox_store_next_id(job->server->store, COX_NEXT_RUN);
         record.ranks = shares[record.part].ranks;
-        join(parts, cox_run_add(lane_for(job, host), position, &record));
+        join(parts, cox_run_add(lane_for(job, host), position, &history, &record));
         cox_job_note_host(job, host->record.name);
     }
     cox_job_touch(job);

@@ -152,28 +152,30 @@ struct cox_history cox_history_after(const struct cox_run_record *run, const cha
     return history;
 }
 
-struct cox_run_record cox_run_next_attempt(struct cox_job *job, uint32_t position)
+static void number_attempt(struct cox_job *job, uint32_t position,
+                           const struct cox_history *history, struct cox_run_record *attempt)
 {
-    struct cox_history history = cox_job_take_history(job, position);
-    return (struct cox_run_record){.id = cox_store_next_id(job->server->store, COX_NEXT_RUN),
-                                   .job = job->record.id,
-                                   .task = cox_array_number(&job->spec->array, position),
-                                   .attempt = history.attempts + 1,
-                                   .tries = history.tries + 1,
-                                   .result.state = COX_STARTING};
+    attempt->id = cox_store_next_id(job->server->store, COX_NEXT_RUN);
+    attempt->job = job->record.id;
+    attempt->task = cox_array_number(&job->spec->array, position);
+    attempt->attempt = history->attempts + 1;
+    attempt->tries = history->tries + 1;
+    attempt->result.state = COX_STARTING;
 }
 
 struct cox_run *cox_run_add(struct cox_grant *grant, uint32_t position,
-                            struct cox_run_record *record)
+                            const struct cox_history *history, struct cox_run_record *attempt)
 {
-    snprintf(record->host, sizeof(record->host), "%s", grant->host->record.name);
-    cox_store_add_run(grant->job->server->store, record);
-    struct cox_run *run = make(grant, position, record);
+    number_attempt(grant->job, position, history, attempt);
+    snprintf(attempt->host, sizeof(attempt->host), "%s", grant->host->record.name);
+    cox_store_add_run(grant->job->server->store, attempt);
+    struct cox_run *run = make(grant, position, attempt);
+    memcpy(run->avoided, history->avoided, sizeof(run->avoided));
     enter_outbox(run);
     return run;
 }
 
-/* Tasks that have just failed on this host are left for others, if `choosy`. */
+/* Tasks that have just failed on this host are left for others: all of them if `choosy`. */
 static void fill(struct cox_grant *grant, int64_t assigned, bool choosy)
 {
     struct cox_job *job = grant->job;
@@ -181,11 +183,12 @@ static void fill(struct cox_grant *grant, int64_t assigned, bool choosy)
     for (uint32_t position = 0; grant->assigned < assigned && passed_over < MOST_PASSED_OVER &&
                                 cox_job_next_pending(job, &position);
          position++) {
-        if (choosy && cox_streq(cox_job_avoided_host(job, position), grant->host->record.name)) {
+        if (choosy ? cox_streq(cox_job_avoided_host(job, position), grant->host->record.name)
+                   : cox_job_shuns_host(job, position, grant->host)) {
             passed_over++;
         } else {
-            struct cox_run_record record = cox_run_next_attempt(job, position);
-            cox_run_add(grant, position, &record);
+            struct cox_history history = cox_job_take_history(job, position);
+            cox_run_add(grant, position, &history, &(struct cox_run_record){0});
         }
     }
 }
@@ -195,7 +198,7 @@ void cox_grant_fill(struct cox_grant *grant, int64_t assigned)
     struct cox_job *job = grant->job;
     int64_t pending = job->pending;
     fill(grant, assigned, job->spec->pools != NULL);
-    fill(grant, COX_MIN(assigned, grant->width), false); /* better here than in no lane */
+    fill(grant, COX_MIN(assigned, grant->width), false);
     if (job->pending < pending)
         cox_job_touch(job);
 }
@@ -209,11 +212,13 @@ int64_t cox_grant_widen(struct cox_job *job, struct cox_host *host, int64_t lane
     grant->outdated = false;
     cox_grant_set_width(grant, width + lanes);
     cox_grant_fill(grant, grant->width);
+    int64_t filled = COX_MIN(grant->width, grant->assigned) - width;
     cox_grant_balance(grant);
-    cox_job_note_host(job, host->record.name);
-    if (grant->width > width)
+    if (filled) {
+        cox_job_note_host(job, host->record.name);
         cox_job_touch(job);
-    return grant->width - width;
+    }
+    return filled;
 }
 
 enum cox_state cox_run_state(const struct cox_run *run)
@@ -274,7 +279,9 @@ static void add_to_totals(struct cox_job *job, const struct cox_run *run)
             COX_MAX(totals->output_us, run->output_us ? run->output_us : result->ended_us);
     if (result->status[0])
         cox_str_replace(&totals->status, result->status);
-    job->typical_us = job->typical_us ? (job->typical_us * 7 + took_us) / 8 : took_us;
+    /* A broken host fails tasks at once, which does not make them brief. */
+    if (result->state == COX_DONE || !job->spec->pools)
+        job->typical_us = job->typical_us ? (job->typical_us * 7 + took_us) / 8 : took_us;
 }
 
 /* Input that the last attempt has read cannot be given to another. */
@@ -378,8 +385,10 @@ void cox_run_requeue(struct cox_run *run)
         cox_run_finish(run, &result);
         return;
     }
-    cox_job_set_pending(job, run->position,
-                        (struct cox_history){record->attempt - 1, record->tries - 1, ""});
+    struct cox_history history = cox_history_after(record, run->avoided);
+    history.attempts--;
+    history.tries--;
+    cox_job_set_pending(job, run->position, history);
     cox_store_remove_run(job->server->store, record->id);
     destroy(run);
     cox_job_touch(job);
@@ -460,7 +469,9 @@ void cox_run_cancel(struct cox_run *run, const char *reason)
 
 void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason)
 {
-    struct cox_run_record record = cox_run_next_attempt(job, position);
+    struct cox_history history = cox_job_take_history(job, position);
+    struct cox_run_record record = {0};
+    number_attempt(job, position, &history, &record);
     record.result = (struct cox_result){
         .state = COX_CANCELLED, .exit_code = COX_EXIT_CANCELLED, .ended_us = cox_wall_us()};
     snprintf(record.result.reason, sizeof(record.result.reason), "%s", reason);

@@ -18,7 +18,8 @@ struct cox_run {
     struct cox_parts *parts; /* of its task, if that may span hosts; see parts.h */
     char
         blamed[COX_HOST_NAME_SIZE]; /* once it has ended: the member's host that ended it, if any */
-    struct cox_cargo *cargo;        /* NULL while nothing has to travel for it */
+    char avoided[COX_HOST_NAME_SIZE]; /* from its task's history, in case it is returned */
+    struct cox_cargo *cargo;          /* NULL while nothing has to travel for it */
     int64_t mem_bytes, output_us, sampled_ms, sent_us;
     char *trouble, *run_dir;
     TAILQ_ENTRY(cox_run) job_link, grant_link;

@@ -4,11 +4,10 @@
 
 #include "server/run.h"
 
-/* The next attempt at a pending task, with an id and as yet no host. */
-struct cox_run_record cox_run_next_attempt(struct cox_job *job, uint32_t position);
-/* A run in a lane of `grant`. It is stored, and then sent; or it comes from the store. */
+/* A run in a lane of `grant`. It is to be stored, and then sent; or it comes from the store. The
+ * first gives `attempt` its id and host, and takes the rest from the task's `history`. */
 struct cox_run *cox_run_add(struct cox_grant *grant, uint32_t position,
-                            struct cox_run_record *record);
+                            const struct cox_history *history, struct cox_run_record *attempt);
 struct cox_run *cox_run_adopt(struct cox_grant *grant, uint32_t position,
                               const struct cox_run_record *record);
 

@@ -174,12 +174,17 @@ static void explain_one_host(const struct cox_job *job, const struct cox_candida
                              struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_offer *nearest = NULL;
+    const struct cox_host *shunned = NULL;
     size_t able = 0;
     for (size_t i = 0; i < found->count; i++) {
         const struct cox_offer *offer = found->offers[i];
         struct cox_resources needs = cox_task_needs(job->spec, offer->total);
         if (cox_shortage_of(needs, offer->total) != COX_ENOUGH)
             continue;
+        if (cox_job_shuns_host(job, job->first_pending, offer->host)) {
+            shunned = offer->host;
+            continue;
+        }
         if (cox_shortage_of(needs, offer->free) == COX_ENOUGH) {
             if (!cox_explain_hindrance(offer->host, reason, hint))
                 explain_turn(job, reason);
@@ -197,6 +202,8 @@ static void explain_one_host(const struct cox_job *job, const struct cox_candida
     else if (able > 2)
         cox_buf_addf(reason, ", and none of the other %zu hosts has room", able - 1);
     add_holders(job, found->offers, found->count, cox_shortage_of(needs, nearest->free), reason);
+    if (shunned)
+        cox_buf_addf(reason, "; a last retry keeps off %s, where it failed", shunned->record.name);
 }
 
 static void explain_several_hosts(const struct cox_job *job, struct cox_span span,

@@ -119,6 +119,18 @@ static void required_hosts_are_used_and_avoided_ones_come_last(void **state)
     expect_ranks(&site, "111");
 }
 
+static void a_task_keeps_to_one_side(void **state)
+{
+    (void)state;
+    struct site site;
+    build(&site, "1111", "0111", NULL);
+    site.hosts[1].side = site.hosts[3].side = 7;
+    assert_int_equal(spread(&site, (struct cox_spec){.ranks = 2, .nodes = 2}, 0, 2), 1);
+    expect_ranks(&site, "0101");
+    struct cox_spec wide = {.ranks = 3, .cpus_per_rank = 1};
+    assert_false(cox_could_hold(&wide, cox_span_asked(&wide, 0), site.offers, 4));
+}
+
 static bool some_hosts_hold(const struct site *site, const struct cox_spec *spec)
 {
     for (unsigned set = 1; set < 1U << site->count; set++) {
@@ -235,6 +247,7 @@ int main(void)
         cmocka_unit_test(ranks_are_dealt_as_asked),
         cmocka_unit_test(a_task_spreads_only_if_asked_or_if_no_host_holds_it),
         cmocka_unit_test(required_hosts_are_used_and_avoided_ones_come_last),
+        cmocka_unit_test(a_task_keeps_to_one_side),
         cmocka_unit_test(a_task_is_placed_exactly_when_some_hosts_hold_it),
         cmocka_unit_test(a_wide_task_is_not_starved_by_a_stream_of_small_ones),
         cmocka_unit_test(ten_thousand_hosts_are_filled_switch_by_switch),

@@ -2,12 +2,13 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "server/api/tasks.h"
 #include "server/parts.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum { AGENT_WAIT_MS = 15000 };
+enum { AGENT_WAIT_MS = 15000, SEARCH_TIMEOUT_MS = 2000 };
 
 struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const struct cox_run *run)
 {
@@ -16,23 +17,6 @@ struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const st
                      (exchange->task < 0 || next->record.task == exchange->task)))
         next = TAILQ_NEXT(next, job_link);
     return next;
-}
-
-struct cox_run *cox_reach_part(struct cox_exchange *exchange, const struct cox_run *lead)
-{
-    int64_t rank = -1;
-    if (!cox_param_int(exchange, "rank", 0, COX_MAX_RANKS, &rank))
-        return NULL;
-    if (rank < 0 || lead->record.parts < 2)
-        return cox_run_lead(lead);
-    struct cox_run *part = cox_run_part_of_rank(lead, rank);
-    uint32_t ranks = lead->job->spec->ranks;
-    if (!part && rank >= ranks)
-        cox_reply_failure(exchange, ENOENT, "there is no rank %lld: the job has ranks 0 to %u",
-                          (long long)rank, ranks - 1);
-    else if (!part)
-        cox_reply_failure(exchange, ESRCH, "rank %lld has ended", (long long)rank);
-    return part;
 }
 
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host)
@@ -156,4 +140,48 @@ void cox_poll_free(void *arg)
     free(poll->questions);
     json_decref(poll->replies);
     cox_strv_free(&poll->missed);
+}
+
+/* The run that has this rank of the earliest step that has one, or 0. */
+static int64_t run_of_step_rank(const json_t *inspections, int64_t wanted)
+{
+    int64_t run = 0;
+    int64_t earliest = INT64_MAX;
+    for (size_t i = 0; i < json_array_size(inspections); i++) {
+        const json_t *ranks = json_object_get(json_array_get(inspections, i), "ranks");
+        for (size_t k = 0; k < json_array_size(ranks); k++) {
+            const json_t *rank = json_array_get(ranks, k);
+            int64_t step = cox_json_int(rank, "step", 0);
+            if (step > 0 && step < earliest && cox_json_int(rank, "rank", -1) == wanted) {
+                earliest = step;
+                run = cox_json_int(json_array_get(inspections, i), "run", 0);
+            }
+        }
+    }
+    return run;
+}
+
+struct cox_run *cox_reach_part(struct cox_exchange *exchange, struct cox_poll *search,
+                               const struct cox_run *lead)
+{
+    const struct cox_spec *spec = lead->job->spec;
+    int64_t rank = -1;
+    if (!cox_param_int(exchange, "rank", 0, INT32_MAX, &rank))
+        return NULL;
+    if (rank < 0 || lead->record.parts < 2)
+        return cox_run_lead(lead);
+    if (spec->once && !search->replies)
+        cox_poll_task(search, exchange, lead, json_pack("{s:s}", "op", "inspect"),
+                      SEARCH_TIMEOUT_MS);
+    if (!cox_poll_over(search))
+        return NULL;
+    struct cox_run *part = cox_run_live(exchange->server, run_of_step_rank(search->replies, rank));
+    if (!part)
+        part = cox_run_part_of_rank(lead, rank);
+    if (!part && rank >= spec->ranks)
+        cox_reply_failure(exchange, ENOENT, "there is no rank %lld: the job has ranks 0 to %u",
+                          (long long)rank, spec->ranks - 1);
+    else if (!part)
+        cox_reply_failure(exchange, ESRCH, "rank %lld has ended", (long long)rank);
+    return part;
 }

@@ -10,10 +10,6 @@
  */
 struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const struct cox_run *run);
 
-/* The part of a lead's task that the exchange's `rank` parameter asks for; without one, the lead.
- * NULL, with an error sent, if that rank's host no longer has the task. */
-struct cox_run *cox_reach_part(struct cox_exchange *exchange, const struct cox_run *lead);
-
 /* Whether `host` can be spoken to. If not, the handler runs again once its agent is back, or an
  * error has been sent. */
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host);
@@ -39,5 +35,11 @@ void cox_poll_task(struct cox_poll *poll, struct cox_exchange *exchange, const s
 /* Whether all have answered or the time is up. If not, the handler will run again. */
 bool cox_poll_over(struct cox_poll *poll);
 void cox_poll_free(void *arg); /* of a struct cox_poll, in the form that cox_exchange_keep takes */
+
+/* The part of a lead's task that has the exchange's `rank`; without that parameter, the lead. A
+ * script's steps are found by asking, with `search`. NULL if the handler will run again, or if an
+ * error has been sent. */
+struct cox_run *cox_reach_part(struct cox_exchange *exchange, struct cox_poll *search,
+                               const struct cox_run *lead);
 
 #endif
