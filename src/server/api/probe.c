@@ -23,7 +23,7 @@ enum { INSPECT_TIMEOUT_MS = 10000, COPYING_WAIT_MS = 15000, COPYING_LOOK_MS = 50
 struct pipe {
     struct cox_exchange *exchange;
     const char *op;
-    struct cox_poll inspection;
+    struct cox_poll search, inspection;
     struct cox_record record;
     struct cox_remote remote;
     bool opened;
@@ -37,6 +37,7 @@ static void release(void *state)
 {
     struct pipe *pipe = state;
     cox_remote_close(&pipe->remote);
+    cox_poll_free(&pipe->search);
     cox_poll_free(&pipe->inspection);
     cox_record_free(&pipe->record);
     json_decref(pipe->whole_reply);
@@ -368,11 +369,11 @@ void cox_probe(struct cox_exchange *exchange)
             continue_on_next_host(pipe);
         return;
     }
-    bool about_ranks = cox_streq(pipe->op, "stack") || cox_streq(pipe->op, "shell");
+    bool about_ranks = cox_streq(pipe->op, "shell");
     bool one_task = exchange->task >= 0 || exchange->job->spec->kind == COX_PLAIN;
     const struct cox_run *live =
         one_task || about_ranks ? cox_reach_next_run(exchange, NULL) : NULL;
-    if (live && !(live = cox_reach_part(exchange, live)))
+    if (live && !(live = cox_reach_part(exchange, &pipe->search, live)))
         return;
     if (live && !about_ranks && (live->over || is_ours_to_answer(pipe, live)))
         live = NULL;
