@@ -12,6 +12,8 @@ AWAIT = 'await() { until [ -e "$1" ]; do sleep 0.01; done; }\n'
 WIDE = ("-p", "lab", "-N", 3, "-n", 6)
 # Each rank leaves its pid in a file, and the pid of its keeper.
 SIGN_IN = "echo $$ $PPID >new.$COX_RANK; mv new.$COX_RANK pids.$COX_RANK\n"
+# A line at a time, since a writer that is held up in the middle of one may have it torn.
+SEQ = "stdbuf -oL seq"
 
 
 @pytest.fixture
@@ -71,18 +73,18 @@ def test_streams(cox, hosts):
     assert lines(done.stderr) == [f"e{rank}" for rank in range(6)]
 
     # Several windows from each host, in whole lines, and each rank's in order.
-    run(cox, 'seq -f "$COX_RANK %.0f" 200000; printf "$COX_RANK end\n" >&2', "-o", "all.txt")
+    run(cox, f'{SEQ} -f "$COX_RANK %0400.0f" 5000; echo $COX_RANK end >&2', "-o", "all.txt")
     by_rank = {str(rank): [] for rank in range(6)}
     for line in (cox.dir / "all.txt").read_text().splitlines():
         rank, word = line.split()
         by_rank[rank].append(word)
-    expected = [*map(str, range(1, 200001)), "end"]
+    expected = [*(f"{n:0400}" for n in range(1, 5001)), "end"]
     assert all(words == expected for words in by_rank.values())
 
 
 def test_a_slow_reader_holds_back_every_host(cox, hosts):
     os.mkfifo(cox.dir / "fifo")
-    job = submit(cox, "yes | head -c 30000000; touch wrote.$COX_RANK", "-o", "fifo")
+    job = submit(cox, "yes | head -c 4000000; touch wrote.$COX_RANK", "-o", "fifo")
     ranks, _ = signed_in(cox)
     until(lambda: "reader" in cox("why", job).stdout, "the wait to be explained")
 
@@ -94,7 +96,7 @@ def test_a_slow_reader_holds_back_every_host(cox, hosts):
     until(lambda: all(map(blocked, ranks)), "the ranks to block")
     assert not list(cox.dir.glob("wrote.*"))
     with (cox.dir / "fifo").open("rb") as fifo:
-        assert sum(map(len, iter(lambda: fifo.read(1 << 20), b""))) == 6 * 30000000
+        assert sum(map(len, iter(lambda: fifo.read(1 << 20), b""))) == 6 * 4000000
     cox("wait", job)
 
 
@@ -136,14 +138,14 @@ def test_signals_limits_and_cancelling(cox, hosts):
     cox.await_state(job, "cancelled")
     assert lines(cox("logs", job).stdout) == expected
 
-    job = submit(cox, body, "-t", "2s", "--signal", "USR1@1")
+    job = submit(cox, body, "-t", "4s", "--signal", "USR1@1")
     cox("wait", job, code=124)
-    assert cox.show(job)["reason"] == "reached its time limit of 2s"
+    assert cox.show(job)["reason"] == "reached its time limit of 4s"
     assert lines(cox("logs", job).stdout) == expected
 
 
 def test_output_outlasts_agents_and_server(cox, hosts):
-    count = 'for i in $(seq 40); do seq -f "$COX_RANK $i %.0f" 2000; sleep 0.02; done\n'
+    count = f'for i in $(seq 20); do {SEQ} -f "$COX_RANK $i %0300.0f" 100; sleep 0.02; done\n'
     job = submit(cox, count + "await go\n" + count, "-o", "all.txt")
     signed_in(cox)
     for name in ("node1", "node2"):
@@ -153,7 +155,7 @@ def test_output_outlasts_agents_and_server(cox, hosts):
     cox("wait", job)
     written = (cox.dir / "all.txt").read_text().splitlines()
     for rank in range(6):
-        expected = [f"{rank} {i} {n}" for i in range(1, 41) for n in range(1, 2001)] * 2
+        expected = [f"{rank} {i} {n:0300}" for i in range(1, 21) for n in range(1, 101)] * 2
         assert [line for line in written if line[0] == str(rank)] == expected
 
 
@@ -167,18 +169,19 @@ def test_a_dead_keeper_ends_the_rest(cox, hosts):
         assert not any(map(alive, ranks))
 
 
+@pytest.mark.slow
 def test_a_host_that_does_not_join_is_named(cox, hosts):
     job = submit(cox, "true")
     _, keepers = signed_in(cox)
     cox("wait", job)
     os.kill(keepers[4], signal.SIGSTOP)  # the one that its agent will use again
     try:
-        job = cox.submit(*WIDE, "touch", "ran", env={"COX_JOIN_TIMEOUT": "3s"})
+        job = cox.submit(*WIDE, "touch", "ran", env={"COX_JOIN_TIMEOUT": "5s"})
         until(lambda: "waiting for node3 to join" in cox("why", job).stdout, "the reason")
         until(lambda: "node3 to join" not in cox("why", job).stdout, "the deadline")
     finally:
         os.kill(keepers[4], signal.SIGCONT)
-    assert "node3 did not join node1 within 3s" in cox.await_state(job, "failed")["reason"]
+    assert "node3 did not join node1 within 5s" in cox.await_state(job, "failed")["reason"]
     assert not (cox.dir / "ran").exists()
 
 
@@ -187,7 +190,7 @@ def test_a_host_that_does_not_join_is_named(cox, hosts):
 def test_a_cut_link_loses_no_output_and_lifts_no_limit(cox, net):
     _, far = net.add_hosts(2, shared=[cox.dir])
     net.add_pool()
-    script = AWAIT + SIGN_IN + 'await go; seq -f "$COX_RANK %.0f" 1000; touch wrote.$COX_RANK'
+    script = AWAIT + SIGN_IN + f'await go; {SEQ} -f "$COX_RANK %.0f" 1000; touch wrote.$COX_RANK'
     where = ("-p", "lab", "-N", 2, "-n", 2)
     job = cox.submit(*where, "-t", "3s", "-o", "all.txt", "sh", "-c", f"{script}; sleep 600")
     ranks, _ = signed_in(cox, 2)

@@ -9,7 +9,7 @@ from harness import alive, until
 from test_gang import AWAIT, WIDE, hosts, lines, signed_in  # noqa: F401
 from test_mpi import both_mpis
 
-pytestmark = pytest.mark.usefixtures("hosts")
+on_pretend_hosts = pytest.mark.usefixtures("hosts")
 WHERE = "sh -c 'echo $COX_RANK ${COX_HOST#node}'"
 
 
@@ -17,6 +17,7 @@ def job(cox, script, *options, **more):
     return cox("run", "--once", *WIDE, *options, "bash", "-c", AWAIT + script, **more)
 
 
+@on_pretend_hosts
 def test_launchers_choose_hosts(cox):
     cox.write("hydra", "node3:2\r\n# a remark\r\nnode1:1\r\n")
     cox.write("ompi", "node2 slots=1 max_slots=9\nnode3.lab.example slots=2")
@@ -78,6 +79,7 @@ def test_launchers_choose_hosts(cox):
     assert "numbered in blocks" in done.stderr
 
 
+@on_pretend_hosts
 def test_steps_share_out_the_slots(cox):
     done = job(
         cox,
@@ -102,6 +104,7 @@ def test_steps_share_out_the_slots(cox):
     assert cox("run", *WIDE, "sh", "-c", "[ $COX_RANK != 2 ] || . ./inner.sh").stdout == expected
 
 
+@on_pretend_hosts
 def test_a_steps_surroundings_and_streams(cox):
     cox.write("sub/list", "one\ntwo\nthree\n")
     done = job(
@@ -127,6 +130,7 @@ def test_a_steps_surroundings_and_streams(cox):
     ]
 
 
+@on_pretend_hosts
 def test_how_steps_end(cox):
     done = job(
         cox,
@@ -166,19 +170,8 @@ def test_how_steps_end(cox):
     assert not any(map(alive, ranks))
 
 
-def test_steps_follow_the_job_into_each_hosts_scratch(cox):
-    cox.write(
-        "tool", '#!/bin/sh\necho "$COX_HOST $(cat "$1") ${PWD##*/}"; touch made.$COX_HOST\n', 0o755
-    )
-    cox.write("input", "text")
-    script = """mkdir deeper; top=$PWD; cd deeper; PATH=$top:$PATH
-        srun -n 3 tool "$top/input" | sort; srun -n 3 pwd | sort -u | wc -l"""
-    done = job(cox, script, "--scratch", "--in", "tool", "--in", "input")
-    assert done.stdout.splitlines() == [*(f"node{n} text deeper" for n in (1, 2, 3)), "3"]
-    assert len(list((cox.dir / "deeper").glob("made.*"))) == 3
-
-
 @both_mpis
+@on_pretend_hosts
 def test_mpi_steps(cox, actor):
     cox.write("nested.sh", f"mpirun --host node3,node1 -np 2 {actor}")
     launchers = [f"srun {actor}", f"mpirun --host node3:1,node2:2 {actor}"]
@@ -191,3 +184,28 @@ def test_mpi_steps(cox, actor):
     ]
     done = job(cox, f"srun -x node1 {actor} abort 3 7", code=7)
     assert "rank 3 called MPI_Abort with code 7 (on node3)" in done.stderr
+
+
+@pytest.mark.namespaces
+def test_steps_follow_the_job_to_hosts_that_share_no_files(cox, net):
+    net.add_hosts(3)
+    net.add_pool()
+    tool = '#!/bin/sh\necho "$(hostname) $(cat "$1") ${PWD##*/}"; touch made.$COX_HOST\n'
+    cox.write("tool", tool, 0o755)
+    cox.write("input", "text")
+    script = """srun hostname | sort -r >names; mpirun -f names printenv COX_HOST | sort -u | wc -l
+        mkdir deeper; top=$PWD; cd deeper; PATH=$top:$PATH
+        srun -n 3 tool "$top/input" | sort
+        srun -n 3 -o %N.txt printenv COX_RANK"""
+    done = job(cox, script, "--in", "tool", "--in", "input")
+    assert done.stdout.splitlines() == ["3", *(f"node{n} text deeper" for n in (1, 2, 3))]
+    assert len(list((cox.dir / "deeper").glob("made.*"))) == 3
+    assert (cox.dir / "deeper/node3.txt").read_text() == "2\n"
+
+    # A program that was staged from outside the directory has another path on each host.
+    again = cox.root / "again"
+    again.write_text(
+        '#!/bin/sh\n[ "$1" ] && exec hostname\n[ $COX_RANK != 0 ] || srun -w node3 -n 1 "$0" x\n'
+    )
+    again.chmod(0o755)
+    assert cox("run", "--each-rank", *WIDE, again).stdout == "node3\n"

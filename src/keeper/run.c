@@ -187,10 +187,9 @@ static void wind_up(struct cox_keeper_run *run, int64_t grace_ms)
         cox_group_end(run->group, grace_ms);
     } else if (run->phase == COX_RUN_STAGING_IN && run->errand.child.pid) {
         cox_errand_kill(&run->errand);
-    } else if (run->phase == COX_RUN_STAGING_IN) {
+    } else if (run->phase == COX_RUN_STAGING_IN ||
+               (run->phase == COX_RUN_STARTING && cox_part_is_member(run->part))) {
         on_drained(run); /* no output has been opened */
-    } else if (run->phase == COX_RUN_STARTING && cox_part_is_member(run->part)) {
-        on_drained(run); /* a member's is opened as its ranks start */
     } else if (run->phase == COX_RUN_STARTING) {
         drain(run);
     } else if (run->phase == COX_RUN_DRAINING) {
@@ -574,9 +573,11 @@ static void begin(struct cox_keeper_run *run)
 {
     struct cox_error err;
     run->errand = (struct cox_errand){.work = stage_in_work, .done = on_staged_in, .arg = run};
-    if (join_gang(run, &err) < 0)
+    if (join_gang(run, &err) < 0) {
         fail(run, COX_EXIT_REFUSED, &err);
-    else if (check_dir(run, &err) < 0)
+        return;
+    }
+    if (check_dir(run, &err) < 0)
         fail(run, cox_spawn_exit_code(&err), &err);
     else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
              cox_keeper_job_programs(run->job, &run->task, &run->plan, &err) < 0 ||

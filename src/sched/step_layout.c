@@ -168,7 +168,8 @@ int cox_step_wish_settle(struct cox_step_wish *wish, uint32_t job_cpus_per_rank,
     bool may_narrow = !wish->cpus_per_rank;
     wish->oversubscribe = false;
     if (may_narrow)
-        wish->cpus_per_rank = (uint32_t)COX_MAX(COX_MIN(job_cpus_per_rank, slots / wish->ranks), 1);
+        wish->cpus_per_rank =
+            (uint32_t)COX_MAX(COX_MIN(job_cpus_per_rank, slots / COX_MAX(wish->ranks, 1)), 1);
     while (!cox_step_lay_out(wish, hosts, count)) {
         if (may_narrow && wish->cpus_per_rank > 1) {
             wish->cpus_per_rank--;

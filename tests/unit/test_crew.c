@@ -1,10 +1,12 @@
 /* A lead and two members on one loop, joined by pipes of the test's own that break at random. */
 #include "base/channel.h"
 #include "base/sock.h"
-#include "keeper/crew.h"
+#include "keeper/span.h"
 #include "unit.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -282,6 +284,97 @@ static void a_member_that_is_given_up_is_gone_for_the_others_too(void **state)
     assert_null(keepers[0].gone[1]);
 }
 
+/* What a group of ranks would be told. */
+struct told {
+    size_t failures, ends, messages;
+};
+
+static void on_failed(void *arg, const struct cox_outcome *outcome, bool unprompted)
+{
+    (void)unprompted;
+    assert_in_range(outcome->exit_code, 1, 255);
+    assert_in_range(outcome->signal, 0, NSIG - 1);
+    ((struct told *)arg)->failures++;
+}
+
+static void on_end(void *arg, int64_t grace_ms)
+{
+    assert_true(grace_ms >= 0);
+    ((struct told *)arg)->ends++;
+}
+
+static void on_mpi(void *arg, size_t from_share, const void *data, size_t size)
+{
+    (void)data;
+    (void)size;
+    assert_in_range(from_share, 0, PARTS - 1);
+    ((struct told *)arg)->messages++;
+}
+
+static void ignore(void *arg)
+{
+    (void)arg;
+}
+
+static void ignore_signal(void *arg, int number)
+{
+    (void)arg;
+    (void)number;
+}
+
+static void send_noise(struct world *world, size_t from, size_t to)
+{
+    struct cox_buf noise = {0};
+    for (size_t words = random_below(&world->seed, 5); words > 0; words--) {
+        uint64_t bits = random_next(&world->seed);
+        cox_put_u32(&noise, (uint32_t)(bits % 4 ? bits >> 62 : bits >> 8));
+    }
+    uint32_t type = COX_GANG_MPI + (uint32_t)random_below(&world->seed, 9); /* but FINISHED */
+    cox_crew_send(world->keepers[from].crew, to,
+                  &(struct cox_frame){type, COX_SPAN_OF_TASK, noise.data, noise.size});
+    cox_buf_free(&noise);
+}
+
+static void a_span_checks_what_other_hosts_say(void **state)
+{
+    static const struct cox_span_ops ops = {on_failed,     ignore, on_end,
+                                            ignore_signal, ignore, on_mpi};
+    static const struct cox_output_ops output_ops = {0};
+    static const struct cox_share shares[PARTS] = {{0, 0, 1}, {1, 1, 1}, {2, 2, 1}};
+    struct world *world = *state;
+    struct keeper *keepers = world->keepers;
+    struct cox_output_relay *relay = cox_output_create(world->base);
+    int null_fd = open("/dev/null", O_WRONLY);
+    cox_output_open_descriptors(relay, (int[]){null_fd, dup(null_fd)}, false, &output_ops, NULL);
+    struct cox_span *head = cox_span_head(keepers[0].crew, COX_SPAN_OF_TASK, shares, PARTS, relay);
+    json_t *order = cox_span_order(head);
+    assert_null(cox_span_join(keepers[1].crew, 2, order)); /* the id is not that part's to give */
+    struct cox_span *guest = cox_span_join(keepers[1].crew, 0, order);
+    assert_null(cox_span_join(keepers[1].crew, 0, order));
+    json_decref(order);
+    struct told at_head = {0};
+    struct told at_guest = {0};
+    cox_span_bind(head, &ops, &at_head);
+    cox_span_bind(guest, &ops, &at_guest);
+
+    for (int i = 0; i < 3000; i++) {
+        send_noise(world, 2, 0);
+        send_noise(world, 2, 1);
+    }
+    send_note(world, 2, 1, 0);
+    RUN_UNTIL(world, keepers[1].heard[2]);
+    assert_true(at_head.failures && at_head.messages);
+    assert_int_equal(at_guest.ends, 0); /* only its head may say so */
+    for (int i = 0; i < 3000; i++)
+        send_noise(world, 0, 1);
+    send_note(world, 0, 1, 0);
+    RUN_UNTIL(world, keepers[1].heard[0]);
+    assert_true(at_guest.ends);
+    cox_span_destroy(guest);
+    cox_span_destroy(head);
+    cox_output_destroy(relay);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -290,6 +383,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(members_hear_all_before_the_lead_leaves, setup, teardown),
         cmocka_unit_test_setup_teardown(a_member_that_is_given_up_is_gone_for_the_others_too, setup,
                                         teardown),
+        cmocka_unit_test_setup_teardown(a_span_checks_what_other_hosts_say, setup, teardown),
     };
     alarm(60); /* a lost message would be awaited for ever */
     return cmocka_run_group_tests(tests, NULL, NULL);
