@@ -31,3 +31,6 @@ def get(scale: Scale) -> Iterator[Result]:
             if not filecmp.cmp(source, copy, shallow=False):
                 raise BenchError(f"{copy} is not a copy")
         yield result
+
+
+BENCHMARKS = {"get": get}

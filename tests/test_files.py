@@ -165,7 +165,8 @@ def test_what_a_host_cannot_run_is_named_before_it_starts(cox, net):
     cox("wait", job)
     said = cox("events", job).stdout
     assert said.count("on node1: its libraries there lack libanswer.so; the job goes to") == 1
-    cox("run", "-p", "lab", "-N", 2, "-n", 2, "./solver", code=126)
+    cox("run", "-p", "lab", "-N", 2, "-n", 2, "./solver")
+    assert {"near", "node2"} <= set(cox.show("last")["hosts"])
 
     foreign = bytearray(program.read_bytes())
     foreign[18:20] = (243).to_bytes(2, "little")  # e_machine

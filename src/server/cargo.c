@@ -116,6 +116,7 @@ static bool avoid_host(struct cox_run *run, const struct cox_error *why)
         char *text = cox_strdupf("%s; the job goes to other hosts", why->message);
         cox_job_event(job, "status", run->record.task, text);
         cox_str_replace(&job->spec->unfit, spec.unfit);
+        job->choice = 0;
         run->grant->outdated = true;
         free(text);
     }

@@ -255,7 +255,7 @@ static void schedule(struct cox_server *server)
         next = TAILQ_NEXT(job, line_link);
         serve(&pass, job);
     }
-    server->pass_unfinished = next && pass.open_hosts;
+    server->pass_unfinished |= next && pass.open_hosts;
     TAILQ_FOREACH (host, &server->hosts, link) {
         if (host->conn)
             prefetch(&pass, host);

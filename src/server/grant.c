@@ -77,8 +77,10 @@ bool cox_grant_tell(struct cox_grant *grant)
             return false;
         struct cox_buf payload = {0};
         grant->told_job = cox_cargo_job_order(grant, &payload);
-        if (grant->told_job)
+        if (grant->told_job) {
             cox_host_send(grant->host, COX_MSG_JOB, job->record.id, payload.data, payload.size);
+            grant->told_width = 0; /* an agent need not keep the width of a job that it lacks */
+        }
         cox_buf_free(&payload);
     }
     if (grant->told_width != grant->width)

@@ -389,6 +389,7 @@ void cox_run_requeue(struct cox_run *run)
     history.attempts--;
     history.tries--;
     cox_job_set_pending(job, run->position, history);
+    job->server->pass_unfinished = true; /* it may be a pass that has taken the run back */
     cox_store_remove_run(job->server->store, record->id);
     destroy(run);
     cox_job_touch(job);

@@ -46,10 +46,10 @@ int cox_receipt_open(struct cox_receipt *receipt, const struct cox_task *task,
 
 int cox_receipt_save(struct cox_receipt *receipt, struct cox_error *err)
 {
-    receipt->record.version = VERSION;
+    struct cox_receipt_record record = receipt->record;
+    record.version = VERSION;
     errno = ENOSPC; /* for a short write */
-    if (pwrite(receipt->fd, &receipt->record, sizeof(receipt->record), receipt->offset) !=
-        sizeof(receipt->record))
+    if (pwrite(receipt->fd, &record, sizeof(record), receipt->offset) != sizeof(record))
         return cox_fail_errno(err, "cannot write '%s'", receipt->path);
     return 0;
 }

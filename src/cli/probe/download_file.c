@@ -18,7 +18,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { MAX_TRIES = 3 };
+enum { MAX_TRIES = 3, WRITE_BACK_BYTES = 8 << 20 };
 
 struct download {
     const struct cox_job_path *source;
@@ -102,6 +102,15 @@ static int request_rest(struct download *download, struct cox_error *err)
     return 0;
 }
 
+/* The disk works while the rest arrives, which leaves little for the sync at the end. */
+static void start_write_back(const struct download *download, int64_t *from)
+{
+    if (download->digest || download->have_bytes - *from < WRITE_BACK_BYTES)
+        return;
+    sync_file_range(download->fd, *from, WRITE_BACK_BYTES, SYNC_FILE_RANGE_WRITE);
+    *from += WRITE_BACK_BYTES;
+}
+
 static int receive(struct download *download, struct cox_error *err)
 {
     const struct cox_job_path *source = download->source;
@@ -110,6 +119,7 @@ static int receive(struct download *download, struct cox_error *err)
     progress.enabled &= !isatty(download->fd);
     char *chunk = cox_realloc(NULL, COX_TRANSFER_CHUNK, 1);
     ssize_t count = 0;
+    int64_t unwritten_from = download->have_bytes - download->have_bytes % WRITE_BACK_BYTES;
     while ((count = cox_client_read(source->client, chunk, COX_TRANSFER_CHUNK, err)) > 0) {
         if (cox_write_all(download->fd, chunk, (size_t)count) < 0) {
             count = cox_fail_errno(err, "cannot write '%s'", download->shown);
@@ -118,6 +128,7 @@ static int receive(struct download *download, struct cox_error *err)
         if (download->digest)
             cox_digest_add(download->digest, chunk, (size_t)count);
         download->have_bytes += count;
+        start_write_back(download, &unwritten_from);
         cox_progress_update(&progress, download->have_bytes);
     }
     cox_progress_finish(&progress);
