@@ -137,3 +137,43 @@ def test_volunteers_share_a_task_and_nothing_else(cox):
 
     os.kill(cox.server_pid(), signal.SIGKILL)
     finish_echo(cox, job)
+
+
+@pytest.mark.slow
+@pytest.mark.namespaces
+def test_a_connection_that_has_gone_silent_is_closed(cox, net):
+    hosts = net.add_hosts(4, shared=[cox.dir])
+    net.add_pool("--start-tree", "flat")
+    jobs = [
+        cox.submit("-p", "lab", "-w", pair, "-N", 2, "sh", "-c", ECHO.format(dir=cox.dir))
+        for pair in ("node1,node2", "node3,node4")
+    ]
+    for job in jobs:
+        until(lambda job=job: "ready" in cox("logs", job).stdout, "the task to start")
+    before = [sockets(hosts[index], "established")[0] for index in (1, 3)]
+    hosts[2].isolate()
+    hosts[3].isolate()
+    with stopped(cox.agent_pid("node1")):
+        until(lambda: before[0] not in sockets(hosts[1], "established"), "a stopped peer's to end")
+        until(lambda: before[1] not in sockets(hosts[3], "established"), "a cut one to end")
+    for word in ("one", "two", "end"):
+        cox.write(word, "")
+    for job in jobs:
+        cox("wait", job)
+        assert cox("logs", job).stdout == "ready\none\ntwo\nend\n"
+
+
+@pytest.mark.slow
+def test_an_agent_that_has_used_tls_is_small_when_idle(cox, lab):
+    lab.up(2).add_pool()
+    finish_echo(cox, start_echo(cox, "node1,node2"))
+    Volunteer(cox, "ann")(*add_pool(cox), "--name", "ann")
+    cox.write("big", os.urandom(20 << 20))
+    cox("run", "-p", "home", "--scratch", "--in", "big", "--out", "copy", "cp", "big", "copy")
+
+    def resident_kib(pid):
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0])
+
+    for name in ("node1", "node2", "ann"):
+        pid = cox.agent_pid(name)
+        until(lambda pid=pid: resident_kib(pid) * 1024 < 5e6, f"{name}'s agent to be under 5 MB")

@@ -1,11 +1,14 @@
 """Volunteer pools: joining and leaving, keys, and finding the server."""
 
 import contextlib
+import hmac
+import json
 import os
 import re
 import signal
 import socket
 import ssl
+import struct
 import subprocess
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import pytest
 
 from harness import TIMEOUT, alive, until
 from lab import free_port
+from network import DESK_ADDRESS
 from test_openapi import Checker
 from volunteer import Volunteer, add_pool, words_of
 
@@ -187,6 +191,39 @@ def test_strangers_get_nothing_and_keep_nobody_out(cox):
         assert len(list(Path(f"/proc/{server}/fd").iterdir())) < 320
 
 
+def speak(line, purpose, key, kind, **fields):
+    """Send one frame as the protocol's page says, by another TLS client. Returns the answer."""
+    secret, fingerprint = (
+        hmac.digest(key.encode(), word, "sha256").hex() for word in (b"tls", b"fingerprint")
+    )
+    argv = ["openssl", "s_client", "-quiet", "-tls1_3", "-connect", line[1], "-psk", secret]
+    argv += ["-psk_identity", f"{purpose} {fingerprint[:16]}"]
+    payload = json.dumps(fields).encode()
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        client.stdin.write(struct.pack("<IIq", len(payload), kind, 0) + payload)
+        client.stdin.flush()
+        header = client.stdout.read(16)
+        answer = (
+            json.loads(client.stdout.read(struct.unpack("<I12x", header)[0])) if header else None
+        )
+        client.kill()
+    return answer
+
+
+def test_a_key_opens_only_what_it_is_for(cox):
+    hello, join, leave = 1, 74, 75
+    line = add_pool(cox)
+    secret = line[2].split("-")[1]
+    ann = speak(line, "join", secret, join, name="ann")
+    assert (ann["host"], ann["addresses"]) == ("ann", [line[1]])
+    for kind in (hello, leave):
+        assert speak(line, "join", secret, kind, key=ann["key"])["error"]["code"] == "EPROTO"
+    assert speak(line, "link", secret, hello, version=1, key=ann["key"]) is None
+    assert speak(line, "link", ann["key"], hello, version=1, key=secret) is None
+    assert speak(line, "host", ann["key"], join, name="bob")["host"] == "ann"
+    assert volunteers(cox) == ["ann"]
+
+
 def test_a_server_with_a_certificate_and_no_key_is_not_believed(cox):
     line = add_pool(cox)
     pem = cox.dir / "server.pem"
@@ -286,3 +323,67 @@ def test_a_server_kept_to_loopback_keeps_its_pool_there(cox):
     done = cox("pool", "add", "home", "volunteer")
     assert endpoint(words_of(done))[0] == "127.0.0.1"
     assert "--via" in done.stderr
+
+
+@pytest.mark.namespaces
+def test_from_behind_nat_to_a_server_that_moves(cox, net):
+    ann = Volunteer(cox, net.add_host("ann", nat=True, sshd_config=None))
+    line = words_of(cox("pool", "add", "home", "volunteer"))
+    assert line[1].startswith(f"{DESK_ADDRESS}:8751,")
+    ann(*line)
+    cox.write("big", data := os.urandom(5 << 20))
+    cox("run", "-p", "home", "--in", "big", "--out", "copy", "cp", "big", "copy")
+    assert (cox.dir / "copy").read_bytes() == data
+
+    # On the server's own machine it goes by loopback.
+    Volunteer(cox, "desk")(*line, "--name", "desk")
+    events = cox("events").stdout
+    assert "joined from 127.0.0.1" in events
+    assert f"joined from {ann.host.address}" in events
+
+    # It hears of a name and a port while connected, and finds them after a restart.
+    names = ann.host.dir / "hosts"
+    names.write_text("127.0.1.1 own.test\n10.77.0.2 lab.test\n")
+    net.desk.admin("ip address add 10.77.0.2/24 dev switch")
+    cox("pool", "set", "home", "--listen", "10.77.0.2:9000", "--advertise", "lab.test,127.0.0.1")
+    learnt = until(
+        lambda: "lab.test" in (text := ann.membership().read_text()) and json.loads(text)["learnt"]
+    )
+    assert learnt == {"addresses": ["lab.test:9000"]}
+    cox("server", "stop")
+    assert cox("run", "-p", "home", "-w", "ann", "hostname").stdout == "ann\n"
+
+    ann("leave")
+    complaint = ann("join", "own.test:9000,none.test:9000", line[2], code=1).stderr
+    assert "own.test:9000: here that name means this machine itself" in complaint
+    assert "none.test:9000: unknown name" in complaint
+    assert ann.host.processes() == []
+
+
+@pytest.mark.namespaces
+def test_through_an_ssh_tunnel(cox, net):
+    net.add_host("login")
+    ann = Volunteer(cox, net.add_host("ann", sshd_config=None))
+    line = words_of(cox("pool", "add", "home", "volunteer", "--listen", f"{DESK_ADDRESS}:0"))
+    ann.host.space.admin(f"ip route add prohibit {DESK_ADDRESS}")
+    assert "--via HOST" in ann(*line, code=1).stderr
+    assert "via stranger: no such test host" in ann(*line, "--via", "stranger", code=1).stderr
+    ann(*line, "--via", "login")
+    assert cox("run", "-p", "home", "hostname").stdout == "ann\n"
+    cox("server", "stop")
+    assert cox("run", "-p", "home", "hostname").stdout == "ann\n"
+
+
+@pytest.mark.slow
+@pytest.mark.namespaces
+def test_a_volunteer_that_changes_its_address(cox, net):
+    host = net.add_host("ann", sshd_config=None)
+    ann = Volunteer(cox, host)
+    ann(*words_of(cox("pool", "add", "home", "volunteer", "--listen", f"{DESK_ADDRESS}:0")))
+    script = "echo $$; until [ -e /tmp/go ]; do sleep 0.1; done; echo end"
+    job = cox.submit("-p", "home", "sh", "-c", script)
+    task = pid_of(cox, job)
+    host.space.admin("ip address flush dev eth0; ip address add 10.77.0.99/24 dev eth0")
+    host.path("/tmp/go").touch()
+    cox("wait", job)
+    assert cox("logs", job).stdout == f"{task}\nend\n"

@@ -22,6 +22,7 @@ enum { SHRINK_AFTER_MS = 200 };
 struct cox_peers {
     struct cox_direct *direct;
     struct cox_timer *shrink;
+    struct cox_footprint footprint;
     struct cox_listener *listener; /* for this host's keepers, and a volunteer's owner */
     struct cox_lobby *lobby;
 };
@@ -107,8 +108,14 @@ void cox_peers_welcomed(struct cox_agent *agent)
 
 static void shrink(void *arg)
 {
-    (void)arg;
-    cox_footprint_shrink();
+    struct cox_peers *peers = arg;
+    cox_footprint_shrink(&peers->footprint);
+}
+
+void cox_peers_on_heartbeat(struct cox_agent *agent)
+{
+    if (agent->peers->footprint.at_last_shrink) /* only one that has used TLS is near its bound */
+        cox_footprint_tend(&agent->peers->footprint);
 }
 
 void cox_peers_shrink_soon(struct cox_agent *agent)
@@ -120,7 +127,7 @@ void cox_peers_start(struct cox_agent *agent)
 {
     struct cox_peers *peers = agent->peers = cox_alloc(1, sizeof(*peers));
     peers->direct = cox_direct_create(agent);
-    peers->shrink = cox_timer_create(agent->base, shrink, NULL);
+    peers->shrink = cox_timer_create(agent->base, shrink, peers);
     agent->volunteer = cox_volunteer_create(agent);
     char *path = cox_path_join(agent->dir, "dial");
     struct cox_error err;

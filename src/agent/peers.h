@@ -19,6 +19,7 @@ int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_
 /* The server's frames in the range of link/peer.h. */
 void cox_peers_on_frame(struct cox_agent *agent, const struct cox_frame *frame);
 void cox_peers_welcomed(struct cox_agent *agent);
+void cox_peers_on_heartbeat(struct cox_agent *agent);
 /* After a handshake, which brings in much code that an idle agent has no use for. */
 void cox_peers_shrink_soon(struct cox_agent *agent);
 

@@ -19,6 +19,7 @@
 
 enum {
     ROUTE_MS = 2000,
+    MOST_ASKS = 2, /* one is lost if the far agent dies just then */
     CONNECT_MS = 700,
     HANDSHAKE_MS = 5000,
     AVOID_MS = 5 * 60 * 1000,
@@ -34,7 +35,7 @@ struct call {
     /* Of one that we make, until it is a tunnel. */
     json_t *request;
     int fd;
-    bool has_asked;
+    int asks;
     struct cox_timer *asking; /* while the server has yet to answer */
     struct cox_dial *dial;
 };
@@ -120,15 +121,16 @@ static char *scope_with(const struct call *call, const char *host)
                           cox_json_int(call->request, "id", 0));
 }
 
-static void ask(struct call *call)
+static void ask(void *arg)
 {
+    struct call *call = arg;
     struct cox_agent *agent = call->direct->agent;
-    if (!agent->welcomed) {
-        end_call(call);
+    if (!agent->welcomed || call->asks++ == MOST_ASKS) {
+        go_by_server(call);
         return;
     }
-    call->has_asked = true;
-    call->asking = cox_timer_create(agent->base, go_by_server, call);
+    if (!call->asking)
+        call->asking = cox_timer_create(agent->base, ask, call);
     cox_timer_set(call->asking, ROUTE_MS);
     cox_conn_send_json(agent->uplink, COX_MSG_ROUTE, call->number, json_incref(call->request));
 }
@@ -141,7 +143,7 @@ static void on_dialled(void *arg, struct cox_tls *tls, const struct cox_error *e
         json_object_del(call->direct->avoided, call->host);
         open_tunnel(call, tls, call->fd);
         call->fd = -1;
-    } else if (!call->has_asked && err->code != ETIMEDOUT) {
+    } else if (!call->asks && err->code != ETIMEDOUT) {
         ask(call); /* a new agent there has another port */
     } else {
         cox_log("%s will be reached through the server: %s", call->host, err->message);
@@ -191,6 +193,10 @@ static void on_route(struct cox_direct *direct, int64_t number, json_t *route)
         return;
     cox_timer_destroy(call->asking);
     call->asking = NULL;
+    if (cox_json_bool(route, "refused")) {
+        end_call(call);
+        return;
+    }
     if (!cox_json_word(route, "address") || !cox_json_word(route, "ticket")) {
         go_by_server(call);
         return;

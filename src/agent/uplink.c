@@ -67,6 +67,7 @@ static void on_heartbeat(void *arg)
     cox_keepers_retire_idle(agent);
     if (agent->gate && !agent->uplink)
         cox_timer_set(agent->redial, 0);
+    cox_peers_on_heartbeat(agent);
     malloc_trim(0);
     cox_timer_set(agent->heartbeat, HEARTBEAT_MS);
 }

@@ -2,9 +2,11 @@
 
 #include <link.h>
 #include <malloc.h>
-#include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+enum { FAULTS_OF_IDLING = 64 }; /* more than it takes to bring back what idling uses */
 
 static int unmap_read_only(struct dl_phdr_info *object, size_t size, void *arg)
 {
@@ -21,8 +23,25 @@ static int unmap_read_only(struct dl_phdr_info *object, size_t size, void *arg)
     return 1; /* the executable comes first, and is the only one wanted */
 }
 
-void cox_footprint_shrink(void)
+static int64_t page_faults(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+void cox_footprint_shrink(struct cox_footprint *footprint)
 {
     malloc_trim(0);
     dl_iterate_phdr(unmap_read_only, NULL);
+    footprint->at_last_shrink = page_faults();
+}
+
+void cox_footprint_tend(struct cox_footprint *footprint)
+{
+    int64_t faults = page_faults();
+    if (faults - footprint->at_last_look < FAULTS_OF_IDLING &&
+        faults - footprint->at_last_shrink >= FAULTS_OF_IDLING)
+        cox_footprint_shrink(footprint);
+    footprint->at_last_look = faults;
 }

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <signal.h>
 
 enum { REPLY_MS = 20000 };
 
@@ -86,7 +85,6 @@ json_t *cox_member_ask_server(const json_t *membership, enum cox_join_purpose pu
                               const char *key, uint32_t type, json_t *request,
                               struct cox_error *err)
 {
-    sighandler_t inherited = signal(SIGPIPE, SIG_IGN);
     struct errand errand = {.base = event_base_new(), .type = type, .request = request, .err = err};
     errand.deadline = cox_timer_create(errand.base, on_no_reply, &errand);
     cox_membership_dial(errand.base, membership, purpose, key, on_dialled, &errand);
@@ -96,6 +94,5 @@ json_t *cox_member_ask_server(const json_t *membership, enum cox_join_purpose pu
     cox_timer_destroy(errand.deadline);
     event_base_free(errand.base);
     json_decref(request);
-    signal(SIGPIPE, inherited);
     return errand.reply;
 }

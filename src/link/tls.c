@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 64 << 10, CHUNKS_A_TURN = 8, LINGER_MS = 60000 };
+enum { CHUNK_BYTES = 96 << 10, FRAMING_BYTES = 256, CHUNKS_A_TURN = 8, LINGER_MS = 60000 };
 
 /* A key is tied to the hash of one suite, and fails with any other. */
 static const char suite_name[] = "TLS_AES_128_GCM_SHA256";
@@ -42,8 +42,9 @@ struct cox_tls {
     struct cox_error why;
 };
 
-/* OpenSSL's own state belongs to the process, and so does this. */
+/* OpenSSL's own state belongs to the process, and so do these. */
 static SSL_CTX *shared_context;
+static BIO_METHOD *gathering;
 
 static void set_key(struct cox_tls *tls, const char *key)
 {
@@ -91,6 +92,21 @@ static int find_session(SSL *ssl, const unsigned char *identity, size_t size, SS
     return *session != NULL;
 }
 
+/* Records are gathered in a buffer, so that a whole chunk leaves in one system call. */
+static int gather(BIO *output, const char *data, int size)
+{
+    cox_buf_add(BIO_get_data(output), data, (size_t)size);
+    return size;
+}
+
+static long control_gathering(BIO *output, int order, long number, void *pointer)
+{
+    (void)output;
+    (void)number;
+    (void)pointer;
+    return order == BIO_CTRL_FLUSH;
+}
+
 static SSL_CTX *context(void)
 {
     if (shared_context)
@@ -101,12 +117,17 @@ static SSL_CTX *context(void)
                          OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
                      NULL);
     SSL_CTX *made = SSL_CTX_new(TLS_method());
-    if (!made || !SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) ||
+    gathering = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "gathering");
+    if (!made || !gathering || !SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) ||
         !SSL_CTX_set_ciphersuites(made, suite_name) || !SSL_CTX_set1_groups_list(made, "X25519"))
         abort(); /* only for want of memory, since the library is linked in */
+    BIO_meth_set_write(gathering, gather);
+    BIO_meth_set_ctrl(gathering, control_gathering);
     SSL_CTX_set_num_tickets(made, 0);
     SSL_CTX_set_session_cache_mode(made, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_mode(made, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_mode(made, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(made, 1);
+    SSL_CTX_set_default_read_buffer_len(made, CHUNK_BYTES);
     SSL_CTX_set_psk_use_session_callback(made, offer_session);
     SSL_CTX_set_psk_find_session_callback(made, find_session);
     return shared_context = made;
@@ -119,7 +140,7 @@ static int failure_of(struct cox_tls *tls, int result)
     int kind = SSL_get_error(tls->ssl, result);
     int reason = ERR_GET_REASON(ERR_peek_error());
     ERR_clear_error();
-    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+    if (kind == SSL_ERROR_WANT_READ)
         return 0;
     if (kind == SSL_ERROR_SYSCALL && code)
         return code;
@@ -161,69 +182,68 @@ static void watch(struct event *event, bool wanted)
         event_del(event);
 }
 
-/* These two return how many bytes they moved, which is 0 if they must wait, or -1 at the end. */
-static ssize_t receive(struct cox_tls *tls, struct socket *from, char *data, size_t size)
+/* What is meant for a broken socket is dropped. Returns whether all is disposed of. */
+static bool flush(struct socket *socket)
 {
-    if (from == &tls->plain) {
-        ssize_t count = read(from->fd, data, size);
-        return count > 0 ? count : count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
+    struct cox_buf *unsent = &socket->unsent;
+    ssize_t count = 0;
+    if (unsent->size && !socket->broken) {
+        count = send(socket->fd, unsent->data, unsent->size, MSG_NOSIGNAL);
+        socket->broken = count < 0 && errno != EAGAIN && errno != EINTR;
     }
-    int count = SSL_read(tls->ssl, data, (int)size);
-    int code = count > 0 ? 0 : failure_of(tls, count);
-    if (code)
-        note_failure(tls, code);
-    return code ? -1 : COX_MAX(count, 0);
+    cox_buf_consume(unsent, socket->broken ? unsent->size : (size_t)COX_MAX(count, 0));
+    watch(socket->writable, unsent->size > 0);
+    return !unsent->size;
 }
 
-static ssize_t transmit(struct cox_tls *tls, struct socket *to, const char *data, size_t size)
+/* These two add up to a chunk to what the other socket is to send, and return whether there may be
+ * more to read at once. */
+static bool decrypt_chunk(struct cox_tls *tls)
 {
-    if (to == &tls->plain) {
-        ssize_t count = send(to->fd, data, size, MSG_NOSIGNAL);
-        return count >= 0 ? count : errno == EAGAIN || errno == EINTR ? 0 : -1;
+    struct cox_buf *out = &tls->plain.unsent;
+    while (out->size < CHUNK_BYTES) {
+        size_t room = CHUNK_BYTES - out->size;
+        int count = SSL_read(tls->ssl, cox_buf_reserve(out, room), (int)room);
+        if (count <= 0) {
+            int code = failure_of(tls, count);
+            tls->wire.ended = code != 0;
+            if (code)
+                note_failure(tls, code);
+            return false;
+        }
+        cox_buf_commit(out, (size_t)count);
     }
-    int count = SSL_write(tls->ssl, data, (int)size);
-    int code = count > 0 ? 0 : failure_of(tls, count);
-    if (code)
-        note_failure(tls, code);
-    return code ? -1 : COX_MAX(count, 0);
+    return true;
 }
 
-/* Returns how much is disposed of. What is meant for a broken socket is dropped. */
-static size_t put(struct cox_tls *tls, struct socket *to, const char *data, size_t size)
+static bool encrypt_chunk(struct cox_tls *tls)
 {
-    size_t done = 0;
-    while (done < size && !to->broken) {
-        ssize_t count = transmit(tls, to, data + done, size - done);
-        if (count == 0)
-            return done;
-        to->broken = count < 0;
-        done += (size_t)COX_MAX(count, 0);
-    }
-    return size;
+    char chunk[CHUNK_BYTES];
+    ssize_t count = read(tls->plain.fd, chunk, sizeof(chunk));
+    tls->plain.ended = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+    if (count > 0) /* in one piece, and not record by record */
+        cox_buf_reserve(&tls->wire.unsent, (size_t)count + FRAMING_BYTES);
+    if (count > 0 && !tls->wire.broken && SSL_write(tls->ssl, chunk, (int)count) <= 0)
+        tls->wire.broken = true;
+    if (tls->plain.ended && !tls->wire.broken)
+        SSL_shutdown(tls->ssl);
+    ERR_clear_error();
+    return count == CHUNK_BYTES;
 }
 
 static void flow(struct cox_tls *tls, struct socket *from, struct socket *to)
 {
-    if (to->unsent.size)
-        cox_buf_consume(&to->unsent, put(tls, to, to->unsent.data, to->unsent.size));
-    char chunk[CHUNK_BYTES];
-    bool dry = false;
-    for (int i = 0; i < CHUNKS_A_TURN && !dry && !from->ended && !to->unsent.size; i++) {
-        size_t size = 0;
-        while (size < sizeof(chunk) && !dry) {
-            ssize_t count = receive(tls, from, chunk + size, sizeof(chunk) - size);
-            from->ended = count < 0;
-            dry = count <= 0;
-            size += (size_t)COX_MAX(count, 0);
-        }
-        size_t done = put(tls, to, chunk, size);
-        if (done < size)
-            cox_buf_add(&to->unsent, chunk + done, size - done);
+    bool clear = flush(to);
+    bool more = !from->ended;
+    for (int i = 0; i < CHUNKS_A_TURN && clear && more; i++) {
+        more = from == &tls->wire ? decrypt_chunk(tls) : encrypt_chunk(tls);
+        clear = flush(to);
     }
-    if (!to->unsent.size)
+    watch(from->readable, clear && !from->ended);
+    if (clear && more) /* the socket says nothing of bytes that OpenSSL has taken from it already */
+        event_active(from->readable, EV_READ, 0);
+    else if (clear)
         cox_buf_free(&to->unsent);
-    watch(from->readable, !from->ended && !to->unsent.size);
-    watch(to->writable, to->unsent.size > 0);
 }
 
 static void after_flow(struct cox_tls *tls)
@@ -234,8 +254,6 @@ static void after_flow(struct cox_tls *tls)
     }
     /* Closing with input unread would reset the connection, and lose what is still on its way. */
     if (tls->plain.ended && !tls->wire.unsent.size && !tls->wire.broken) {
-        SSL_shutdown(tls->ssl);
-        ERR_clear_error();
         shutdown(tls->wire.fd, SHUT_WR);
         tls->wire.broken = true;
     }
@@ -250,8 +268,8 @@ static void shake_hands(struct cox_tls *tls)
     if (result == 1 && !SSL_session_reused(tls->ssl))
         code = EPROTO; /* it was not the key that the other side proved */
     bool waiting = result != 1 && !code;
-    watch(tls->wire.readable, waiting && !SSL_want_write(tls->ssl));
-    watch(tls->wire.writable, waiting && SSL_want_write(tls->ssl));
+    flush(&tls->wire);
+    watch(tls->wire.readable, waiting);
     if (code) {
         note_failure(tls, code);
         conclude(tls);
@@ -267,14 +285,10 @@ static void on_event(evutil_socket_t fd, short what, void *arg)
         shake_hands(tls);
         return;
     }
-    if ((fd == tls->wire.fd) == ((what & EV_READ) != 0)) {
+    if ((fd == tls->wire.fd) == ((what & EV_READ) != 0))
         flow(tls, &tls->wire, &tls->plain);
-        /* The socket says nothing of bytes that OpenSSL has taken from it already. */
-        if (SSL_pending(tls->ssl) && !tls->plain.unsent.size)
-            event_active(tls->wire.readable, EV_READ, 0);
-    } else {
+    else
         flow(tls, &tls->plain, &tls->wire);
-    }
     after_flow(tls);
 }
 
@@ -305,8 +319,12 @@ static struct cox_tls *create(struct event_base *base, int fd, const struct cox_
     open_socket(tls, &tls->wire, fd);
     tls->linger = cox_timer_create(base, conclude, tls);
     tls->ssl = SSL_new(context());
-    if (!tls->ssl || !SSL_set_fd(tls->ssl, fd) || !SSL_set_app_data(tls->ssl, tls))
+    BIO *output = BIO_new(gathering);
+    if (!tls->ssl || !output || !SSL_set_rfd(tls->ssl, fd) || !SSL_set_app_data(tls->ssl, tls))
         abort();
+    BIO_set_data(output, &tls->wire.unsent);
+    BIO_set_init(output, 1);
+    SSL_set0_wbio(tls->ssl, output);
     return tls;
 }
 
@@ -359,5 +377,5 @@ void cox_tls_carry(struct cox_tls *tls, int fd,
     tls->arg = arg;
     open_socket(tls, &tls->plain, fd);
     watch(tls->plain.readable, true);
-    watch(tls->wire.readable, true);
+    event_active(tls->wire.readable, EV_READ, 0); /* data may have come with the handshake */
 }

@@ -2,7 +2,7 @@
  *
  * A tunnel joins the encrypted socket to a plain one, so that whatever speaks on a socket can speak
  * through it. When one end closes, what it had written is delivered and the other end is closed.
- * OpenSSL is set up when the first tunnel is made. The process must ignore SIGPIPE. */
+ * OpenSSL is set up when the first tunnel is made. */
 #ifndef COX_TLS_H
 #define COX_TLS_H
 

@@ -93,11 +93,12 @@ static void on_route(struct cox_host *from, int64_t call, json_t *request)
 {
     struct cox_host *to = cox_host_find(from->server, cox_json_word(request, "host"));
     union cox_address address;
-    if (to && to->conn && find_address(from, to, 0, &address) && may_dial(from, to, request)) {
+    bool refused = !to || !to->conn || !may_dial(from, to, request);
+    if (!refused && find_address(from, to, 0, &address)) {
         cox_json_set_str(request, "from", from->record.name);
         cox_conn_send_json(to->conn, COX_MSG_LISTEN, call, json_incref(request));
     } else {
-        cox_conn_send_json(from->conn, COX_MSG_ROUTE, call, json_object());
+        cox_conn_send_json(from->conn, COX_MSG_ROUTE, call, json_pack("{s:b}", "refused", refused));
     }
 }
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -254,7 +253,6 @@ static void a_lobby_reads_one_frame_and_no_more(void **state)
 
 int main(void)
 {
-    signal(SIGPIPE, SIG_IGN);
     alarm(120); /* a stall would otherwise spin for ever */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_tunnel_delivers_all_and_holds_little, setup, teardown),
