@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from harness import alive, until
+from volunteer import Volunteer, add_pool
 
 WAIT_FOR_GO = "echo $$ >pid.$COX_HOST; until [ -e go ]; do sleep 0.02; done"
 
@@ -264,3 +265,11 @@ def test_the_doctor_checks_each_hosts_scratch_space_and_answer(cox, net):
     for name in ("reach", "clock", "MPICH", "Open MPI", "libpmix"):
         assert found[name, "ok"]["hosts"] == "node[1-2]"
     assert "node[1-3]: the agent answers" in cox("doctor", "lab").stdout
+
+
+def test_a_new_server_waits_for_a_volunteer_before_removing_it(cox):
+    Volunteer(cox, "ann")(*add_pool(cox), "--name", "ann")
+    agent = cox.agent_pid("ann")
+    cox("server", "stop")
+    assert cox.json("pool", "remove", "home")["uncleared"] == []
+    until(lambda: not alive(agent), "the volunteer's agent to leave")

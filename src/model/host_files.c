@@ -238,6 +238,8 @@ static int split_topology_line(char *line, struct topology_line *fields, struct 
             cox_fail(err, EINVAL, "'%.100s' is not a setting of a topology.conf", key);
             return cox_error_hint(err, "a line is like `SwitchName=s1 Nodes=node[01-16]`");
         }
+        if (strchr(word, '='))
+            return cox_fail(err, EINVAL, "%s has no value", keys[i].key);
         if (word[0] == '"' && cox_ends_with(word + 1, "\"")) {
             word[strlen(word) - 1] = '\0';
             word++;

@@ -81,6 +81,7 @@ static void a_topology_gives_each_host_its_switch(void **state)
                   "Nodes=n1 Switches=s0",
                   "n1(switch=s0,uplink=s9)");
     expect_labels(parse, "BlockName=b1 Nodes=n[1-2]\nBlockSizes=2,4", "n[1-2](block=b1)");
+    expect_labels(parse, "SwitchName= Nodes=n1", "line 1: SwitchName has no value");
     expect_labels(parse, "Nodes=n1", "line 1: it has no SwitchName");
     expect_labels(parse, "SwitchName=a,b Nodes=n1", "line 1: 'a,b' is more than one name");
     expect_labels(parse, "\nNodeName=n1 CPUs=4",
