@@ -3,6 +3,7 @@
 from collections import Counter
 
 from harness import until
+from volunteer import Volunteer, add_pool
 
 WHERE = ["sh", "-c", "echo $COX_RANK $COX_HOST"]
 GATED = ["sh", "-c", "until [ -e go$COX_JOB -o -e go$COX_JOB.$COX_TASK ]; do sleep 0.02; done"]
@@ -172,3 +173,17 @@ def test_a_retry_goes_to_another_host(cox, lab):
     until(lambda: all(task["attempt"] for task in tasks(cox, job)))
     until(lambda: "keeps off node3" in why(cox, job))
     let_go(cox, job)
+
+
+def test_volunteers_get_nothing_unasked_and_share_no_task_with_other_pools(cox):
+    cox("pool", "set", "local", "--cpus", 1)
+    line = add_pool(cox)
+    early = cox.submit("-p", "home", "true")
+    assert why(cox, early) == "waiting for a host to join 'home'"
+    guest = Volunteer(cox, "guest")
+    guest(*line, "--name", "guest")
+    cox("wait", early)
+    assert "needs 2 hosts" in cox("run", "-N2", "true", code=125).stderr
+    for options in (["-w", "localhost,guest"], ["-p", "local,home", "-N2"]):
+        assert "cannot span a volunteer" in cox("run", *options, "true", code=125).stderr
+    assert cox("run", "-w", "guest", *WHERE).stdout == "0 guest\n"

@@ -2,10 +2,11 @@
 
 import json
 import os
+import random
 import signal
 import socket
 import struct
-import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -40,9 +41,9 @@ def kill(pid):
     until(lambda: not alive(pid))
 
 
-def agent_dir(cox, name):
+def agent_dir(cox, name, reach=Path):
     words = Path(f"/proc/{cox.agent_pid(name)}/cmdline").read_text().split("\0")
-    return next(Path(word) for word in words if Path(word, "settings.json").exists())
+    return next(Path(word) for word in words if reach(Path(word, "settings.json")).exists())
 
 
 def test_orders_and_questions_reach_every_host(cox, lab):
@@ -183,7 +184,7 @@ def test_an_absent_hosts_task_is_lost_after_its_time_and_our_own_sleep_is_not_co
         os.kill(ssh, signal.SIGKILL)
     until(lambda: not cox.host("node1")["agent_pid"])
     os.kill(server, signal.SIGSTOP)
-    subprocess.run(["sleep", "4"], check=True)  # the sleep is what is tested
+    time.sleep(4)  # the sleep is what is tested
     os.kill(server, signal.SIGCONT)
     assert cox.show(job)["state"] == "running"
     assert "its host node1 was silent for 3" in cox.await_state(job, "lost")["reason"]
@@ -231,7 +232,7 @@ def test_a_reboot_of_one_host_loses_the_task_at_once(cox, net):
     hosts = net.add_hosts(2, shared=[cox.dir])
     net.add_pool(cpus=1)
     job, pids = start(cox, "-N2")
-    ledger = hosts[1].path(agent_dir_on(cox, hosts[1]) / "ledger")
+    ledger = hosts[1].path(agent_dir(cox, "node2", hosts[1].path) / "ledger")
     server = cox.server_pid()
     os.kill(server, signal.SIGSTOP)
     try:
@@ -250,6 +251,35 @@ def test_a_reboot_of_one_host_loses_the_task_at_once(cox, net):
     cox("run", "-N2", "true")
 
 
-def agent_dir_on(cox, host):
-    words = Path(f"/proc/{cox.agent_pid(host.name)}/cmdline").read_text().split("\0")
-    return next(Path(word) for word in words if host.path(Path(word, "settings.json")).exists())
+@pytest.mark.parametrize("seed", [1,2,3,4,5,6])
+def test_random_kills_and_orders_lose_no_task_and_repeat_none(cox, lab, seed):
+    rng = random.Random(seed)
+    lab.up(3).add_pool(cpus=2)
+    note = ("--each-rank", "sh", "-c", "echo $COX_JOB.$COX_TASK.$COX_RANK >>starts; sleep 0.05")
+    shapes = [("-N2", "-n3"), ("-N1-3", "-n3"), ("-n3",), ("-N1", "-n1")]
+    jobs = [cox.submit("-p", "lab", "--array", "1-10", *shape, *note) for shape in shapes]
+    while any(job["state"] != "done" for job in cox.json("jobs", "--all")):
+        assert not any(cox.show(job)["tasks"][bad] for job in jobs for bad in ("failed", "lost"))
+        host, job = rng.choice(lab.names), rng.choice(jobs)
+        action = rng.randrange(5)
+        if action == 0:
+            kill(cox.server_pid())
+        elif action == 1:
+            kill(cox.agent_pid(host))
+        elif action == 2:
+            cox("hosts", "drain", host)
+            cox("hosts", "resume", host)
+        else:
+            cox("hold", job, code=None)
+            cox("release", job, code=None)
+        begun = len(lines(cox, "starts"))
+        until(lambda: len(lines(cox, "starts")) >= min(begun + 6, 100), "more to start")  # noqa: B023
+        if begun == 100:
+            cox("wait", *jobs)
+    assert lines(cox, "starts") == sorted(
+        f"{job}.{task}.{rank}"
+        for job, ranks in zip(jobs, [3, 3, 3, 1], strict=True)
+        for task in range(1, 11)
+        for rank in range(ranks)
+    )
+    cox("run", "-N3", "-n6", "true")  # no slot is still counted as taken

@@ -298,7 +298,13 @@ static int settle_tasks(struct cox_proposal *proposal, struct cox_error *err)
     if (spec->kind == COX_PLAIN && cox_array_parse("0", &spec->array, err) < 0)
         return -1;
     spec->stdin_attached &= spec->kind == COX_PLAIN && !spec->input;
-    return cox_settings_resolve(&proposal->settings, err);
+    if (cox_settings_resolve(&proposal->settings, err) < 0)
+        return -1;
+    if (proposal->settings.nodes > spec->ranks && !spec->nodes_line)
+        cox_warn(&proposal->submission->warnings,
+                 "-N asks for %u hosts, but every host needs a rank, so the job gets %u",
+                 proposal->settings.nodes, spec->ranks);
+    return 0;
 }
 
 static void check_warning_signal(struct cox_proposal *proposal)

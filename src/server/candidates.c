@@ -43,6 +43,11 @@ static const char *label_of(const void *host, const char *name)
     return cox_host_label(host, name);
 }
 
+bool cox_host_has_labels(const struct cox_host *host, const struct cox_spec *spec)
+{
+    return !spec->constraint || cox_constraint_holds(spec->constraint, label_of, host);
+}
+
 static uint64_t group_of(const struct cox_host *host)
 {
     const char *name = cox_host_label(host, "switch");
@@ -59,9 +64,8 @@ struct search {
 static void consider(struct search *search, struct cox_host *host)
 {
     struct cox_candidates *found = search->found;
-    const char *constraint = search->spec->constraint;
     if (host->abandoned || host->removing || cox_map_get(&search->passed, (intptr_t)host) ||
-        (constraint && !cox_constraint_holds(constraint, label_of, host)))
+        !cox_host_has_labels(host, search->spec))
         return;
     if (found->count == search->capacity) {
         search->capacity = search->capacity * 2 + 1;

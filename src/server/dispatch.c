@@ -122,7 +122,20 @@ static void mark_avoided(struct pass *pass, struct cox_job *job)
 }
 
 /* A job's lanes on a host are all for whole tasks or all for parts, so a job that has changed from
- * one to the other waits there until the old ones are over. Returns how many offers are left. */
+ * one to the other waits there until the old ones are over. And with --max-failures, an agent that
+ * holds a failed lead gives back what it is sent until that result is stored. */
+static bool is_open(const struct cox_grant *grant, struct cox_span span)
+{
+    if (grant->spanning != (span.most > 1))
+        return false;
+    const struct cox_run *run =
+        grant->spanning && grant->job->spec->max_failures ? TAILQ_FIRST(&grant->runs) : NULL;
+    while (run && !run->over)
+        run = TAILQ_NEXT(run, grant_link);
+    return !run;
+}
+
+/* Returns how many there are. */
 static size_t offers_for(const struct cox_job *job, const struct choice *choice,
                          struct cox_span span, struct cox_offer **offers)
 {
@@ -132,7 +145,7 @@ static size_t offers_for(const struct cox_job *job, const struct choice *choice,
         const struct cox_grant *grant = cox_grant_find(job, offer->host);
         offer->required = span.required && i < choice->candidates.named_found;
         offer->avoided = false;
-        if (!grant || grant->spanning == (span.most > 1))
+        if (!grant || is_open(grant, span))
             offers[count++] = offer;
     }
     return count;
@@ -231,7 +244,7 @@ static void prefetch(const struct pass *pass, struct cox_host *host)
         struct cox_job *job = grant->job;
         if (job->line != &host->server->queue || grant->recalled || grant->spanning)
             continue;
-        if (place && fits && !grant->outdated &&
+        if (place && fits && !grant->outdated && cox_host_has_labels(host, job->spec) &&
             (!place->awaited_by || job->record.id <= place->awaited_by))
             cox_grant_fill(grant, grant->width + cox_prefetch_depth(grant->width, job->typical_us,
                                                                     job->spec->pools != NULL));

@@ -261,6 +261,8 @@ static void close_part(struct cox_run *run, const struct cox_result *result)
         return;
     }
     parts->of_lead = *result;
+    memcpy(run->record.result.output, result->output, sizeof(result->output));
+    cox_job_touch(run->job);
     cox_cargo_drop(run);
     release_share(&parts->items[0]);
     cox_store_commit_now(run->job->server->store);
@@ -285,11 +287,12 @@ static bool is_own_failure(const struct cox_result *result)
     return result->state == COX_FAILED || result->state == COX_TIMEOUT;
 }
 
-static void take_verdict(struct cox_result *result, const struct cox_result *verdict)
+static void take_verdict(struct cox_result *result, const struct cox_result *verdict,
+                         bool interrupted)
 {
-    bool own_failure = is_own_failure(verdict);
-    result->state = own_failure ? verdict->state : COX_LOST;
-    result->exit_code = own_failure ? verdict->exit_code : COX_EXIT_REFUSED;
+    bool stands = is_own_failure(verdict) || (interrupted && verdict->state == COX_CANCELLED);
+    result->state = stands ? verdict->state : COX_LOST;
+    result->exit_code = stands ? verdict->exit_code : COX_EXIT_REFUSED;
     result->signal = verdict->signal;
     memcpy(result->reason, verdict->reason, sizeof(result->reason));
 }
@@ -316,7 +319,7 @@ static void conclude_if_over(struct cox_parts *parts)
     struct cox_result result = parts->of_lead;
     if (*parts->blamed) {
         if (!is_own_failure(&result) || !is_own_failure(&parts->cause))
-            take_verdict(&result, &parts->cause);
+            take_verdict(&result, &parts->cause, lead->job->record.cancelled);
         memcpy(lead->blamed, parts->blamed, sizeof(lead->blamed));
     }
     /* The lead may have seen a rank die of the cancel before it heard of the cancel itself. */

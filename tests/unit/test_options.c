@@ -82,6 +82,26 @@ static void test_every_option_changes_the_job(void **state)
     json_decref(plain);
 }
 
+static void test_hosts_give_the_default_count_of_ranks(void **state)
+{
+    assert_int_equal(submit(*state, WORDS("-wn[1-3],n1", "-xn2", "true"))->ranks, 2);
+    assert_int_equal(submit(*state, WORDS("-wn[1-3]", "-a1-9", "true"))->ranks, 1);
+    assert_int_equal(submit(*state, WORDS("-wn[1-3]", "--ntasks-per-node=2", "true"))->ranks, 6);
+    assert_int_equal(submit(*state, WORDS("-N2-4", "true"))->ranks, 2);
+    assert_int_equal(submit(*state, WORDS("-N4", "-n3", "true"))->nodes, 3);
+    expect_warnings(*state, WORDS("the job gets 3"));
+}
+
+static void test_amounts_are_for_each_host_or_divided_as_in_slurm(void **state)
+{
+    const struct cox_spec *spec = submit(*state, WORDS("-n4", "--mem=8", "--gpus=6", "true"));
+    assert_int_equal(cox_spec_mem_for(spec, 1), 8 << 20);
+    assert_int_equal(cox_spec_gpus_for(spec, 1), 2);
+    spec = submit(*state, WORDS("-n4", "-c2", "--mem-per-cpu=8", "--gpus-per-node=6", "true"));
+    assert_int_equal(cox_spec_mem_for(spec, 3), 48 << 20);
+    assert_int_equal(cox_spec_gpus_for(spec, 3), 6);
+}
+
 static void test_resources_add_up(void **state)
 {
     const struct cox_spec *spec = submit(
@@ -216,6 +236,8 @@ int main(void)
         submitter_test(test_mistakes_are_named),
         submitter_test(test_every_option_changes_the_job),
         submitter_test(test_resources_add_up),
+        submitter_test(test_hosts_give_the_default_count_of_ranks),
+        submitter_test(test_amounts_are_for_each_host_or_divided_as_in_slurm),
         submitter_test(test_export_keeps_what_finds_cox),
         submitter_test(test_json_clients_may_send_numbers_but_not_nonsense),
         submitter_test(test_a_retry_changes_resources_or_nothing),

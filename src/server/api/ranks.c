@@ -1,6 +1,7 @@
 /* Routes that ask something of the keepers of a job's running tasks. */
 #include "server/api/handlers.h"
 
+#include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -15,22 +16,28 @@
 #include <signal.h>
 #include <stdlib.h>
 
-enum { ORDER_TIMEOUT_MS = 15000, USAGE_TIMEOUT_MS = 2000 };
+enum { ORDER_TIMEOUT_MS = 15000, USAGE_TIMEOUT_MS = 2000, STRAGGLER_WAIT_MS = 5000 };
 
-/* A host that is only briefly away is waited for, so that all get the order at once. */
+/* A host that is only briefly away is waited for a little, so that all get the order at once. */
 static bool reach_hosts(struct cox_exchange *exchange)
 {
-    const struct cox_host *down = NULL;
+    const struct cox_host *away = NULL;
     bool any_up = false;
     for (const struct cox_run *run = NULL; (run = cox_reach_next_run(exchange, run));) {
         for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));) {
-            if (!part->host->conn && !part->host->down)
-                return cox_reach_host(exchange, part->host);
-            down = part->host->conn ? down : part->host;
             any_up |= part->host->conn != NULL;
+            if (!part->host->conn && (!away || away->down))
+                away = part->host;
         }
     }
-    return any_up || !down || cox_reach_host(exchange, down);
+    if (!any_up)
+        return !away || cox_reach_host(exchange, away);
+    int64_t left_ms = exchange->started_ms + STRAGGLER_WAIT_MS - cox_monotonic_ms();
+    if (!away || away->down || left_ms <= 0)
+        return true;
+    cox_exchange_watch(exchange, exchange->job_id);
+    cox_exchange_delay(exchange, left_ms);
+    return false;
 }
 
 /* Send `request`, which is taken, to every part of every running task, or to `only`. Returns the
