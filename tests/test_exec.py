@@ -58,6 +58,9 @@ def test_answers_are_prefixed_folded_and_judged(cox, lab):
     done = cox("exec", "-w", "node[1-2]", "-w", "node2,ghost", "-x", "node1", "echo hi", code=1)
     assert done.stdout == "node2: hi\n"
     assert done.stderr == "cox: ghost: no answer: no pool has such a host\n"
+    cox("hosts", "label", "node[4-5]", "ssd")
+    assert cox("exec", "-w", "lab", "-C", "ssd", "-x", "node5", "echo hi").stdout == "node4: hi\n"
+    assert cox("exec", "-w", "localhost", "echo hi").stdout == f"{cox.host()['name']}: hi\n"
     assert "node1: killed by SIGSEGV" in cox("exec", "-wnode1", "kill -SEGV $$", code=1).stderr
     raw = cox("exec", "-wnode1", "--no-prefix", b"printf '\xff\\0a'", text=False)
     assert raw.stdout == b"\xff\0a"
@@ -88,6 +91,7 @@ def test_bad_requests_are_refused(cox):
     assert "more than" in cox("exec", "-w", "node[1-999999999]", "true", code=1).stderr
     assert "no pool 'lab'" in cox("exec", "-p", "lab", "true", code=1).stderr
     assert "no host is selected" in cox("exec", "-w", "a", "-x", "a", "true", code=1).stderr
+    assert "a||" in cox("exec", "-a", "-C", "a||", "true", code=1).stderr
     assert "60 KiB" in cox("exec", "-a", "x" * 70000, code=1).stderr
     assert cox.api("POST", "/exec?all=1")[0] == 400
     assert cox.api("POST", "/exec?all=1&command=true&tree=oak")[0] == 400

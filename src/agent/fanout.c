@@ -10,7 +10,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { KEPT_WARM_MS = 2 * 60 * 1000 };
+enum {
+    KEPT_WARM_MS = 2 * 60 * 1000,
+    KEPT_AFTER_BULK_MS = 1000, /* its buffers have grown, and dialling costs little beside that */
+    BULK_BYTES = 256 << 10
+};
 
 struct cox_neighbour {
     struct cox_fanout *fanout;
@@ -91,11 +95,13 @@ struct cox_conn *cox_child_reach(struct cox_fanout *fanout, const struct cox_mem
     return neighbour->conn;
 }
 
-void cox_child_release(struct cox_fanout *fanout, const struct cox_conn *conn)
+void cox_child_release(struct cox_fanout *fanout, const struct cox_conn *conn,
+                       int64_t carried_bytes)
 {
     struct cox_neighbour *neighbour = neighbour_on(fanout, conn);
     if (--neighbour->users == 0)
-        cox_timer_set(neighbour->idle, KEPT_WARM_MS);
+        cox_timer_set(neighbour->idle,
+                      carried_bytes < BULK_BYTES ? KEPT_WARM_MS : KEPT_AFTER_BULK_MS);
 }
 
 void cox_child_hang_up(struct cox_fanout *fanout, const struct cox_conn *conn)

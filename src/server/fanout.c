@@ -178,7 +178,8 @@ static void move_input(void *arg)
                         operation->id);
         needed = COX_MIN(needed, branch->outlet.needed);
     }
-    cox_broadcast_drop(&operation->input, needed);
+    if (needed != COX_INPUT_UNWANTED) /* or endless input would be read for nothing */
+        cox_broadcast_drop(&operation->input, needed);
     tell_of_input(operation);
 }
 

@@ -30,8 +30,7 @@ bool cox_branch_meet(struct cox_branch *branch, struct cox_host *host)
 /* The local host would only add a hop, and is not reached as the others are. */
 static struct cox_tree_node node_of(const struct cox_host *host)
 {
-    const char *group = cox_host_label(host, "site");
-    return (struct cox_tree_node){.group = group ? group : cox_host_label(host, "switch"),
+    return (struct cox_tree_node){.group = cox_host_label(host, "switch"),
                                   .round_trip_us = host->round_trip_us,
                                   .may_relay = host->pool->kind->trusted && !host->removing &&
                                                host->pool != host->server->local};

@@ -28,7 +28,8 @@ struct cox_fanout {
 /* fanout.c. The connection to a child, dialled unless one is warm, or NULL. Each use is released.
  */
 struct cox_conn *cox_child_reach(struct cox_fanout *fanout, const struct cox_member *child);
-void cox_child_release(struct cox_fanout *fanout, const struct cox_conn *conn);
+void cox_child_release(struct cox_fanout *fanout, const struct cox_conn *conn,
+                       int64_t carried_bytes);
 void cox_child_hang_up(struct cox_fanout *fanout, const struct cox_conn *conn);
 
 /* station.c */

@@ -4,6 +4,7 @@
 #include "agent/fanout.h"
 
 #include "agent/fanout/core.h"
+#include "base/descendants.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/proc.h"
@@ -232,11 +233,15 @@ size_t cox_launched_signal(const struct cox_launched *launched, bool reaped, int
         return !reaped && kill(launched->pid, number) == 0;
     struct cox_proc same_pid;
     bool pid_reused = reaped && cox_proc_read(launched->pid, &same_pid);
-    struct cox_proc_list all = cox_proc_all();
+    /* What an earlier agent has left is no longer below this one. */
+    struct cox_proc_list all = launched->pid ? cox_own_descendants() : cox_proc_all();
     size_t count =
         find_processes(launched, pid_reused || !launched->pid ? -1 : launched->pid, &all);
-    for (size_t i = 0; i < count && number; i++)
+    for (size_t i = 0; i < count && number; i++) {
         kill(all.items[i].pid, number);
+        if (number == SIGKILL && all.items[i].group > 1)
+            kill(-all.items[i].group, number); /* with whatever it has forked since it was listed */
+    }
     free(all.items);
     return count;
 }

@@ -12,12 +12,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FOLD_MS = 20, CONGESTION_MS = 2 };
+enum { FOLD_MS = 20, CONGESTION_MS = 5 };
 
 struct child {
     struct cox_conn *conn; /* NULL once it has gone */
     uint32_t member;
     unsigned silent_ticks;
+    int64_t heard_bytes;
     struct cox_outlet outlet;
 };
 
@@ -142,7 +143,7 @@ static void on_own_piece(void *arg, int64_t number, const struct cox_buf *encode
 static void drop_child(struct cox_station *station, struct child *child)
 {
     if (child->conn)
-        cox_child_release(station->fanout, child->conn);
+        cox_child_release(station->fanout, child->conn, child->outlet.sent + child->heard_bytes);
     child->conn = NULL;
     wake_input(station);
 }
@@ -359,6 +360,7 @@ void cox_stations_from_below(struct cox_fanout *fanout, const struct cox_conn *c
     if (!child)
         return;
     child->silent_ticks = 0;
+    child->heard_bytes += (int64_t)frame->size;
     struct cox_reader reader = cox_frame_reader(frame);
     struct cox_pulse heard;
     struct cox_answer answer;

@@ -9,6 +9,8 @@
     {.name = "pool", .letter = 'p', .value = "POOL", .help = "every host of this pool"},           \
     {.name = "all", .letter = 'a', .help = "every host but the volunteers"},                       \
     {.name = "exclude", .letter = 'x', .value = "HOSTS", .repeats = true, .help = "but not these"},\
+    {.name = "constraint", .letter = 'C', .value = "LABELS",                                       \
+     .help = "and only those with these labels, such as switch=s1"},                               \
     {.name = "timeout", .letter = 't', .value = "TIME",                                            \
      .help = "give up after so many seconds, or 5m, 2h..."},                                       \
     {.name = "tree", .value = "SHAPE",                                                             \

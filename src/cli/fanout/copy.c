@@ -160,17 +160,19 @@ static bool is_undone(const struct cox_host_outcome *host)
 static int persevere(struct copy *copy, const char *request, const char *hosts,
                      const struct cox_roll_ops *ops, struct cox_error *err)
 {
-    int result = run_round(copy, request, hosts, ops, err);
-    for (int round = 1; round < MAX_ROUNDS; round++) {
+    char *undone = cox_strdup(hosts);
+    int result = 0;
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        result = run_round(copy, request, undone, ops, err);
         if (result < 0 && !cox_client_should_repeat(copy->roll.client, err))
             break;
-        char *undone = list_hosts(&copy->roll, is_undone);
-        bool begun = copy->roll.count > 0;
-        if (begun && !undone)
-            return 0;
-        result = run_round(copy, request, begun ? undone : hosts, ops, err);
+        if (!copy->roll.begun)
+            continue;
         free(undone);
+        if (!(undone = list_hosts(&copy->roll, is_undone)))
+            return 0;
     }
+    free(undone);
     return result;
 }
 

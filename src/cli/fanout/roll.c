@@ -87,6 +87,7 @@ int cox_roll_route_hosts(struct cox_buf *route, const struct cox_args *args)
     route_list(route, "hosts", args, "nodelist");
     route_list(route, "exclude", args, "exclude");
     cox_route_param(route, "pool", cox_args_value(args, "pool"));
+    cox_route_param(route, "constraint", cox_args_value(args, "constraint"));
     cox_route_param(route, "all", cox_args_flag(args, "all") ? "1" : NULL);
     return 0;
 }
@@ -117,6 +118,7 @@ static struct cox_host_outcome *find(const struct cox_roll *roll, const json_t *
 
 static void take_tree(struct cox_roll *roll, const json_t *tree)
 {
+    roll->begun = true;
     roll->hosts =
         cox_realloc(roll->hosts, roll->count + json_array_size(tree), sizeof(*roll->hosts));
     for (size_t i = 0; i < json_array_size(tree); i++) {
@@ -258,7 +260,7 @@ int cox_roll_run(struct cox_roll *roll, const char *route, const struct cox_roll
                                    "ranges or by their pool");
     }
     roll->sent_bytes = roll->taken_bytes = 0;
-    roll->input_read = false;
+    roll->begun = roll->input_read = false;
     roll->input_ended = !ops->input;
     struct round round = {.roll = roll, .ops = ops, .arg = arg};
     int result =

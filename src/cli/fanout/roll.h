@@ -18,6 +18,9 @@ struct cox_roll {
     struct cox_host_outcome *hosts; /* of all its rounds, in the server's order */
     size_t count;
     json_t *indexes; /* by name */
+
+    /* Of the latest round. */
+    bool begun; /* the server has named its hosts */
     int64_t sent_bytes, taken_bytes;
     bool input_read; /* by some host's process */
     bool input_ended;

@@ -5,6 +5,7 @@
 #include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/choice.h"
 #include "server/fanout.h"
 #include "server/pool.h"
 
@@ -120,54 +121,90 @@ static void on_drained(struct cox_exchange *exchange)
     cox_operation_resume(stream->operation);
 }
 
-static int add_pool_hosts(const struct cox_exchange *exchange, struct cox_strv *names,
-                          struct cox_error *err)
+static void add_pool(const struct cox_pool *pool, struct cox_strv *names)
+{
+    const struct cox_host *host = NULL;
+    TAILQ_FOREACH (host, &pool->hosts, pool_link) {
+        if (!host->abandoned && !host->removing)
+            cox_strv_add(names, host->record.name);
+    }
+}
+
+/* As in cox_select_hosts, but a name that means nothing is kept, to fail alone. */
+static int add_list(struct cox_server *server, const char *list, struct cox_strv *names,
+                    struct cox_error *err)
+{
+    struct cox_strv words = {0};
+    int result = list ? cox_hostlist_expand(list, &words, err) : 0;
+    struct cox_map added = {0};
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        struct cox_pool *pool =
+            cox_streq(word, "localhost") ? server->local : cox_pool_find(server, word);
+        if (!pool || cox_host_find(server, word)) {
+            cox_strv_add(names, word);
+        } else if (!cox_map_get(&added, (intptr_t)pool)) {
+            cox_map_put(&added, (intptr_t)pool, pool);
+            add_pool(pool, names);
+        }
+    }
+    cox_map_free(&added);
+    cox_strv_free(&words);
+    return result;
+}
+
+static int add_pools(const struct cox_exchange *exchange, struct cox_strv *names,
+                     struct cox_error *err)
 {
     const char *name = cox_param(exchange, "pool");
-    const struct cox_pool *pool = name ? cox_pool_find(exchange->server, name) : NULL;
-    if (name && !pool) {
+    if (name && !cox_pool_find(exchange->server, name)) {
         cox_fail(err, ENOENT, "there is no pool '%s'", name);
         return cox_error_hint(err, "`cox pool list` lists them");
     }
     bool all = cox_param_flag(exchange, "all");
-    if (!all && !pool)
-        return 0;
-    const struct cox_host *host = NULL;
-    TAILQ_FOREACH (host, &exchange->server->hosts, link) {
-        if (!host->abandoned && !host->removing &&
-            (host->pool == pool || (all && host->pool->kind->trusted)))
-            cox_strv_add(names, host->record.name);
+    const struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &exchange->server->pools, link) {
+        if (cox_streq(pool->name, name) || (all && pool->kind->trusted))
+            add_pool(pool, names);
     }
     return 0;
 }
 
-static int exclude(const char *list, struct cox_strv *names, struct cox_error *err)
+static const char *label_of(const void *host, const char *name)
 {
-    struct cox_strv unwanted = {0};
-    if (cox_hostlist_expand(list, &unwanted, err) < 0)
+    return cox_host_label(host, name);
+}
+
+static int narrow(const struct cox_exchange *exchange, struct cox_strv *names,
+                  struct cox_error *err)
+{
+    const char *constraint = cox_param(exchange, "constraint");
+    struct cox_strv excluded = {0}, kept = {0};
+    if ((constraint && cox_constraint_check(constraint, err) < 0) ||
+        add_list(exchange->server, cox_param(exchange, "exclude"), &excluded, err) < 0)
         return -1;
-    json_t *set = json_object();
-    for (size_t i = 0; i < unwanted.count; i++)
-        json_object_set_new_nocheck(set, unwanted.items[i], json_true());
-    struct cox_strv kept = {0};
+    json_t *unwanted = json_object();
+    for (size_t i = 0; i < excluded.count; i++)
+        json_object_set_new_nocheck(unwanted, excluded.items[i], json_true());
     for (size_t i = 0; i < names->count; i++) {
-        if (!json_object_get(set, names->items[i]))
-            cox_strv_add(&kept, names->items[i]);
+        const char *name = names->items[i];
+        const struct cox_host *host = constraint ? cox_host_find(exchange->server, name) : NULL;
+        if (!json_object_get(unwanted, name) &&
+            (!host || cox_constraint_holds(constraint, label_of, host)))
+            cox_strv_add(&kept, name);
     }
     cox_strv_free(names);
     *names = kept;
-    json_decref(set);
-    cox_strv_free(&unwanted);
+    json_decref(unwanted);
+    cox_strv_free(&excluded);
     return 0;
 }
 
 static int select_hosts(const struct cox_exchange *exchange, struct cox_strv *names,
                         struct cox_error *err)
 {
-    const char *listed = cox_param(exchange, "hosts");
-    const char *excluded = cox_param(exchange, "exclude");
-    if ((listed && cox_hostlist_expand(listed, names, err) < 0) ||
-        add_pool_hosts(exchange, names, err) < 0 || (excluded && exclude(excluded, names, err) < 0))
+    if (add_list(exchange->server, cox_param(exchange, "hosts"), names, err) < 0 ||
+        add_pools(exchange, names, err) < 0 || narrow(exchange, names, err) < 0)
         return -1;
     if (names->count)
         return 0;
