@@ -6,11 +6,11 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import benchmarks, files, ssh
+from bench import benchmarks, files, ssh, tree
 from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
 
-BENCHMARKS = benchmarks.BENCHMARKS | ssh.BENCHMARKS | files.BENCHMARKS
+BENCHMARKS = benchmarks.BENCHMARKS | ssh.BENCHMARKS | tree.BENCHMARKS | files.BENCHMARKS
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -72,3 +72,6 @@ def copy(scale: Scale) -> Iterator[Result]:
                     raise BenchError(f"{path} is not a copy")
                 path.unlink()
         yield compare_shapes("copy: auto against the quickest tree", ours, scale(2, 1))
+
+
+BENCHMARKS = {"exec": execute, "copy": copy}

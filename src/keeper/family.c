@@ -1,5 +1,6 @@
 #include "keeper/family.h"
 
+#include "base/descendants.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -7,7 +8,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SMALL_FILE_BYTES = 1 << 20, COUNTER_SLACK_BYTES = 256 << 10, MOST_WALKS = 8 };
+enum { SMALL_FILE_BYTES = 1 << 20, COUNTER_SLACK_BYTES = 256 << 10 };
 
 int64_t cox_file_field(const char *path, const char *label, int base)
 {
@@ -93,70 +93,9 @@ bool cox_family_empty(struct cox_family *family)
     return !family->populated;
 }
 
-static DIR *open_threads(pid_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/%d/task", (int)pid);
-    return opendir(path);
-}
-
-/* The next thread's id, or 0. Accepts NULL. */
-static pid_t next_thread(DIR *threads)
-{
-    int64_t id = 0;
-    for (struct dirent *entry; threads && (entry = readdir(threads));) {
-        if (cox_parse_int(entry->d_name, 1, INT_MAX, &id))
-            return (pid_t)id;
-    }
-    return 0;
-}
-
-static void add_children(struct cox_buf *found, struct cox_map *seen, pid_t parent)
-{
-    DIR *threads = open_threads(parent);
-    for (pid_t thread; (thread = next_thread(threads));) {
-        char path[64];
-        snprintf(path, sizeof(path), "/proc/%d/task/%d/children", (int)parent, (int)thread);
-        struct cox_buf text = {0};
-        struct cox_error ignored;
-        cox_file_read(path, (size_t)64 * SMALL_FILE_BYTES, &text, &ignored);
-        struct cox_proc proc;
-        long pid = 0;
-        for (char *rest = text.data; rest && (pid = strtol(rest, &rest, 10)) > 0;) {
-            if (cox_map_get(seen, pid) || !cox_proc_read((pid_t)pid, &proc))
-                continue;
-            cox_map_put(seen, pid, seen);
-            cox_buf_add(found, &proc, sizeof(proc));
-        }
-        cox_buf_free(&text);
-    }
-    if (threads)
-        closedir(threads);
-}
-
-/* Where the kernel lists children, the cost follows the task's size and not the host's. */
-static struct cox_proc_list descendants(void)
-{
-    if (access("/proc/thread-self/children", R_OK) < 0)
-        return cox_proc_descendants(getpid());
-    struct cox_buf found = {0};
-    struct cox_map seen = {0};
-    size_t count = 0;
-    /* A process whose parent dies during the walk moves to our own list, so look there again. */
-    for (int round = 0; round < MOST_WALKS; round++) {
-        add_children(&found, &seen, getpid());
-        if (count == found.size / sizeof(struct cox_proc))
-            break;
-        for (; count < found.size / sizeof(struct cox_proc); count++)
-            add_children(&found, &seen, ((struct cox_proc *)found.data)[count].pid);
-    }
-    cox_map_free(&seen);
-    return (struct cox_proc_list){(struct cox_proc *)found.data, count};
-}
-
 struct cox_proc_list cox_family_list(const struct cox_family *family)
 {
-    struct cox_proc_list list = descendants();
+    struct cox_proc_list list = cox_own_descendants();
     pid_t helper = helper_pid(family);
     size_t kept = 0;
     for (size_t i = 0; i < list.count; i++) {
@@ -206,8 +145,8 @@ int cox_family_renice(struct cox_proc_list list, int nice, struct cox_error *err
 {
     int result = 0;
     for (size_t i = 0; i < list.count; i++) {
-        DIR *threads = open_threads(list.items[i].pid);
-        for (pid_t thread; (thread = next_thread(threads));) {
+        DIR *threads = cox_threads_open(list.items[i].pid);
+        for (pid_t thread; (thread = cox_threads_next(threads));) {
             if (setpriority(PRIO_PROCESS, (id_t)thread, nice) < 0 && errno != ESRCH)
                 result = cox_fail_errno(err, "cannot set the nice value to %d", nice);
         }
