@@ -25,7 +25,7 @@ def pool_of(count: int) -> Iterator[tuple[Cox, Lab]]:
 
 
 def compare_shapes(work: str, by_shape: Callable[[str], Work], rounds: int) -> Result:
-    """`auto` against the quickest shape. Each has a round to dial its tree, then they take turns."""
+    """`auto` against the quickest shape. They take turns, after a round to dial their trees."""
     times: dict[str, list[float]] = {shape: [] for shape in SHAPES}
     for _ in range(rounds + 1):
         for shape, taken in times.items():
