@@ -46,7 +46,7 @@ def test_a_task_gets_its_files_and_brings_back_its_results(cox, net):
     assert leftovers(host) == []
 
     # A program from outside the directory is sent if the host lacks it, and keeps its name.
-    compile_c(cox, "../hello", 'int puts(); int main(int c, char **v) { puts(v[0]); }')
+    compile_c(cox, "../hello", "int puts(); int main(int c, char **v) { puts(v[0]); }")
     assert cox("run", *far, "../hello").stdout.endswith("/hello\n")
     before = cached(host)
     path = {"PATH": f"{cox.root}:/usr/bin"}

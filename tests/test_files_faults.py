@@ -100,7 +100,9 @@ def test_a_hosts_small_disk(cox, net):
     join(net)
 
     # A task that began before its host's scratch directory was moved is still collected.
-    job = cox.submit("-w", "small", "--wrap", "until [ -e go ]; do sleep 0.01; done; echo a | tee b")
+    job = cox.submit(
+        "-w", "small", "--wrap", "until [ -e go ]; do sleep 0.01; done; echo a | tee b"
+    )
     cox.await_state(job, "running")
     agent = cox.agent_pid("small")
     cox("pool", "set", "lab", "--scratch", "/tmp/small", "--cache", "1M")

@@ -158,7 +158,8 @@ def test_host_files_labels_and_drains_outlive_the_server(cox, lab):
 def test_a_host_that_fails_what_others_run_is_quarantined_and_a_bad_job_is_not(cox, lab):
     lab.up(3).add_pool(cpus=1)
     sweep = ("-p", "lab", "--array", "1-60")
-    for bad_job in (("false",), ("--retries", "1", "sh", "-c", "exit $((COX_TASK > 20))")):
+    half_bad = ("--retries", "1", "sh", "-c", "exit $((COX_TASK > 20))")
+    for bad_job in (("false",), half_bad, half_bad):
         cox("wait", cox.submit(*sweep, *bad_job), code=1)
         assert [host["state"] for host in cox.json("hosts", "lab")] == ["up"] * 3
 

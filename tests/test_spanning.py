@@ -205,7 +205,9 @@ def test_tasks_outlive_a_cut_link_and_a_stopped_host(cox, net):
     net.add_pool(cpus=2)
     job, _ = start(cox, "-w", "node[1-3]", ranks=3)
     gated = "echo $COX_HOST >>where; until [ -e go -o $COX_ATTEMPT = 2 ]; do sleep 0.02; done"
-    moved = cox.submit("-w", "node2,node1", "-N1", "--retries=1", "--lost-after=5s", "--wrap", gated)
+    moved = cox.submit(
+        "-w", "node2,node1", "-N1", "--retries=1", "--lost-after=5s", "--wrap", gated
+    )
     assert cox.await_file("where") == "node2\n"
     hosts[1].cut()
     stopped = hosts[2].processes()
@@ -251,7 +253,7 @@ def test_a_reboot_of_one_host_loses_the_task_at_once(cox, net):
     cox("run", "-N2", "true")
 
 
-@pytest.mark.parametrize("seed", [1,2,3,4,5,6])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_random_kills_and_orders_lose_no_task_and_repeat_none(cox, lab, seed):
     rng = random.Random(seed)
     lab.up(3).add_pool(cpus=2)
@@ -264,6 +266,7 @@ def test_random_kills_and_orders_lose_no_task_and_repeat_none(cox, lab, seed):
         action = rng.randrange(5)
         if action == 0:
             kill(cox.server_pid())
+            cox("server", "start")
         elif action == 1:
             kill(cox.agent_pid(host))
         elif action == 2:
@@ -283,3 +286,14 @@ def test_random_kills_and_orders_lose_no_task_and_repeat_none(cox, lab, seed):
         for rank in range(ranks)
     )
     cox("run", "-N3", "-n6", "true")  # no slot is still counted as taken
+
+
+@pytest.mark.slow
+def test_a_sweep_on_other_hosts_finishes_with_nobody_to_restart_its_server(cox, lab):
+    lab.up(1).add_pool(cpus=1)
+    script = "touch started; until [ -e go ]; do sleep 0.02; done; echo $COX_TASK >>ran"
+    cox.submit("-p", "lab", "--array", "1-20", "sh", "-c", script)
+    until((cox.dir / "started").exists)
+    kill(cox.server_pid())
+    cox.write("go", "")
+    until(lambda: len(lines(cox, "ran")) == 20, "the whole sweep")

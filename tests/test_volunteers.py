@@ -191,7 +191,7 @@ def test_strangers_get_nothing_and_keep_nobody_out(cox):
         assert len(list(Path(f"/proc/{server}/fd").iterdir())) < 320
 
 
-def speak(line, purpose, key, kind, **fields):
+def speak(line, purpose, key, kind, /, **fields):
     """Send one frame as the protocol's page says, by another TLS client. Returns the answer."""
     secret, fingerprint = (
         hmac.digest(key.encode(), word, "sha256").hex() for word in (b"tls", b"fingerprint")

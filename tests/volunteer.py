@@ -61,7 +61,7 @@ class Volunteer:
         )
 
     def membership(self) -> Path:
-        (path,) = self.memberships.iterdir()
+        (path,) = self.memberships.glob("*.json")
         return path
 
     def key(self) -> str:

@@ -54,6 +54,7 @@ struct cox_agent {
     struct cox_conn *uplink; /* NULL while there is no server */
     bool welcomed;
     bool quitting;
+    bool server_needed;    /* by jobs that may be on other hosts */
     bool clearing;         /* and will leave nothing behind */
     bool newcomer;         /* no server has ever known this directory */
     bool forsaken;         /* has been without a server for too long */

@@ -79,6 +79,7 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
                                                 cox_json_int(welcome, "mem_bytes", 0),
                                                 cox_json_int(welcome, "gpus", 0)};
     cox_owner_set_terms(agent, json_object_get(welcome, "when_idle"));
+    agent->server_needed = cox_json_bool(welcome, "needed");
     json_decref(welcome);
     if (!agent->welcomed) {
         agent->welcomed = true;
@@ -189,7 +190,8 @@ static void carry_on_alone(struct cox_agent *agent)
                !cox_agent_has_dir(agent)) {
         agent->quitting = agent->forsaken = true;
         cox_agent_leave_if_done(agent);
-    } else if (agent->runs.count && !agent->quitting && alone_ms > RESTART_SERVER_AFTER_MS &&
+    } else if ((agent->runs.count || agent->server_needed) && !agent->quitting &&
+               alone_ms > RESTART_SERVER_AFTER_MS &&
                now - agent->server_started_ms > RESTART_SERVER_EVERY_MS) {
         agent->server_started_ms = now;
         restart_server(agent);

@@ -30,8 +30,9 @@ struct cox_server {
     struct cox_strv problems; /* found at start-up */
     size_t problems_told;
     int64_t started_us;
-    bool ending_all; /* `server stop --all` is under way */
-    bool ended;      /* it has done what it can */
+    bool ending_all;  /* `server stop --all` is under way */
+    bool ended;       /* it has done what it can */
+    bool needed_afar; /* as the local agent was last told */
 
     struct cox_map jobs;     /* unfinished, or finished and not stored yet */
     struct cox_jobs queue;   /* with tasks that may start, oldest first */

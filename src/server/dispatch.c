@@ -296,6 +296,7 @@ void cox_dispatch_committed(struct cox_server *server)
         cox_host_end_strays(host);
     }
     cox_jobs_saved(server);
+    cox_hosts_tell_if_needed(server);
     cox_watches_wake(server, 0);
     if ((server->dependencies_changed || server->pass_unfinished) &&
         !cox_store_trouble(server->store))

@@ -169,7 +169,20 @@ static void send_welcome(struct cox_host *host)
     cox_json_set_int(welcome, "mem_bytes", host->total.mem_bytes);
     cox_json_set_int(welcome, "gpus", host->total.gpus);
     json_object_set(welcome, "when_idle", json_object_get(host->pool->settings, "when_idle"));
+    if (host->pool == host->server->local)
+        cox_json_set_bool(welcome, "needed", host->server->needed_afar);
     cox_conn_send_json(host->conn, COX_MSG_WELCOME, 0, welcome);
+}
+
+void cox_hosts_tell_if_needed(struct cox_server *server)
+{
+    bool needed = server->jobs.count && TAILQ_NEXT(server->local, link);
+    if (needed == server->needed_afar)
+        return;
+    server->needed_afar = needed;
+    struct cox_host *own = TAILQ_FIRST(&server->local->hosts);
+    if (own && own->conn && !own->dismissed)
+        send_welcome(own);
 }
 
 /* The pool's count or else the host's own, but no more than a volunteer's owner offers. */

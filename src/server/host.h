@@ -84,6 +84,8 @@ struct cox_host *cox_host_create(struct cox_pool *pool, struct cox_host_record *
 void cox_host_destroy(struct cox_host *host); /* it has no link and no run */
 /* Work out its slots and labels from its record and its pool's settings, and tell its agent. */
 void cox_host_apply_settings(struct cox_host *host);
+/* Other hosts cannot restart a server that has died, so the local agent does it for their jobs. */
+void cox_hosts_tell_if_needed(struct cox_server *server);
 
 /* removal.c */
 

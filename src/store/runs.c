@@ -9,7 +9,7 @@
     " stdin_bytes, out_start, out_end, err_start, err_end, reason, status"
 #define SELECT_RUNS                                                                                \
     "SELECT id, job, task, attempt, tries, host, part, parts, ranks, " CHANGING_COLUMNS " FROM "   \
-                                                                                        "runs"
+    "runs"
 #define HAS_OUTPUT "(out_end > out_start OR err_end > err_start)"
 
 void cox_store_add_run(struct cox_store *store, const struct cox_run_record *run)

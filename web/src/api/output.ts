@@ -10,8 +10,10 @@ import { changes, isNews, keepReading } from "./live";
 import * as types from "./types";
 
 const DRAW_GAP_MS = 80;
-// Reading all of a flood would leave the page ever further behind. Past this rate it skips ahead.
-const FLOOD_BYTES_PER_SECOND = 4 << 20;
+// Reading all of a flood would leave the page ever further behind, so it skips ahead once it has
+// read this much more than a rate that even a slow browser keeps up.
+const FLOOD_BYTES = 4 << 20;
+const EASY_BYTES_PER_MS = 256;
 
 export interface Output {
   phase: "loading" | "following" | "ended";
@@ -42,7 +44,7 @@ class Follower {
   private scrollback = new Scrollback();
   private cursor: string | null = null;
   private output = NO_OUTPUT;
-  private window = { start: 0, bytes: 0 };
+  private excess = { at: 0, bytes: 0 };
   private readonly draw: () => void;
 
   constructor(
@@ -112,9 +114,10 @@ class Follower {
 
   private flooded(bytes: number): boolean {
     const now = performance.now();
-    if (now - this.window.start > 1000) this.window = { start: now, bytes: 0 };
-    this.window.bytes += bytes;
-    return this.source.maySkip && this.window.bytes > FLOOD_BYTES_PER_SECOND;
+    const left = Math.max(0, this.excess.bytes - (now - this.excess.at) * EASY_BYTES_PER_MS);
+    const flooded = this.source.maySkip && left + bytes > FLOOD_BYTES;
+    this.excess = { at: now, bytes: flooded ? 0 : left + bytes };
+    return flooded;
   }
 }
 
