@@ -27,10 +27,10 @@ int cox_draft_open(struct cox_draft *draft, int dir, const char *name, const cha
                    struct cox_error *err)
 {
     *draft = (struct cox_draft){.dir = dir, .name = name, .shown = shown};
-    draft->fd = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    draft->fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (draft->fd < 0) {
         choose_temporary(draft);
-        draft->fd = openat(dir, draft->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+        draft->fd = openat(dir, draft->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
     }
     return draft->fd < 0 ? fail_to_write(draft, err) : 0;
 }

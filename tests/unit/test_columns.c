@@ -28,7 +28,7 @@ static char *describe(const struct cox_columns *columns)
     if (problem.code)
         return cox_strdupf("%s (%s)", problem.message, problem.hint);
     struct cox_buf text = {0};
-    const struct cox_series *series = &table->series;
+    const struct cox_points *series = &table->series;
     for (size_t i = 0; i < series->width; i++)
         cox_buf_addf(&text, "%s%s", i ? " " : "",
                      table->sources[i] < 0 ? "row" : table->names.items[table->sources[i]]);
@@ -177,14 +177,14 @@ static void thinning_is_bounded_and_keeps_every_spike(void **state)
 {
     (void)state;
     enum { ROWS = 500000, SPIKE_EVERY = 7919 };
-    struct cox_series series = {.width = 3};
+    struct cox_points series = {.width = 3};
     uint64_t seed = 2;
     for (int row = 0; row < ROWS; row++) {
         double noise = (double)random_below(&seed, 100);
         bool spike = row % SPIKE_EVERY == 0;
-        cox_series_add(
+        cox_points_add(
             &series, (double[]){row, spike ? 1000 : noise, row % SPIKE_EVERY == 500 ? -1000 : NAN});
-        assert_true(series.count <= cox_series_limit(3));
+        assert_true(series.count <= cox_points_limit(3));
     }
     int spikes = 0;
     for (size_t i = 0; i < series.count; i++) {
@@ -194,7 +194,7 @@ static void thinning_is_bounded_and_keeps_every_spike(void **state)
     }
     assert_int_equal(spikes, 2 * (ROWS / SPIKE_EVERY + 1));
     assert_true(series.values[3 * (series.count - 1)] == ROWS - 1);
-    cox_series_free(&series);
+    cox_points_free(&series);
 }
 
 int main(void)

@@ -37,7 +37,7 @@ struct cox_columns {
 static void destroy_table(struct table *table)
 {
     cox_strv_free(&table->result.names);
-    cox_series_free(&table->result.series);
+    cox_points_free(&table->result.series);
     free(table->form);
     free(table);
 }
@@ -290,7 +290,7 @@ static void add_point(struct table *table, const struct cox_fields *row)
         mentions_y |= i > 0 && (is_row || field || row->separator != '=');
     }
     if (mentions_y && !isnan(point[0]))
-        cox_series_add(&result->series, point);
+        cox_points_add(&result->series, point);
 }
 
 /* A column whose first cells were errors or remarks joins the plot with its first number. */
@@ -303,7 +303,7 @@ static void add_late_curves(struct cox_column_table *table, struct cox_columns *
             has_y(table, column))
             continue;
         table->sources[table->series.width] = column;
-        cox_series_widen(&table->series);
+        cox_points_widen(&table->series);
         table->serial = ++columns->last_serial;
     }
 }

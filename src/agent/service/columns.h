@@ -5,7 +5,7 @@
 #ifndef COX_SERVICE_COLUMNS_H
 #define COX_SERVICE_COLUMNS_H
 
-#include "agent/service/series.h"
+#include "agent/service/points.h"
 #include "base/error.h"
 #include "base/strv.h"
 
@@ -19,7 +19,7 @@ struct cox_column_table {
     struct cox_strv names; /* a column without one has its number */
     /* For each value of a point: an index into `names`, or one of the above. */
     ssize_t sources[1 + COX_MAX_CURVES];
-    struct cox_series series;
+    struct cox_points series;
 };
 
 struct cox_columns;

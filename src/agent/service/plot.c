@@ -119,7 +119,7 @@ static json_t *source_name(const struct cox_column_table *table, size_t index)
 
 static void add_points(json_t *update, const struct cox_column_table *table, size_t first)
 {
-    const struct cox_series *series = &table->series;
+    const struct cox_points *series = &table->series;
     json_object_set_new(update, "x", source_name(table, 0));
     for (size_t i = 1; i < series->width; i++)
         json_array_append_new(json_object_get(update, "y"), source_name(table, i));
@@ -138,7 +138,7 @@ static void add_points(json_t *update, const struct cox_column_table *table, siz
 static int send_update(struct plot *plot, const struct cox_column_table *table, const char *note,
                        struct cox_error *err)
 {
-    const struct cox_series *series = note ? &(struct cox_series){0} : &table->series;
+    const struct cox_points *series = note ? &(struct cox_points){0} : &table->series;
     int64_t serial = note ? -1 : table->serial;
     bool reset = serial != plot->sent.serial || series->thinnings != plot->sent.thinnings;
     if (!reset && series->count == plot->sent.points &&

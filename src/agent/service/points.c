@@ -1,4 +1,4 @@
-#include "agent/service/series.h"
+#include "agent/service/points.h"
 
 #include "base/mem.h"
 
@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t cox_series_limit(size_t width)
+size_t cox_points_limit(size_t width)
 {
     return COX_MAX((size_t)4096, 1024 * width);
 }
 
-static void mark_extremes(const struct cox_series *series, size_t start, size_t end, bool *keep)
+static void mark_extremes(const struct cox_points *series, size_t start, size_t end, bool *keep)
 {
     size_t width = series->width;
     for (size_t column = 0; column < width; column++) {
@@ -31,7 +31,7 @@ static void mark_extremes(const struct cox_series *series, size_t start, size_t 
 
 /* Runs start at multiples of their length, which only doubles, so the extremes of a run are among
  * those of the shorter runs that it is made of. */
-static void thin(struct cox_series *series)
+static void thin(struct cox_points *series)
 {
     bool *keep = cox_alloc(series->count, sizeof(*keep));
     keep[0] = keep[series->count - 1] = true;
@@ -53,9 +53,9 @@ static void thin(struct cox_series *series)
     free(keep);
 }
 
-static void make_room(struct cox_series *series)
+static void make_room(struct cox_points *series)
 {
-    size_t limit = cox_series_limit(series->width);
+    size_t limit = cox_points_limit(series->width);
     if (series->capacity < limit) {
         series->capacity = COX_MIN(series->capacity * 2 + 16, limit);
         series->values =
@@ -69,7 +69,7 @@ static void make_room(struct cox_series *series)
     series->thinnings++;
 }
 
-void cox_series_add(struct cox_series *series, const double *point)
+void cox_points_add(struct cox_points *series, const double *point)
 {
     if (series->count == series->capacity)
         make_room(series);
@@ -77,7 +77,7 @@ void cox_series_add(struct cox_series *series, const double *point)
     series->rows[series->count++] = series->row_count++;
 }
 
-void cox_series_widen(struct cox_series *series)
+void cox_points_widen(struct cox_points *series)
 {
     size_t old = series->width++;
     series->values = cox_realloc(series->values, series->capacity + 1, (old + 1) * sizeof(double));
@@ -88,9 +88,9 @@ void cox_series_widen(struct cox_series *series)
     }
 }
 
-void cox_series_free(struct cox_series *series)
+void cox_points_free(struct cox_points *series)
 {
     free(series->values);
     free(series->rows);
-    *series = (struct cox_series){0};
+    *series = (struct cox_points){0};
 }

@@ -1,4 +1,4 @@
-/* series.h - any number of points, kept in bounded memory. No I/O.
+/* points.h - any number of points, kept in bounded memory. No I/O.
  *
  * When there are too many, each run of rows is reduced to the rows in which some value is lowest
  * or highest. A spike of one row therefore always stays, and every point is a real row. */
@@ -11,7 +11,7 @@
 enum { COX_MAX_CURVES = 16 };
 
 /* Zeroed but for `width`, it is empty. */
-struct cox_series {
+struct cox_points {
     size_t width;   /* values in a point: x, then up to COX_MAX_CURVES of y */
     double *values; /* point after point; NaN is a gap */
     int64_t *rows;  /* which row each point was, from 0 */
@@ -21,9 +21,9 @@ struct cox_series {
     int64_t thinnings;
 };
 
-size_t cox_series_limit(size_t width); /* `count` never exceeds it */
-void cox_series_add(struct cox_series *series, const double *point);
-void cox_series_widen(struct cox_series *series); /* by a last value, a gap so far */
-void cox_series_free(struct cox_series *series);
+size_t cox_points_limit(size_t width); /* `count` never exceeds it */
+void cox_points_add(struct cox_points *series, const double *point);
+void cox_points_widen(struct cox_points *series); /* by a last value, a gap so far */
+void cox_points_free(struct cox_points *series);
 
 #endif
