@@ -38,13 +38,13 @@ endforeach()
 cox_embed_table("${PROJECT_BINARY_DIR}/embedded.c")
 
 set(sources "${PROJECT_BINARY_DIR}/embedded.c")
-foreach(layer base model sched link stage store pool server keeper agent cli)
+foreach(layer base model sched link stage timeline store pool server keeper agent cli)
   file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS "src/${layer}/*.c")
   list(APPEND sources ${layer_sources})
 endforeach()
 add_library(cox_core STATIC ${sources})
 target_link_libraries(cox_core PUBLIC cox_settings llhttp event_core jansson sqlite3 inih zstd hwloc
-                                      ssl crypto m pthread)
+                                      ssl crypto z m pthread)
 
 add_executable(cox src/main.c)
 target_link_libraries(cox PRIVATE cox_core)

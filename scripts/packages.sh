@@ -5,6 +5,7 @@
 BUILD_PACKAGES=(
     gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
     libevent-dev libssl-dev libjansson-dev libsqlite3-dev libinih-dev libzstd-dev libhwloc-dev
+    zlib1g-dev
     libpmix-dev libopenmpi-dev openmpi-bin esbuild:esbuild npm:npm ca-certificates
 )
 MPICH_PACKAGES=(mpich libmpich-dev)

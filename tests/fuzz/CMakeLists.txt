@@ -6,17 +6,17 @@ project(coxswain_fuzz LANGUAGES C)
 set(CMAKE_C_STANDARD 11)
 set(src "${PROJECT_SOURCE_DIR}/../../src")
 include_directories("${src}")
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
                     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-set(parsers base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c pool/ssh/complaint.c
+set(parsers timeline/*.c timeline/*/*.c base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c pool/ssh/complaint.c
             sched/shape.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})
-target_link_libraries(parsers PUBLIC event_core jansson zstd ssl crypto m)
+target_link_libraries(parsers PUBLIC event_core jansson zstd z ssl crypto m)
 add_library(driver OBJECT fuzz.c)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
