@@ -12,6 +12,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# How far the analyzer follows each function's paths. Its own 225,000 takes ten times as long.
+ANALYZER_NODES = os.environ.get("ANALYZER_NODES", "15000")
+ANALYZER_FLAGS = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_NODES}"]
+
 
 def run(*argv: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False)
@@ -39,7 +43,7 @@ class Checker:
         checks = run("clang-tidy", "--dump-config", source, "--").stdout
         # Comments and definitions are kept, since they can change the findings too.
         text = run("cc", "-E", "-C", "-dD", "-dI", *flags, source).stdout
-        parts = [self.version, checks, text, source.read_text()]
+        parts = [self.version, ANALYZER_NODES, checks, text, source.read_text()]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
     def tidy(self, source: Path) -> str:
@@ -48,7 +52,7 @@ class Checker:
         fingerprint = self.fingerprint(source, flags)
         if stamp.exists() and stamp.read_text() == fingerprint:
             return ""
-        done = run("clang-tidy", "--quiet", source, "--", *flags)
+        done = run("clang-tidy", "--quiet", source, "--", *flags, *ANALYZER_FLAGS)
         if done.returncode:
             return done.stdout or f"{source}: clang-tidy failed\n{done.stderr}"
         stamp.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What a volunteer is sent, and what it may send back. tests/unit/test_collect.c has hosts that lie."""
+"""What a volunteer is sent, and may send back. tests/unit/test_collect.c has hosts that lie."""
 
 from harness import until
 from volunteer import Volunteer, add_pool

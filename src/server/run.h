@@ -49,7 +49,7 @@ void cox_run_return(struct cox_run *run); /* it never started */
 /* The answers of cargo.h. A run that is refused cannot start on its host, and fails. */
 void cox_run_prepared(struct cox_run *run);
 void cox_run_refuse(struct cox_run *run, int exit_code, const char *reason);
-void cox_run_collected(struct cox_run *run, const struct cox_result *result);
+void cox_run_collected(struct cox_run *run, const struct cox_result *collected);
 /* End a pending task without running it. */
 void cox_task_cancel_pending(struct cox_job *job, uint32_t position, const char *reason);
 
