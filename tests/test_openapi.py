@@ -75,7 +75,7 @@ class Checker:
 
 
 def test_the_document_and_the_route_table_agree():
-    table = (ROOT / "src/server/api/routes.c").read_text()
+    table = "".join(path.read_text() for path in (ROOT / "src/server/api").rglob("*.c"))
     assert set(re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', table)) == set(OPERATIONS)
 
 

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdlib.h>
@@ -90,26 +91,91 @@ static int apply(struct cox_config *config, const char *key, const char *value,
     return 0;
 }
 
+static char *lower_case(const char *text, size_t size)
+{
+    char *copy = cox_memdup(text, size);
+    for (char *at = copy; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return copy;
+}
+
+static int check_section(const struct cox_setting *setting, struct cox_error *err)
+{
+    static const struct {
+        const char *section;
+        bool named;
+    } known[] = {
+        {"server", false}, {"monitor", false}, {"probe", true}, {"action", true}, {"filter", true}};
+    for (size_t i = 0; i < COX_COUNT(known); i++) {
+        if (!cox_streq(known[i].section, setting->section))
+            continue;
+        if (known[i].named == (*setting->name != '\0'))
+            return 0;
+        return cox_fail(err, EINVAL, "'%s' is in a section that must be written [%s%s]",
+                        setting->key, setting->section, known[i].named ? " NAME" : "");
+    }
+    return cox_fail(err, EINVAL,
+                    "'%s' is not in the section [server], [monitor], [probe NAME], [action NAME] "
+                    "or [filter NAME]",
+                    setting->key);
+}
+
+static struct cox_setting make_setting(const char *section, const char *key, const char *value)
+{
+    section += strspn(section, " \t");
+    size_t kind_size = strcspn(section, " \t");
+    const char *name = section + kind_size + strspn(section + kind_size, " \t");
+    size_t name_size = strlen(name);
+    while (name_size && strchr(" \t", name[name_size - 1]))
+        name_size--;
+    size_t size = strlen(value);
+    bool quoted =
+        size >= 2 && strchr("\"'", *value) && strchr(value + 1, *value) == value + size - 1;
+    return (struct cox_setting){.section = lower_case(section, kind_size),
+                                .name = cox_memdup(name, name_size),
+                                .key = lower_case(key, strlen(key)),
+                                .value =
+                                    quoted ? cox_memdup(value + 1, size - 2) : cox_strdup(value)};
+}
+
+static void free_setting(struct cox_setting *setting)
+{
+    free(setting->section);
+    free(setting->name);
+    free(setting->key);
+    free(setting->value);
+}
+
 static int on_value(void *arg, const char *section, const char *key, const char *value)
 {
     struct reading *reading = arg;
-    size_t length = strlen(value);
-    bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
-    char *bare = quoted ? cox_memdup(value + 1, length - 2) : cox_strdup(value);
+    struct cox_config *config = reading->config;
+    struct cox_setting setting = make_setting(section, key, value);
+    setting.line = reading->line;
     struct cox_error err;
-    int result = strcasecmp(section, "server") == 0
-                     ? apply(reading->config, key, bare, &err)
-                     : cox_fail(&err, EINVAL, "'%s' is not in the section [server]", key);
-    if (result < 0)
+    int result = check_section(&setting, &err);
+    if (result == 0 && !cox_streq(setting.section, "server")) {
+        config->settings =
+            cox_realloc(config->settings, config->setting_count + 1, sizeof(setting));
+        config->settings[config->setting_count++] = setting;
+        return 1;
+    }
+    if (result < 0 || apply(config, key, setting.value, &err) < 0)
         complain(reading, reading->line, err.message);
-    free(bare);
+    free_setting(&setting);
     return 1;
+}
+
+void cox_config_complain(const struct cox_config *config, const struct cox_setting *setting,
+                         struct cox_strv *problems, const char *what)
+{
+    complain(&(struct reading){.path = config->path, .problems = problems}, setting->line, what);
 }
 
 void cox_config_parse(const char *path, const char *text, size_t size, struct cox_config *config,
                       struct cox_strv *problems)
 {
-    *config = (struct cox_config){.keep_jobs = -1};
+    *config = (struct cox_config){.keep_jobs = -1, .path = cox_strdup(path)};
     size_t earlier_problems = problems->count;
     struct reading reading = {path, text, text + size, 0, config, problems};
     ini_max_line = MAX_LINE;
@@ -144,4 +210,8 @@ void cox_config_free(struct cox_config *config)
     free(config->listen);
     free(config->scratch_dir);
     cox_strv_free(&config->allow_hosts);
+    free(config->path);
+    for (size_t i = 0; i < config->setting_count; i++)
+        free_setting(&config->settings[i]);
+    free(config->settings);
 }

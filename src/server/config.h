@@ -7,11 +7,23 @@
 
 #include <stdint.h>
 
+/* A line of a section other than [server]. Whoever uses the section makes sense of it. */
+struct cox_setting {
+    char *section; /* in lower case: "monitor", or "probe" for [probe gpu] */
+    char *name;    /* "gpu", or "" for a section that takes no name */
+    char *key;     /* in lower case */
+    char *value;   /* without quotes that enclose all of it */
+    int line;
+};
+
 struct cox_config {
     char *listen;                /* ADDRESS:PORT, or NULL */
     struct cox_strv allow_hosts; /* names under which a proxy may offer the console */
     char *scratch_dir;           /* or NULL */
     int64_t keep_jobs;           /* 0 keeps all */
+    char *path;
+    struct cox_setting *settings; /* in the order of the file */
+    size_t setting_count;
 };
 
 /* Every line that is wrong adds a sentence to `problems` and is passed over. */
@@ -20,5 +32,9 @@ void cox_config_parse(const char *path, const char *text, size_t size, struct co
 /* The same for a file; a missing one gives the defaults. */
 void cox_config_load(const char *path, struct cox_config *config, struct cox_strv *problems);
 void cox_config_free(struct cox_config *config);
+
+/* Add a sentence that names the file and the setting's line. */
+void cox_config_complain(const struct cox_config *config, const struct cox_setting *setting,
+                         struct cox_strv *problems, const char *what);
 
 #endif

@@ -257,12 +257,14 @@ static bool matches(const char *path, const struct cox_strv *segments, const cha
 
 static const struct cox_route *find_route(struct cox_exchange *exchange, bool *path_exists)
 {
-    for (const struct cox_route *route = cox_routes; route->method; route++) {
-        if (!matches(route->path, &exchange->url.segments, &exchange->subject))
-            continue;
-        *path_exists = true;
-        if (cox_streq(route->method, cox_request_method(exchange->request)))
-            return route;
+    for (const struct cox_route *const *table = cox_route_tables; *table; table++) {
+        for (const struct cox_route *route = *table; route->method; route++) {
+            if (!matches(route->path, &exchange->url.segments, &exchange->subject))
+                continue;
+            *path_exists = true;
+            if (cox_streq(route->method, cox_request_method(exchange->request)))
+                return route;
+        }
     }
     return NULL;
 }
@@ -271,6 +273,8 @@ static const struct cox_route *find_route(struct cox_exchange *exchange, bool *p
  */
 static bool strip_to_api(struct cox_strv *segments)
 {
+    if (segments->count == 1 && cox_streq(segments->items[0], "metrics"))
+        return true; /* where Prometheus looks unless it is told otherwise */
     for (size_t i = 0; i + 1 < segments->count && i < 32; i++) {
         if (cox_streq(segments->items[i], "api") && cox_streq(segments->items[i + 1], "v1")) {
             for (i += 2; i; i--)

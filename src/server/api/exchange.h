@@ -29,7 +29,9 @@ struct cox_route {
     bool open; /* to those without a token */
 };
 
-extern const struct cox_route cox_routes[]; /* ends with a NULL method */
+/* Each table ends with a NULL method, and the list of them with NULL. */
+extern const struct cox_route cox_monitor_routes[];
+extern const struct cox_route *const cox_route_tables[];
 
 struct cox_exchange {
     struct cox_server *server;

@@ -1,7 +1,7 @@
-/* Every route. A test holds this table against openapi.json. */
+/* Every route. A test holds these tables against openapi.json. */
 #include "server/api/handlers.h"
 
-const struct cox_route cox_routes[] = {
+static const struct cox_route routes[] = {
     {"GET", "/health", cox_get_health, COX_NO_BODY, true},
     {"GET", "/openapi.json", cox_get_openapi, COX_NO_BODY, true},
 
@@ -57,3 +57,5 @@ const struct cox_route cox_routes[] = {
     {"POST", "/tickets", cox_post_ticket, COX_JSON_BODY, false},
     {0},
 };
+
+const struct cox_route *const cox_route_tables[] = {routes, cox_monitor_routes, NULL};
