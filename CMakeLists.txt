@@ -44,7 +44,7 @@ foreach(layer base model sched link stage timeline store pool server keeper agen
 endforeach()
 add_library(cox_core STATIC ${sources})
 target_link_libraries(cox_core PUBLIC cox_settings llhttp event_core jansson sqlite3 inih zstd hwloc
-                                      ssl crypto z m pthread)
+                                      expat ssl crypto z m pthread)
 
 add_executable(cox src/main.c)
 target_link_libraries(cox PRIVATE cox_core)

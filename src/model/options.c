@@ -63,6 +63,7 @@ const struct cox_option cox_job_options[] = {
     {"archive", 0, NULL, false, files, "keep an archive of the results"},
 
     {"job-name", 'J', "NAME", false, program, "a name, which works in place of the id"},
+    {"trace", 0, NULL, false, program, "record its MPI calls and messages; see cox trace view"},
     {"export", 0, "LIST", false, program, "variables: ALL, NONE, or ALL,NAME=VALUE..."},
     {"once", 0, NULL, false, program, "start one process, which holds all the slots"},
     {"each-rank", 0, NULL, false, program, "start a copy for each rank, even of a script"},

@@ -354,7 +354,8 @@ static void set_flag(struct cox_settings *settings, const char *key, bool on)
                  {"pty", &spec->pty},
                  {"unbuffered", &spec->unbuffered},
                  {"scratch", &spec->scratch},
-                 {"archive", &spec->archive}};
+                 {"archive", &spec->archive},
+                 {"trace", &spec->trace}};
     for (size_t i = 0; i < COX_COUNT(flags); i++) {
         if (cox_streq(key, flags[i].key))
             *flags[i].flag = on;

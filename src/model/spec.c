@@ -70,6 +70,7 @@ static const struct field {
     FIELD(out_globs, LIST),
     FIELD(scratch, FLAG),
     FIELD(archive, FLAG),
+    FIELD(trace, FLAG),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {

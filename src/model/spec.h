@@ -96,6 +96,7 @@ struct cox_spec {
 
     struct cox_strv in_files, out_globs; /* may hold {column} */
     bool scratch, archive;
+    bool trace;
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */
