@@ -10,7 +10,7 @@ not_run=()
 # stage PATH...: make these, from the checkout, readable at the same place under $tree.
 stage() {
     ((EUID == 0)) || return 0
-    tar -c --mode=a+rX,go-w --exclude=.git --exclude=CMakeFiles --exclude='*.a' "$@" |
+    tar -c --mode=a+rX,go-w --exclude=.git --exclude=CMakeFiles --exclude='build*/traces' --exclude='*.a' "$@" |
         tar -C "$tree" -xp --no-same-owner
 }
 
@@ -18,12 +18,17 @@ prepare_tree() {
     make_scratch
     mkdir "$scratch/home"
     tree=$PWD
+    corpus=$(readlink -m "${COX_CORPUS:-../shared/traces}")
     ((EUID == 0)) || return 0
     tree=$scratch/tree
     mkdir "$tree"
     chmod 755 "$scratch" "$tree"
     chown nobody: "$scratch/home"
     stage --exclude='./build*' --exclude=./dist --exclude=node_modules .
+    [[ -d $corpus ]] || return 0
+    cp -rL --no-preserve=mode "$corpus" "$scratch/corpus"
+    corpus=$scratch/corpus
+    chmod -R a+rX "$corpus"
 }
 
 as_tester() {
@@ -76,7 +81,7 @@ run_console_tests() {
 
 # run_pytest BUILD-DIR ARGUMENT...: the tests mostly wait, hence more workers than CPUs.
 run_pytest() {
-    suite "pytest, $1" "$tree" COX_BUILD="$tree/$1" \
+    suite "pytest, $1" "$tree" COX_BUILD="$tree/$1" COX_CORPUS="$corpus" \
         "$PYTHON" -B -m pytest -q -o cache_dir="$scratch/home/cache" \
         -n "$(($(nproc) * 2))" --maxprocesses 16 "${@:2}"
     local before='^.*\b' after='\b.* in [0-9.]+s.*$'

@@ -17,6 +17,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("COX_BUILD", ROOT / "build")).resolve()
+# Other people's traces, which are not part of the project.
+CORPUS = Path(os.environ.get("COX_CORPUS", ROOT.parent / "shared/traces"))
 TIMEOUT = 60
 # All that LeakSanitizer says when a test kills a process that was already exiting.
 KILLED_IN_LEAK_CHECK = re.compile(r"(==\d+==Unable to get registers from thread \d+\.\n)*")
