@@ -490,8 +490,8 @@ int cox_record_event(struct cox_recorder *recorder, struct cox_moment at,
     return 0;
 }
 
-/* A link's times are not those of changes: one that has long been on its way would otherwise make
- * its slice reach back, and hold up whoever waits for that time to settle. */
+/* A link is a change at its later end. One that has long been on its way would otherwise make its
+ * slice reach back, and hold up whoever waits for that time to settle. */
 static struct cox_entity *append_link(struct cox_recorder *recorder, struct cox_track *track,
                                       double start, double end)
 {
@@ -501,7 +501,7 @@ static struct cox_entity *append_link(struct cox_recorder *recorder, struct cox_
         note_time(recorder, COX_MIN(start, end));
     else
         recorder->catalog->start = COX_MIN(recorder->catalog->start, COX_MIN(start, end));
-    recorder->latest = COX_MAX(recorder->latest, COX_MAX(start, end));
+    note_time(recorder, COX_MAX(start, end));
     return link;
 }
 

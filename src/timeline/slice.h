@@ -60,8 +60,8 @@ struct cox_slice {
     const struct cox_series *series;   /* in any order; only one of links may repeat */
     size_t series_count;
     double start, end;
-    /* All that begins or ends before this has come, but for links. A store knows; a recorder
-     * cannot, and says its `end`. */
+    /* All that begins or ends before this has come, and each link with both ends before it. A store
+     * knows; a recorder cannot, and says its `end`. */
     double settled;
     double grain; /* 0 if every entity is exact */
     bool last;

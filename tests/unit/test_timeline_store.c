@@ -308,8 +308,8 @@ static void summaries_are_smaller_and_add_up_to_the_same(void **state)
         struct cox_query query = COX_WHOLE_QUERY;
         struct totals exact = add_up(ask(store, query));
         size_t last_count = world.model.count;
-        for (int pixels = 256; pixels; pixels /= 8) {
-            query.grain = world.end / pixels;
+        for (int coarseness = 1; coarseness <= 4096; coarseness *= 8) {
+            query.grain = world.end * coarseness / 256;
             struct rows rows = ask(store, query);
             assert_true(rows.grain <= query.grain && rows.count <= last_count);
             last_count = rows.count;

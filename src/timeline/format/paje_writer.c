@@ -12,7 +12,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FIRST_OWN_LAYOUT = COX_PAJE_RECORD_COUNT };
+enum { FIRST_OWN_LAYOUT = COX_PAJE_RECORD_COUNT, MOST_HELD_LINKS = 500000 };
 
 struct change {
     double time;
@@ -21,6 +21,11 @@ struct change {
     const struct cox_series *series;
     const struct cox_entity *entity;
     uint64_t link_number; /* for a key, if it has none */
+};
+
+struct held_link {
+    struct cox_series series;
+    struct cox_entity link;
 };
 
 /* What has been written of a series. */
@@ -41,7 +46,10 @@ struct writer {
     struct change *changes;
     size_t change_count, change_capacity;
     const struct cox_entity **stack;
-    uint64_t link_count;
+    struct held_link *links;
+    size_t link_count, link_capacity;
+    double links_due;
+    uint64_t keyless_links;
     double last_time;
 };
 
@@ -68,6 +76,9 @@ static void destroy(void *arg)
     for (struct begun *begun; (begun = cox_map_next(&writer->begun, &cursor));)
         free(begun);
     cox_map_free(&writer->begun);
+    for (size_t i = 0; i < writer->link_count; i++)
+        free((void *)writer->links[i].link.details);
+    free(writer->links);
     free(writer->changes);
     free((void *)writer->stack);
     free(writer);
@@ -263,7 +274,10 @@ static void write_change(struct writer *writer, const struct change *change)
     create_up_to(writer, COX_MAX(needed, change->series->container), change->time);
     const char *details = entity ? entity->details : NULL;
     struct cox_buf *out = begin_record(writer, record, false, details);
-    add_number(out, change->time);
+    double time = change->time;
+    if (is_link)
+        time = record == COX_PAJE_END_LINK ? entity->end : entity->start;
+    add_number(out, time);
     add_alias(out, 't', change->series->type);
     add_alias(out, 'c', change->series->container);
     if (record == COX_PAJE_SET)
@@ -275,7 +289,7 @@ static void write_change(struct writer *writer, const struct change *change)
     if (is_link)
         add_link_fields(out, change);
     end_record(out, record, details);
-    writer->last_time = change->time;
+    writer->last_time = time;
 }
 
 static struct change *list(struct writer *writer, enum cox_paje_record record, double time,
@@ -334,14 +348,73 @@ static void list_steps(struct writer *writer, const struct cox_series *series, s
     }
 }
 
-static void list_links(struct writer *writer, const struct cox_series *series)
+static double completion(const struct cox_entity *link)
 {
-    for (size_t i = 0; i < series->count; i++) {
-        const struct cox_entity *link = &series->entities[i];
-        uint64_t number = cox_details_key(link->details) ? 0 : ++writer->link_count;
-        list(writer, COX_PAJE_START_LINK, link->start, series, link)->link_number = number;
-        list(writer, COX_PAJE_END_LINK, link->end, series, link)->link_number = number;
+    return COX_MAX(link->start, link->end);
+}
+
+static void hold_links(struct writer *writer, const struct cox_series *series)
+{
+    if (writer->link_count + series->count > writer->link_capacity) {
+        writer->link_capacity = (writer->link_count + series->count) * 2;
+        writer->links = cox_realloc(writer->links, writer->link_capacity, sizeof(*writer->links));
     }
+    for (size_t i = 0; i < series->count; i++) {
+        struct held_link *held = &writer->links[writer->link_count++];
+        *held = (struct held_link){{series->container, series->type, NULL, 0}, series->entities[i]};
+        const char *details = held->link.details;
+        held->link.details = details ? cox_memdup(details, cox_details_size(details)) : NULL;
+    }
+}
+
+/* Count one more use of its key, or with `more` of 0 only ask. */
+static uint32_t count_key(struct cox_names *keys, const struct held_link *held, uint32_t more)
+{
+    const char *key = cox_details_key(held->link.details);
+    uint64_t scope = (uint64_t)cox_series_key(held->series.container, held->series.type);
+    uint32_t count = key ? cox_names_get(keys, scope, key, strlen(key)) + more : 0;
+    if (key && more)
+        cox_names_put(keys, scope, key, strlen(key), count);
+    return count;
+}
+
+/* pj_dump wants links to be completed in order, so each waits until no earlier one can come. The
+ * halves of those that share a key are written together, lest they be paired otherwise. */
+static void list_links(struct writer *writer, const struct cox_slice *slice)
+{
+    bool all = slice->last || writer->link_count > MOST_HELD_LINKS;
+    writer->links_due = all ? INFINITY : slice->settled;
+    const struct held_link *end = writer->links + writer->link_count;
+    struct cox_names keys = {0};
+    for (const struct held_link *held = writer->links; held < end; held++)
+        count_key(&keys, held, completion(&held->link) <= writer->links_due);
+    for (const struct held_link *held = writer->links; held < end; held++) {
+        const struct cox_entity *link = &held->link;
+        if (completion(link) > writer->links_due)
+            continue;
+        uint32_t uses = count_key(&keys, held, 0);
+        writer->keyless_links += !uses;
+        for (int half = 0; half < 2; half++) {
+            bool is_end = half == (link->start <= link->end);
+            double time = uses > 1 ? completion(link) : is_end ? link->end : link->start;
+            list(writer, is_end ? COX_PAJE_END_LINK : COX_PAJE_START_LINK, time, &held->series,
+                 link)
+                ->link_number = writer->keyless_links;
+        }
+    }
+    cox_names_free(&keys);
+}
+
+static void drop_links(struct writer *writer, double due)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < writer->link_count; i++) {
+        if (completion(&writer->links[i].link) > due)
+            writer->links[kept++] = writer->links[i];
+        else
+            free((void *)writer->links[i].link.details);
+    }
+    writer->link_count = kept;
 }
 
 static void list_series(struct writer *writer, const struct cox_series *series)
@@ -359,7 +432,7 @@ static void list_series(struct writer *writer, const struct cox_series *series)
     else if (kind == COX_VARIABLE_TYPE)
         list_steps(writer, series, begun);
     else if (kind == COX_LINK_TYPE)
-        list_links(writer, series);
+        hold_links(writer, series);
     for (size_t i = 0; kind == COX_EVENT_TYPE && i < series->count; i++)
         list(writer, COX_PAJE_EVENT, series->entities[i].start, series, &series->entities[i]);
 }
@@ -419,6 +492,8 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
     writer->change_count = 0;
     for (size_t i = 0; i < slice->series_count; i++)
         list_series(writer, &slice->series[i]);
+    if (writer->link_count)
+        list_links(writer, slice);
     if (writer->change_count)
         qsort(writer->changes, writer->change_count, sizeof(*writer->changes), compare_changes);
     for (size_t i = 0; i < writer->change_count; i++) {
@@ -426,6 +501,7 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
         if (cox_outlet_spill(&writer->outlet, err) < 0)
             return -1;
     }
+    drop_links(writer, writer->links_due);
     if (slice->last && write_ending(writer, err) < 0)
         return -1;
     return cox_outlet_flush(&writer->outlet, err);
