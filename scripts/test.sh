@@ -78,7 +78,7 @@ run_console_tests() {
 run_pytest() {
     suite "pytest, $1" "$tree" COX_BUILD="$tree/$1" \
         "$PYTHON" -B -m pytest -q -o cache_dir="$scratch/home/cache" \
-        -n "$(($(nproc) * 2))" --maxprocesses 16 "${@:2}"
+        -n "$(($(nproc) * 3))" --maxprocesses 16 "${@:2}"
     local before='^.*\b' after='\b.* in [0-9.]+s.*$'
     tally "$(count "$before([0-9]+) passed$after")" \
         "$(($(count "$before([0-9]+) failed$after") + $(count "$before([0-9]+) errors?$after")))"
@@ -96,12 +96,12 @@ test_selection() {
     run_pytest "$dir" "$@"
 }
 
-# test_build DIR MARKERS
+# test_build DIR MARKERS [PYTEST-ARGUMENT...]
 test_build() {
     build_in "$1" all unit_tests
     stage "$1"
     run_unit_tests "$1"
-    run_pytest "$1" -m "$2"
+    run_pytest "$1" -m "${@:2}"
 }
 
 # leave_out MARKER REASON: what this system cannot run is named at the end. In CI it is a failure.
@@ -122,7 +122,7 @@ test_everything() {
         leave_out browser "the browser tests need chromedriver, and a chromium that is not a snap"
     test_build build "$possible"
     run_console_tests
-    test_build build-asan "$possible and not browser and not slow"
+    test_build build-asan "$possible and not browser and not slow" --one-case
 }
 
 run_tests() {

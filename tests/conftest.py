@@ -1,10 +1,28 @@
 """Fixtures for tests that drive the real `cox`."""
 
+import zlib
+
 import pytest
 
 from harness import Cox
 from lab import Lab
 from network import Network
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-case", action="store_true", help="run one case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Mix tests that wait with tests that compute, and leave no long one for the end."""
+
+    def place(item):
+        return zlib.crc32(item.nodeid.encode()) / (2 if item.get_closest_marker("slow") else 1)
+
+    items.sort(key=place)
+    if config.getoption("--one-case"):
+        cases = {(item.path, item.originalname): item for item in items}
+        items[:] = sorted(cases.values(), key=place)
 
 
 @pytest.fixture

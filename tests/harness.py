@@ -28,10 +28,11 @@ def until(
     condition: Callable[[], Any], what: str = "the condition", timeout: float = TIMEOUT
 ) -> Any:
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < timeout, f"timed out waiting for {what}"
+        time.sleep(min(0.01 + waited / 10, 0.25))  # asking often takes a CPU from other tests
     return value
 
 

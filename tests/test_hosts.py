@@ -274,3 +274,18 @@ def test_a_new_server_waits_for_a_volunteer_before_removing_it(cox):
     cox("server", "stop")
     assert cox.json("pool", "remove", "home")["uncleared"] == []
     until(lambda: not alive(agent), "the volunteer's agent to leave")
+
+
+@pytest.mark.parametrize("death", ["stop", "kill"])
+def test_stopping_all_needs_no_running_server(cox, lab, death):
+    lab.up(2).add_pool()
+    if death == "kill":
+        cox.await_state(cox.submit("-p", "lab", "-N", 2, "sleep", 600), "running")
+        os.kill(server := cox.server_pid(), signal.SIGKILL)
+        until(lambda: not alive(server))
+    else:
+        agent = cox.agent_pid()
+        cox("server", "stop")
+        until(lambda: not alive(agent))
+    assert cox("server", "stop", "--all").stderr.count("node") == 0
+    until(lambda: not cox.processes(), "every process to end", timeout=10)

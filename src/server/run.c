@@ -672,8 +672,10 @@ void cox_run_prepared(struct cox_run *run)
 /* The outbox is in the order of events, so a STORED comes before any RUN that it made room for. */
 void cox_runs_flush(struct cox_server *server)
 {
-    for (struct cox_run *run;
-         (run = TAILQ_FIRST(&server->outbox)) && cox_store_is_stored(server->store, run->batch);) {
+    for (struct cox_run *run; (run = TAILQ_FIRST(&server->outbox));) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that is freed has left the outbox */
+        if (!cox_store_is_stored(server->store, run->batch))
+            break;
         leave_outbox(run);
         if (!run->grant) {
             cox_host_send(run->host, COX_MSG_STORED, run->record.id, NULL, 0);

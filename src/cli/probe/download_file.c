@@ -22,6 +22,7 @@ enum { MAX_TRIES = 3, WRITE_BACK_BYTES = 8 << 20 };
 
 struct download {
     const struct cox_job_path *source;
+    bool durable; /* it is likely to be synced at the end */
     int fd;
     const char *shown;
     struct cox_digest *digest; /* of all that was written, if `fd` cannot be read back */
@@ -105,7 +106,7 @@ static int request_rest(struct download *download, struct cox_error *err)
 /* The disk works while the rest arrives, which leaves little for the sync at the end. */
 static void start_write_back(const struct download *download, int64_t *from)
 {
-    if (download->digest || download->have_bytes - *from < WRITE_BACK_BYTES)
+    if (!download->durable || download->have_bytes - *from < WRITE_BACK_BYTES)
         return;
     sync_file_range(download->fd, *from, WRITE_BACK_BYTES, SYNC_FILE_RANGE_WRITE);
     *from += WRITE_BACK_BYTES;
@@ -200,6 +201,8 @@ static int open_partial(struct download *download, int dir, const char *partial,
     return 0;
 }
 
+/* Only a file that takes another's place is synced: a crash must not leave the user with neither.
+ */
 static int put_in_place(const struct download *download, int dir, const char *partial,
                         const char *name, struct cox_error *err)
 {
@@ -207,7 +210,7 @@ static int put_in_place(const struct download *download, int dir, const char *pa
     bool replaces = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
     fchmod(download->fd, replaces ? old.st_mode & 0777 : download->mode & ~cox_own_umask());
     futimens(download->fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, download->modified});
-    if (fsync(download->fd) < 0 || renameat(dir, partial, dir, name) < 0)
+    if ((replaces && fsync(download->fd) < 0) || renameat(dir, partial, dir, name) < 0)
         return cox_fail_errno(err, "cannot write '%s'", download->shown);
     return 0;
 }
@@ -215,7 +218,8 @@ static int put_in_place(const struct download *download, int dir, const char *pa
 int cox_download_file(const struct cox_job_path *source, int dir, const char *name,
                       const char *shown, struct cox_error *err)
 {
-    struct download download = {.source = source, .shown = shown};
+    struct download download = {
+        .source = source, .shown = shown, .durable = faccessat(dir, name, F_OK, 0) == 0};
     char *partial = cox_partial_name(name);
     int result = open_partial(&download, dir, partial, err);
     if (result == 0) {
