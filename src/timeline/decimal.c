@@ -2,6 +2,7 @@
  * is rounded once, as the decimal itself would be. Everything else goes to the C library. */
 #include "timeline/decimal.h"
 
+#include <endian.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,21 +28,35 @@ static bool parse_slowly(const char *text, size_t size, double *number)
     return end == copy + size;
 }
 
+/* Take in four digits at once, for as long as there are four. */
+static inline const char *take_digits(const char *at, const char *end, uint64_t *number)
+{
+    uint64_t digits = *number;
+    for (uint32_t four = 0; end - at >= 4; at += 4) {
+        memcpy(&four, at, sizeof(four));
+        four = le32toh(four) ^ 0x30303030U;
+        if ((four | (four + 0x06060606U)) & 0xf0f0f0f0U)
+            break;
+        four = (four * 10 + (four >> 8)) & 0x00ff00ffU;
+        digits = digits * 10000 + ((four * 100 + (four >> 16)) & 0xffff);
+    }
+    for (unsigned digit = 0; at < end && (digit = (unsigned)(*at - '0')) < 10; at++)
+        digits = digits * 10 + digit;
+    *number = digits;
+    return at;
+}
+
 bool cox_decimal_parse(const char *text, size_t size, double *number)
 {
     const char *end = text + size;
     bool negative = size && *text == '-';
-    const char *first = text + negative;
-    const char *at = first;
     uint64_t digits = 0;
-    for (unsigned digit = 0; at < end && (digit = (unsigned)(*at - '0')) < 10; at++)
-        digits = digits * 10 + digit;
-    ptrdiff_t count = at - first;
+    const char *at = take_digits(text + negative, end, &digits);
+    ptrdiff_t count = at - text - negative;
     ptrdiff_t decimals = 0;
     if (at < end && *at == '.') {
-        const char *fraction = ++at;
-        for (unsigned digit = 0; at < end && (digit = (unsigned)(*at - '0')) < 10; at++)
-            digits = digits * 10 + digit;
+        const char *fraction = at + 1;
+        at = take_digits(fraction, end, &digits);
         decimals = at - fraction;
     }
     if (at < end || count + decimals == 0 || count + decimals > MOST_DIGITS)

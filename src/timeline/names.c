@@ -1,14 +1,11 @@
-/* The table is open-addressed. Most names in a trace are a few bytes long, so those of up to eight
- * are kept in their entries and compared as one word. */
 #include "timeline/names.h"
 
 #include "base/mem.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_BLOCK_BYTES = 1024, MOST_BLOCK_BYTES = 256 << 10, WORD = 8 };
+enum { FIRST_BLOCK_BYTES = 1024, MOST_BLOCK_BYTES = 256 << 10 };
 
 struct cox_arena_block {
     struct cox_arena_block *earlier;
@@ -55,66 +52,16 @@ void cox_arena_free(struct cox_arena *arena)
     *arena = (struct cox_arena){0};
 }
 
-struct cox_name_entry {
-    uint64_t scope;
-    uint64_t word; /* a short name itself, or the hash of a long one */
-    char *long_name;
-    uint32_t size;
-    uint32_t number; /* 0 in a free entry */
-};
-
-static uint64_t mix(uint64_t bits)
+uint64_t cox_long_name_hash(const char *name, size_t size)
 {
-    bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15U;
-    return bits ^ bits >> 29;
-}
-
-/* Overlapping loads, which together with the size tell any two short names apart. */
-static inline uint64_t word_of(const char *name, size_t size)
-{
-    if (size > WORD) {
-        uint64_t hash = size;
+    uint64_t hash = size;
+    for (size_t at = 0; at < size; at += COX_SHORT_NAME) {
         uint64_t word = 0;
-        for (size_t i = 0; i + WORD < size; i += WORD) {
-            memcpy(&word, name + i, WORD);
-            hash = mix(hash ^ word);
-        }
-        memcpy(&word, name + size - WORD, WORD);
-        return mix(hash ^ word);
+        memcpy(&word, name + COX_MIN(at, size - COX_SHORT_NAME), COX_SHORT_NAME);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+        hash ^= hash >> 29;
     }
-    if (size >= sizeof(uint32_t)) {
-        uint32_t head = 0;
-        uint32_t tail = 0;
-        memcpy(&head, name, sizeof(head));
-        memcpy(&tail, name + size - sizeof(tail), sizeof(tail));
-        return (uint64_t)head << 32 | tail;
-    }
-    const unsigned char *bytes = (const unsigned char *)name;
-    return size ? (uint64_t)(bytes[0] << 16 | bytes[size / 2] << 8 | bytes[size - 1]) : 0;
-}
-
-static inline size_t home_of(const struct cox_names *names, uint64_t scope, uint64_t word)
-{
-    return mix(word + scope * 0xd6e8feb86659fd93U) & (names->capacity - 1);
-}
-
-/* Its entry, or the free one where it would go. */
-static inline struct cox_name_entry *probe(const struct cox_names *names, uint64_t scope,
-                                           const char *name, size_t size)
-{
-    uint64_t word = word_of(name, size);
-    for (size_t i = home_of(names, scope, word);; i = (i + 1) & (names->capacity - 1)) {
-        struct cox_name_entry *entry = &names->entries[i];
-        if (!entry->number ||
-            (entry->word == word && entry->scope == scope && entry->size == size &&
-             (size <= WORD || memcmp(entry->long_name, name, size) == 0)))
-            return entry;
-    }
-}
-
-uint32_t cox_names_get(const struct cox_names *names, uint64_t scope, const char *name, size_t size)
-{
-    return names->count ? probe(names, scope, name, size)->number : 0;
+    return hash;
 }
 
 static void grow(struct cox_names *names)
@@ -125,7 +72,7 @@ static void grow(struct cox_names *names)
     for (size_t i = 0; i < old.capacity; i++) {
         if (!old.entries[i].number)
             continue;
-        size_t at = home_of(names, old.entries[i].scope, old.entries[i].word);
+        size_t at = cox_name_home(names, old.entries[i].scope, old.entries[i].word);
         while (names->entries[at].number)
             at = (at + 1) & (names->capacity - 1);
         names->entries[at] = old.entries[i];
@@ -139,10 +86,10 @@ void cox_names_put(struct cox_names *names, uint64_t scope, const char *name, si
     /* A small table is kept sparse, since a second probe is a branch that is guessed wrong. */
     if (names->count * (names->capacity < 4096 ? 8 : 2) >= names->capacity)
         grow(names);
-    struct cox_name_entry *entry = probe(names, scope, name, size);
+    struct cox_name_entry *entry = cox_name_probe(names, scope, name, size);
     if (!entry->number) {
-        char *copy = size > WORD ? cox_memdup(name, size) : NULL;
-        *entry = (struct cox_name_entry){scope, word_of(name, size), copy, (uint32_t)size, 0};
+        char *copy = size > COX_SHORT_NAME ? cox_memdup(name, size) : NULL;
+        *entry = (struct cox_name_entry){scope, cox_name_word(name, size), copy, (uint32_t)size, 0};
         names->count++;
     }
     entry->number = number;
@@ -150,7 +97,7 @@ void cox_names_put(struct cox_names *names, uint64_t scope, const char *name, si
 
 uint32_t cox_names_remove(struct cox_names *names, uint64_t scope, const char *name, size_t size)
 {
-    struct cox_name_entry *entry = names->count ? probe(names, scope, name, size) : NULL;
+    struct cox_name_entry *entry = names->count ? cox_name_probe(names, scope, name, size) : NULL;
     if (!entry || !entry->number)
         return 0;
     uint32_t number = entry->number;
@@ -158,7 +105,7 @@ uint32_t cox_names_remove(struct cox_names *names, uint64_t scope, const char *n
     size_t mask = names->capacity - 1;
     size_t hole = (size_t)(entry - names->entries);
     for (size_t i = (hole + 1) & mask; names->entries[i].number; i = (i + 1) & mask) {
-        size_t home = home_of(names, names->entries[i].scope, names->entries[i].word);
+        size_t home = cox_name_home(names, names->entries[i].scope, names->entries[i].word);
         if (((i - home) & mask) >= ((i - hole) & mask)) {
             names->entries[hole] = names->entries[i];
             hole = i;

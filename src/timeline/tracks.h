@@ -3,6 +3,7 @@
 #define COX_TRACKS_H
 
 #include "base/map.h"
+#include "base/mem.h"
 #include "timeline/slice.h"
 
 struct cox_track {
@@ -38,6 +39,8 @@ static inline struct cox_entity *cox_track_append(struct cox_tracks *tracks,
 {
     if (track->count == track->capacity)
         cox_track_grow(tracks, track, 1);
+    /* Hundreds of tracks grow in turn, which is too many for the processor to foresee. */
+    __builtin_prefetch(&track->entities[COX_MIN(track->count + 3, track->capacity)], 1);
     return &track->entities[track->count++];
 }
 

@@ -4,6 +4,7 @@
 #include "cli/print.h"
 #include "timeline/decimal.h"
 #include "timeline/format/formats.h"
+#include "timeline/handoff.h"
 #include "timeline/store/store_file.h"
 
 #include <fcntl.h>
@@ -65,10 +66,12 @@ static int feed_text(const struct cox_trace_request *request, struct cox_source 
                      struct cox_slice_sink sink, struct cox_error *err)
 {
     struct cox_catalog *catalog = cox_catalog_create();
-    struct cox_import import = {source, cox_recorder_create(catalog, sink), warn, NULL,
+    struct cox_handoff *handoff = cox_handoff_create(sink);
+    struct cox_import import = {source, cox_recorder_create(catalog, cox_handoff_sink(handoff)), warn, NULL,
                                 request->expects_unpaired};
     int result = cox_import_run(&import, request->format, err);
     cox_recorder_destroy(import.recorder);
+    cox_handoff_destroy(handoff);
     cox_catalog_destroy(catalog);
     return result;
 }
