@@ -14,6 +14,7 @@
 enum {
     SMALL_READ = 16 << 10,
     LARGE_READ = 256 << 10,
+    BULK_BYTES = 32 << 10,
     KEPT_CAPACITY = 2 << 20,
     IDLE_CAPACITY = 128 << 10,
     SHRINK_AFTER_MS = 1000
@@ -95,15 +96,18 @@ static void on_resume(evutil_socket_t fd, short what, void *arg)
         channel->ops->readable(channel->arg);
 }
 
+static ssize_t write_some(const struct cox_channel *channel, const void *data, size_t size)
+{
+    return channel->output_fd == channel->fd ? send(channel->fd, data, size, MSG_NOSIGNAL)
+                                             : write(channel->output_fd, data, size);
+}
+
 void cox_channel_flush(struct cox_channel *channel)
 {
     struct cox_buf *output = &channel->output;
     while (channel->sent < output->size && !channel->broken) {
-        const char *rest = output->data + channel->sent;
-        size_t size = output->size - channel->sent;
-        ssize_t count = channel->output_fd == channel->fd
-                            ? send(channel->fd, rest, size, MSG_NOSIGNAL)
-                            : write(channel->output_fd, rest, size);
+        ssize_t count =
+            write_some(channel, output->data + channel->sent, output->size - channel->sent);
         if (count >= 0) {
             channel->sent += (size_t)count;
         } else if (errno == EAGAIN) {
@@ -200,7 +204,13 @@ void cox_channel_pause(struct cox_channel *channel, bool paused)
 
 void cox_channel_write(struct cox_channel *channel, const void *data, size_t size)
 {
-    cox_buf_add(&channel->output, data, size);
+    ssize_t sent = 0;
+    if (size >= BULK_BYTES && !channel->blocked) { /* what the socket takes now is never copied */
+        cox_channel_flush(channel);
+        sent = channel->output.size || channel->broken ? 0 : write_some(channel, data, size);
+        sent = COX_MAX(sent, 0);
+    }
+    cox_buf_add(&channel->output, (const char *)data + sent, size - (size_t)sent);
     if (!channel->blocked)
         event_active(channel->write_event, EV_WRITE, 0);
 }
