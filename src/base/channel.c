@@ -210,7 +210,8 @@ void cox_channel_write(struct cox_channel *channel, const void *data, size_t siz
         sent = channel->output.size || channel->broken ? 0 : write_some(channel, data, size);
         sent = COX_MAX(sent, 0);
     }
-    cox_buf_add(&channel->output, (const char *)data + sent, size - (size_t)sent);
+    if (size > (size_t)sent)
+        cox_buf_add(&channel->output, (const char *)data + sent, size - (size_t)sent);
     if (!channel->blocked)
         event_active(channel->write_event, EV_WRITE, 0);
 }

@@ -124,8 +124,8 @@ static struct cox_branch *next_within(const struct cox_branch *top, struct cox_b
 void cox_branch_link(const struct cox_fanout_tree *tree, struct cox_branch *branch,
                      struct cox_assignment *assignment)
 {
-    assignment->count = 0;
-    for (struct cox_branch *each = branch; each; each = next_within(branch, each))
+    assignment->count = 1;
+    for (struct cox_branch *each = branch; (each = next_within(branch, each));)
         assignment->count++;
     struct cox_member *member = assignment->members =
         cox_alloc(assignment->count, sizeof(struct cox_member));

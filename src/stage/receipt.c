@@ -170,7 +170,7 @@ int cox_receipt_add_output(struct cox_receipt *receipt, enum cox_output stream, 
                      ? open_own(receipt, stream, &plan, err)
                      : cox_fail(err, EPROTO, "the host sent output that the task cannot have");
     int fd = receipt->own_fds[stream];
-    if (result == 0)
+    if (plan.path && result == 0)
         result = append_once(receipt, &receipt->record.own[stream], fd, plan.path, data, size, err);
     if (result == 0) { /* others may append to the file, or empty it */
         extent->end = COX_MAX(lseek(fd, 0, SEEK_END), 0);
