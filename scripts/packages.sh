@@ -5,7 +5,7 @@
 BUILD_PACKAGES=(
     gcc:cc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config
     libevent-dev libssl-dev libjansson-dev libsqlite3-dev libinih-dev libzstd-dev libhwloc-dev
-    zlib1g-dev
+    zlib1g-dev libexpat1-dev
     libpmix-dev libopenmpi-dev openmpi-bin esbuild:esbuild npm:npm ca-certificates
 )
 MPICH_PACKAGES=(mpich libmpich-dev)
@@ -16,6 +16,7 @@ TEST_PACKAGES=(
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
     python3-jsonschema util-linux:setpriv netpipe-mpich2 scalapack-mpi-test
     zsh:zsh fish:fish groff-base:groff
+    pajeng:pj_dump otf2-tools:otf2-print libotf2-trace-dev pcp:pmrep python3-prometheus-client
 )
 FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
 LINT_PACKAGES=(
@@ -24,7 +25,7 @@ LINT_PACKAGES=(
 )
 BENCH_PACKAGES=(
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
-    clustershell:clush
+    clustershell:clush pajeng:pj_dump pcp:pmrep libsimgrid-dev
 )
 
 RUFF_VERSION=0.16
@@ -39,7 +40,25 @@ as_root() {
 
 # apt_get ARGUMENT...: waits for as long as another installation holds the lock.
 apt_get() {
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=-1 "$@" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive ${SYSTEMD_OFFLINE:+SYSTEMD_OFFLINE=1} \
+        apt-get -q -o DPkg::Lock::Timeout=-1 "$@" >&2
+}
+
+# Debian's pcp starts daemons that listen, at once and at every boot. We need only its programs, and
+# the table of metrics that its daemon would have made.
+install_pcp() {
+    SYSTEMD_OFFLINE=1 apt_get install -y --no-install-recommends pcp || return
+    local daemon
+    for daemon in pmproxy pmie pmlogger pmcd; do
+        if have systemctl; then
+            as_root env SYSTEMD_OFFLINE=1 systemctl -q disable "$daemon.service" >&2 || return
+        else
+            as_root deb-systemd-helper disable "$daemon.service" >&2 || true
+            as_root "/etc/init.d/$daemon" stop >&2 || return
+            as_root update-rc.d -f "$daemon" remove >&2 || return
+        fi
+    done
+    as_root sh -c 'cd /var/lib/pcp/pmns && ./Rebuild -s' >&2
 }
 
 # refresh_apt PACKAGE...: get ready to install these.
@@ -77,6 +96,8 @@ need() {
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
     refresh_apt "${missing[@]}"
+    [[ " ${missing[*]} " != *" pcp "* ]] || install_pcp ||
+        die "cannot install pcp with its daemons off" "the reason is above"
     apt_get install -y --no-install-recommends "${missing[@]}" ||
         die "cannot install ${missing[*]}" "apt's reason is above"
 }

@@ -16,7 +16,7 @@ set(parsers timeline/*.c timeline/*/*.c base/*.c model/*.c link/*.c keeper/mpi_*
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})
-target_link_libraries(parsers PUBLIC event_core jansson zstd z ssl crypto m)
+target_link_libraries(parsers PUBLIC event_core jansson zstd z expat ssl crypto m)
 add_library(driver OBJECT fuzz.c)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
