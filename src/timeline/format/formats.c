@@ -1,6 +1,7 @@
 #include "timeline/format/formats.h"
 
 #include "base/mem.h"
+#include "timeline/format/others.h"
 #include "timeline/format/paje.h"
 
 #include <errno.h>
@@ -8,8 +9,15 @@
 #include <stdio.h>
 #include <string.h>
 
-const struct cox_import_format *const cox_import_formats[] = {&cox_paje_import, NULL};
-const struct cox_export_format *const cox_export_formats[] = {&cox_paje_export, NULL};
+const struct cox_import_format *const cox_import_formats[] = {&cox_otf2_import,
+                                                              &cox_xml_import,
+                                                              &cox_pbs_import,
+                                                              &cox_pmrep_import,
+                                                              &cox_sacct_import,
+                                                              &cox_paje_import,
+                                                              NULL};
+const struct cox_export_format *const cox_export_formats[] = {&cox_paje_export, &cox_chrome_export,
+                                                              &cox_csv_export, NULL};
 
 void cox_import_warn(struct cox_import *import, const char *fmt, ...)
 {
