@@ -6,11 +6,12 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import benchmarks, files, ssh, tree
+from bench import benchmarks, files, ssh, trace, tree
 from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
 
-BENCHMARKS = benchmarks.BENCHMARKS | ssh.BENCHMARKS | tree.BENCHMARKS | files.BENCHMARKS
+MODULES = (benchmarks, ssh, tree, files, trace)
+BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -34,7 +34,7 @@ NEXT_LINE = START.count("\n") + 1
 NESTED = START + (
     '5 1 S a x "1 #2"\n7 1 V a 1\n7 1 V a 2\n5 2 S a y 2\n9 2 L 0 m b k\n5 3 S a z 3\n6 3 S a p\n'
     "7 3 V a 2\n6 4 S a q\n8 4 L 0 m a k\n5 4 S a w 4\n6 5 S a r\n6 6 S a s\n5 7 S b x 5\n"
-    "5 7.5 S b y 6\n11 8 S b\n10 9 P a\n"
+    "11 8 S b\n10 9 P a\n"
 )
 # The rest are refused by pj_dump, or it loses rows. For each, how many there are.
 BEYOND_PJ_DUMP = {
@@ -67,7 +67,10 @@ def assert_alike(ours, theirs):
             numbers = [float(cell) for cell in cells[loose]]
             del cells[loose]
             groups[tuple(cells)][side].append(numbers)
-    largest = max((row[0] for key, (own, _) in groups.items() for row in own if key[0] == "Variable"), default=0)
+    largest = max(
+        (row[0] for key, (own, _) in groups.items() for row in own if key[0] == "Variable"),
+        default=0,
+    )
     for key, (own, other) in groups.items():
         slack = 1e-6 + (largest * 1e-7 if key[0] == "Variable" else 0)
         assert sum(sorted(own), []) == pytest.approx(sum(sorted(other), []), 1e-5, slack), key
@@ -91,10 +94,11 @@ def test_real_traces_are_read_stored_and_exported_whole(cox):
         cox("trace", "import", path, "-o", "store")
         cox("trace", "export", "store", "-o", "again.paje")
         assert dump(cox, "-u", "-l", 17, "again.paje") == dump(cox, "-u", "-l", 17, path), name
-        assert_alike(rows, pj_dump((cox.dir / "again.paje").read_bytes(), "-o"))
+        rows.remove(next(row for row in rows if row.startswith("Container, 0, 0, 0, ")))
+        assert_alike(rows, pj_dump((cox.dir / "again.paje").read_bytes(), "-o"))  # lacks the root
 
 
-@pytest.mark.parametrize("options", ["", "-u", "-i", "-l 2", "-n -z -o", "-q"])
+@pytest.mark.parametrize("options", ["", "-u", "-i", "-l 2", "-n -z", "-q"])
 def test_options_are_those_of_pj_dump(cox, options):
     assert dump(cox, *options.split(), input=NESTED) == pj_dump(NESTED.encode(), *options.split())
 

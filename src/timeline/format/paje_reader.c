@@ -163,7 +163,7 @@ static inline int take_line(struct reader *reader, const struct cox_paje_line *l
         return take_other_line(reader, line, row, err);
     struct cox_paje_word id = row->words[0];
     uint32_t layout = cox_names_get(&reader->header.by_id, 0, row->text + id.offset, id.size);
-    if (!layout)
+    if (!layout || !reader->header.layouts)
         return cox_fail(err, EINVAL, "no %%EventDef has the id '%.80s'", cox_paje_text(row, 0));
     row->layout = &reader->header.layouts[layout];
     if (line->word_count == row->layout->word_count)

@@ -272,7 +272,7 @@ static void write_change(struct writer *writer, const struct change *change)
     bool is_link = record >= COX_PAJE_START_LINK;
     uint32_t needed = is_link ? COX_MAX(entity->from, entity->to) : 0;
     create_up_to(writer, COX_MAX(needed, change->series->container), change->time);
-    const char *details = entity ? entity->details : NULL;
+    const char *details = entity->details;
     struct cox_buf *out = begin_record(writer, record, false, details);
     double time = change->time;
     if (is_link)
@@ -281,7 +281,7 @@ static void write_change(struct writer *writer, const struct change *change)
     add_alias(out, 't', change->series->type);
     add_alias(out, 'c', change->series->container);
     if (record == COX_PAJE_SET)
-        add_number(out, entity ? entity->number : NAN);
+        add_number(out, entity->number);
     else if (record != COX_PAJE_POP && entity->value)
         add_alias(out, '~', entity->value);
     else if (record != COX_PAJE_POP)
@@ -333,6 +333,7 @@ static void list_states(struct writer *writer, const struct cox_series *series, 
 /* An OPEN step that has only just begun may still change, and is then set again. */
 static void list_steps(struct writer *writer, const struct cox_series *series, struct begun *begun)
 {
+    static const struct cox_entity gap = {.number = NAN};
     double container_end = writer->catalog->containers[series->container].end;
     for (size_t i = 0; i < series->count; i++) {
         const struct cox_entity *step = &series->entities[i];
@@ -344,7 +345,7 @@ static void list_steps(struct writer *writer, const struct cox_series *series, s
         begun->number = step->number;
         bool followed = i + 1 < series->count && step[1].start <= step->end;
         if (!open && !followed && step->end < container_end)
-            list(writer, COX_PAJE_SET, step->end, series, NULL);
+            list(writer, COX_PAJE_SET, step->end, series, &gap);
     }
 }
 
