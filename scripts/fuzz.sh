@@ -3,7 +3,7 @@
 # there. The quick run starts from the seeds alone, so that it tries the same inputs each time.
 
 FUZZ_PACKAGES=(clang:clang libclang-rt-dev)
-QUICK_FUZZ_RUNS=20000
+QUICK_FUZZ_RUNS=20000 # unless a target's source says "Quick runs: N"
 
 build_fuzzers() {
     need_for_build "${FUZZ_PACKAGES[@]}"
@@ -28,7 +28,7 @@ fuzz_one() {
 }
 
 run_fuzz() {
-    local quick='' seconds=60 name names=() broken=()
+    local quick='' seconds=60 runs name names=() broken=()
     while (($#)); do
         case $1 in
         --quick) quick=yes ;;
@@ -49,8 +49,10 @@ run_fuzz() {
     make_scratch
     for name in "${names[@]}"; do
         if [[ -n $quick ]]; then
+            runs=$(sed -En 's/.*Quick runs: ([0-9]+).*/\1/p' "tests/fuzz/fuzz_$name.c")
             # shellcheck disable=SC2154 # set by make_scratch
-            fuzz_one "$name" "$scratch/$name" -seed=1 -runs=$QUICK_FUZZ_RUNS || broken+=("$name")
+            fuzz_one "$name" "$scratch/$name" -seed=1 -runs="${runs:-$QUICK_FUZZ_RUNS}" ||
+                broken+=("$name")
         else
             fuzz_one "$name" "build-fuzz/corpus/$name" -max_total_time="$seconds" || broken+=("$name")
         fi

@@ -30,6 +30,7 @@ struct cox_store_writer {
     struct cox_buf news, bytes;
     struct cox_slice_draft draft;
     struct cox_summary *summary;
+    uint32_t summarise_from; /* after a failure, not before so many chunks */
 };
 
 struct cox_store_writer *cox_store_writer_create(int fd, const char *name)
@@ -161,7 +162,7 @@ static bool summarise(struct cox_store_writer *writer, const struct cox_catalog 
     int fits = 0;
     for (int tries = 0; !fits && tries < MOST_TRIES && grain > 0 && isfinite(grain); tries++) {
         fits = try_grain(writer, catalog, group, grain, most, &ignored);
-        grain *= FAN;
+        grain = grain > group->span ? 0 : grain * FAN; /* past the span, no more would merge */
     }
     const struct cox_chunk_head *last = &group->chunks[group->count - 1]->head;
     struct cox_chunk_head head = {.level = (uint16_t)(group->level + 1),
@@ -177,13 +178,20 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
     struct cox_chunk_head head = {.first = writer->index.exact_count, .count = 1};
     if (write_chunk(writer, slice, head, err) < 0)
         return -1;
-    for (;;) {
+    while (slice->last || writer->index.exact_count >= writer->summarise_from) {
         struct group group = last_group(&writer->index, slice->last);
         bool due =
             group.count == FAN || (slice->last && group.links + group.others > FEW_ENTITIES * 8);
-        if (!due || !summarise(writer, slice->catalog, &group))
-            return 0;
+        if (!due)
+            break;
+        if (!summarise(writer, slice->catalog, &group)) {
+            writer->summarise_from = writer->index.exact_count + FAN;
+            cox_summary_destroy(writer->summary); /* it may hold a track for every series */
+            writer->summary = cox_summary_create();
+            break;
+        }
     }
+    return 0;
 }
 
 struct cox_slice_sink cox_store_writer_sink(struct cox_store_writer *writer)
