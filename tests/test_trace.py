@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import CORPUS, until
+from harness import CORPUS, ROOT, until
 
 HEADER = "".join(
     f"%EventDef Paje{kind} {number}\n"
@@ -182,3 +182,10 @@ def test_a_store_grows_from_a_pipe_and_outlives_its_writer(cox):
     done = cox("trace", "dump", "store")
     assert "Variable, B, Var, 2.000000, 5.000000, 3.000000, 3.000000" in done.stdout
     assert "cut short" in done.stderr
+
+
+@pytest.mark.parametrize("store", sorted((ROOT / "tests/stores").iterdir()), ids=lambda p: p.name)
+def test_a_store_of_each_released_version_opens_whole(cox, store):
+    text = NESTED.replace("10 9 P a\n", "")
+    text += "".join(f"7 {10 + n} V b {n % 3}\n" for n in range(70000))
+    assert dump(cox, "-u", store) == dump(cox, "-u", input=text)
