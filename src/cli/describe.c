@@ -329,6 +329,25 @@ static void describe_output(struct sheet *sheet, const json_t *job)
         field_line(sheet, "stderr", job, "stderr");
 }
 
+static void describe_trace(struct sheet *sheet, const json_t *job)
+{
+    if (!cox_json_bool(job, "trace"))
+        return;
+    const json_t *ranks = json_object_get(json_object_get(job, "usage"), "traced");
+    size_t count = json_array_size(ranks);
+    double utilisation = 0;
+    double pending = 0;
+    for (size_t i = 0; i < count; i++) {
+        utilisation += cox_json_real(json_array_get(ranks, i), "utilisation", 0);
+        pending += cox_json_real(json_array_get(ranks, i), "pending_messages", 0);
+    }
+    if (count)
+        cox_buf_addf(&sheet->line, "utilisation %.0f%%, %.0f message%s pending; ",
+                     utilisation / (double)count, pending, pending == 1 ? "" : "s");
+    cox_buf_addf(&sheet->line, "see `cox trace view %s`", cox_job_label(job).text);
+    end_line(sheet, "trace", COX_PLAIN_TEXT);
+}
+
 void cox_job_print(const json_t *job)
 {
     static const struct cox_column columns[2] = {0};
@@ -346,6 +365,7 @@ void cox_job_print(const json_t *job)
     if (stored) {
         describe_usage(&sheet, job);
         describe_output(&sheet, job);
+        describe_trace(&sheet, job);
     }
     cox_table_finish(sheet.table);
     cox_buf_free(&sheet.line);

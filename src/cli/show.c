@@ -51,6 +51,32 @@ static void print_ranks(const json_t *ranks)
         printf("and %zu more, which --json lists\n", count - MAX_RANK_ROWS);
 }
 
+static void print_traced(const json_t *ranks)
+{
+    static const struct cox_column columns[] = {
+        {.title = "RANK", .right = true},
+        {.title = "LAUNCH", .right = true, .optional = true},
+        {.title = "HOST"},
+        {.title = "UTILISATION", .right = true},
+        {.title = "PENDING", .right = true}};
+    size_t count = json_array_size(ranks);
+    if (count)
+        putchar('\n');
+    struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));
+    for (size_t i = 0; i < COX_MIN(count, (size_t)MAX_RANK_ROWS); i++) {
+        const json_t *rank = json_array_get(ranks, i);
+        int64_t launch = cox_json_int(rank, "launch", 0);
+        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "rank", 0));
+        cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, launch > 1 ? launch : 0);
+        cox_table_add_field(table, COX_PLAIN_TEXT, rank, "host");
+        cox_table_add(table, COX_PLAIN_TEXT, "%.0f%%", cox_json_real(rank, "utilisation", 0));
+        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "pending_messages", 0));
+    }
+    cox_table_finish(table);
+    if (count > MAX_RANK_ROWS)
+        printf("and %zu more, which --json lists\n", count - MAX_RANK_ROWS);
+}
+
 /* One row stands for a task, or for one attempt at it. */
 static const struct cox_column task_columns[] = {
     {.title = "TASK", .right = true, .optional = true},
@@ -151,8 +177,10 @@ static int show(struct cox_client *client, const struct cox_args *args, struct c
             cox_print_json(job);
         } else {
             cox_job_print(job);
-            if (!cox_job_is_sweep(job))
+            if (!cox_job_is_sweep(job)) {
                 print_ranks(json_object_get(json_object_get(job, "usage"), "ranks"));
+                print_traced(json_object_get(json_object_get(job, "usage"), "traced"));
+            }
         }
     }
     json_decref(job);

@@ -115,6 +115,8 @@ static json_t *call_inspect(struct cox_keeper_run *run)
         free(procs.items);
     }
     json_t *reply = json_pack("{so}", "ranks", ranks);
+    if (run->trace)
+        json_object_set_new(reply, "traced", cox_keeper_trace_describe(run->trace));
     cox_json_set_str(reply, "run_dir", run->dir);
     cox_json_set_int(reply, "cpu_us", run->usage.cpu_us);
     cox_json_set_int(reply, "mem_bytes", run->usage.mem_bytes);

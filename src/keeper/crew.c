@@ -400,6 +400,11 @@ enum cox_crew_contact cox_crew_contact(const struct cox_crew *crew, size_t part)
     return crew->mates[known ? part : 0].contact;
 }
 
+size_t cox_crew_unacknowledged(const struct cox_crew *crew, size_t part)
+{
+    return cox_session_unacknowledged(crew->mates[part].session);
+}
+
 bool cox_crew_probe(struct cox_crew *crew)
 {
     int64_t before = crew->probed_at;

@@ -46,6 +46,8 @@ enum cox_crew_contact {
 
 /* To a member, every part is as the lead is, unless it is gone. */
 enum cox_crew_contact cox_crew_contact(const struct cox_crew *crew, size_t part);
+/* For the lead: how many bytes it keeps for a member until that has acknowledged them. */
+size_t cox_crew_unacknowledged(const struct cox_crew *crew, size_t part);
 /* For a member, which may take long to notice a cut otherwise: false if the lead has acknowledged
  * nothing since the last probe. */
 bool cox_crew_probe(struct cox_crew *crew);

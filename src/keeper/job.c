@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "keeper/saved_script.h"
+#include "model/launch_env.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -59,17 +60,17 @@ struct cox_task cox_keeper_job_task(struct cox_keeper_job *job, const struct cox
         .cargo = cargo};
 }
 
-int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct cox_error *err)
+static int preload(const struct cox_site *site, const char *name, const char *option,
+                   struct cox_strv *env, struct cox_error *err)
 {
-    char *library = cox_embedded_unpack("libcox_unbuffer.so", site->cache_dir, err);
+    char *library = cox_embedded_unpack(name, site->cache_dir, err);
     if (!library)
-        return cox_error_prefix(err, "--unbuffered");
+        return cox_error_prefix(err, "%s", option);
     const char *others = cox_env_get(env, "LD_PRELOAD");
     int result = 0;
     if (strpbrk(library, ": ")) {
-        result = cox_fail(err, EINVAL,
-                          "--unbuffered cannot preload '%s', whose path has a blank or a colon",
-                          library);
+        result = cox_fail(err, EINVAL, "%s cannot preload '%s', whose path has a blank or a colon",
+                          option, library);
     } else if (!others || !strstr(others, library)) {
         char *all = others && *others ? cox_strdupf("%s:%s", others, library) : cox_strdup(library);
         cox_env_set(env, "LD_PRELOAD", all);
@@ -77,6 +78,14 @@ int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct c
     }
     free(library);
     return result;
+}
+
+int cox_env_preload(const struct cox_site *site, bool unbuffered, bool traced, struct cox_strv *env,
+                    struct cox_error *err)
+{
+    if (unbuffered && preload(site, "libcox_unbuffer.so", "--unbuffered", env, err) < 0)
+        return -1;
+    return traced ? preload(site, COX_TRACER_PRELOAD, "--trace", env, err) : 0;
 }
 
 static int write_node_file(struct cox_keeper_job *job, struct cox_error *err)
@@ -107,7 +116,7 @@ int cox_keeper_job_prepare(struct cox_keeper_job *job, struct cox_error *err)
     cox_env_of_job(&task, job->site->bin_dir, &job->env);
     cox_env_set(&job->env, "COX_KEEPER", job->site->socket_path);
     if ((spec->pbs && write_node_file(job, err) < 0) ||
-        (spec->unbuffered && cox_env_unbuffer(job->site, &job->env, err) < 0))
+        cox_env_preload(job->site, spec->unbuffered, spec->trace, &job->env, err) < 0)
         return -1;
     cox_heritage_prepare(&job->heritage, &spec->inherited);
     char *own_cgroup = spec->mem_bytes ? cox_cgroup_own() : NULL;

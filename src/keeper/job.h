@@ -29,7 +29,8 @@ int cox_keeper_job_prepare(struct cox_keeper_job *job, struct cox_error *err);
 int cox_keeper_job_programs(struct cox_keeper_job *job, const struct cox_task *task,
                             struct cox_group_plan *plan, struct cox_error *err);
 
-/* Make the C and C++ programs that get `env` write their standard output at once. */
-int cox_env_unbuffer(const struct cox_site *site, struct cox_strv *env, struct cox_error *err);
+/* Make the programs that get `env` write their standard output at once, or be traced. */
+int cox_env_preload(const struct cox_site *site, bool unbuffered, bool traced, struct cox_strv *env,
+                    struct cox_error *err);
 
 #endif

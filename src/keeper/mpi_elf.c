@@ -51,16 +51,21 @@ static size_t read_items(int fd, void *items, size_t size, size_t count, uint64_
     return got < 0 ? 0 : (size_t)got / size;
 }
 
-/* Read the dynamic section. Returns its length, and where its strings lie in the file. */
-static size_t read_dynamic(int fd, ElfW(Dyn) entries[MAX_ENTRIES], uint64_t *strings_offset)
+static size_t read_segments(int fd, ElfW(Phdr) segments[MAX_SEGMENTS])
 {
     ElfW(Ehdr) header;
-    ElfW(Phdr) segments[MAX_SEGMENTS];
     if (!read_items(fd, &header, sizeof(header), 1, 0) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(segments[0]))
         return 0;
-    size_t segment_count = read_items(fd, segments, sizeof(segments[0]),
-                                      COX_MIN(header.e_phnum, MAX_SEGMENTS), header.e_phoff);
+    return read_items(fd, segments, sizeof(segments[0]), COX_MIN(header.e_phnum, MAX_SEGMENTS),
+                      header.e_phoff);
+}
+
+/* Read the dynamic section. Returns its length, and where its strings lie in the file. */
+static size_t read_dynamic(int fd, ElfW(Dyn) entries[MAX_ENTRIES], uint64_t *strings_offset)
+{
+    ElfW(Phdr) segments[MAX_SEGMENTS];
+    size_t segment_count = read_segments(fd, segments);
     size_t stored = 0;
     for (size_t i = 0; i < segment_count; i++) {
         if (segments[i].p_type == PT_DYNAMIC)
@@ -190,4 +195,22 @@ bool cox_mpi_mpich_is_installed(const struct cox_strv *env)
     cox_strv_free(&linkage.needed);
     cox_strv_free(&linkage.dirs);
     return found;
+}
+
+const char *cox_mpi_preload_obstacle(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return NULL;
+    ElfW(Phdr) segments[MAX_SEGMENTS];
+    struct stat status = {0};
+    size_t count = read_segments(fd, segments);
+    fstat(fd, &status);
+    close(fd);
+    bool is_static = count > 0;
+    for (size_t i = 0; i < count; i++)
+        is_static &= segments[i].p_type != PT_INTERP;
+    if (is_static)
+        return "is linked statically";
+    return count && status.st_mode & (S_ISUID | S_ISGID) ? "is set-user-ID or set-group-ID" : NULL;
 }

@@ -19,4 +19,7 @@ enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, 
 /* Whether a program that is run with `env` could find MPICH without a runpath of its own. */
 bool cox_mpi_mpich_is_installed(const struct cox_strv *env);
 
+/* What keeps a library from being preloaded into the program, as "is ...", or NULL. */
+const char *cox_mpi_preload_obstacle(const char *path);
+
 #endif

@@ -173,6 +173,13 @@ void cox_report_text(struct cox_report *report, const char *field, const char *t
     cox_report_flush(report);
 }
 
+void cox_report_count(struct cox_report *report, const char *field, int64_t count)
+{
+    cox_json_set_int(report->progress, field, count);
+    rewrite_progress(report);
+    cox_report_flush(report);
+}
+
 void cox_report_ended(struct cox_report *report, const struct cox_result *result)
 {
     if (report->released && report->output_us)

@@ -129,10 +129,26 @@ static void stage_out(void *arg)
         on_staged_out(run, -1, &err);
 }
 
+/* A program that could not be started needs no other explanation for its empty trace. */
+static void finish_trace(struct cox_keeper_run *run)
+{
+    const struct cox_group_program *first = run->plan.programs;
+    const char *program = NULL;
+    if (run->phase == COX_RUN_DRAINING && run->result.started_us && first->argv.count)
+        program = cox_lookup_find(first->lookup, first->argv.items[0],
+                                  cox_env_get(&run->job->env, "PATH"), run->dir);
+    cox_keeper_trace_finish(run->trace, program && access(program, X_OK) == 0 ? program : NULL,
+                            &run->outcome);
+    cox_keeper_trace_destroy(run->trace);
+    run->trace = NULL;
+}
+
 static void on_drained(void *arg)
 {
     struct cox_keeper_run *run = arg;
     struct cox_error err;
+    if (run->trace)
+        finish_trace(run);
     cox_span_destroy(run->plan.span);
     run->plan.span = NULL;
     run->phase = COX_RUN_STAGING_OUT;
@@ -577,6 +593,9 @@ static void begin(struct cox_keeper_run *run)
         fail(run, COX_EXIT_REFUSED, &err);
         return;
     }
+    if (run->task.spec->trace)
+        run->trace = cox_keeper_trace_create(run->site, &run->task,
+                                             run->part ? cox_part_crew(run->part) : NULL);
     if (check_dir(run, &err) < 0)
         fail(run, cox_spawn_exit_code(&err), &err);
     else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
@@ -624,6 +643,7 @@ void cox_keeper_run_destroy(struct cox_keeper_run *run)
     cox_timer_destroy(run->drain_timer);
     cox_timer_destroy(run->end_timer);
     close_input_fd(run);
+    cox_keeper_trace_destroy(run->trace);
     cox_input_destroy(run->input);
     cox_terminal_destroy(run->terminal);
     cox_cgroup_destroy(run->cgroup);

@@ -8,6 +8,7 @@
 #include "keeper/part.h"
 #include "keeper/steps.h"
 #include "keeper/terminal.h"
+#include "keeper/trace/trace.h"
 #include "keeper/usage.h"
 #include "keeper/yield.h"
 
@@ -35,9 +36,10 @@ struct cox_keeper_run {
     struct cox_errand errand;
     bool staged;
 
-    struct cox_part *part;   /* NULL unless the task has several hosts */
-    struct cox_group *group; /* NULL before and after its processes */
-    struct cox_steps *steps; /* NULL until the first step */
+    struct cox_part *part;          /* NULL unless the task has several hosts */
+    struct cox_group *group;        /* NULL before and after its processes */
+    struct cox_steps *steps;        /* NULL until the first step */
+    struct cox_keeper_trace *trace; /* with --trace, until no process is left */
     struct cox_cgroup *cgroup;
     struct cox_terminal *terminal;
     int input_fd; /* for rank 0, until that starts */

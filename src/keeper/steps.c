@@ -362,7 +362,8 @@ static struct cox_step *create(struct cox_steps *steps, const json_t *request,
     step->limit_timer = cox_timer_create(steps->site->base, on_limit, step);
     step->end_timer = cox_timer_create(steps->site->base, conclude, step);
     if (cox_step_order_read(request, steps->task->spec, &step->request, err) < 0 ||
-        (step->request.unbuffered && cox_env_unbuffer(steps->site, &step->request.env, err) < 0)) {
+        cox_env_preload(steps->site, step->request.unbuffered, steps->task->spec->trace,
+                        &step->request.env, err) < 0) {
         destroy(step);
         return NULL;
     }

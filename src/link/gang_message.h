@@ -32,7 +32,13 @@ enum cox_gang_message {
     COX_GANG_FINISHED = 119,
     COX_GANG_HURRY = 120,
     COX_GANG_INPUT = 121,
-    COX_GANG_TAKEN = 122
+    COX_GANG_TAKEN = 122,
+
+    /* About the task's trace. Their id is -1. */
+    COX_GANG_RECORDS = 123,
+    COX_GANG_RECORDS_TAKEN = 124,
+    COX_GANG_ASK_TIME = 125,
+    COX_GANG_TIME = 126
 };
 
 #endif

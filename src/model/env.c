@@ -89,6 +89,21 @@ static void add_path(const struct cox_spec *spec, const char *bin_dir, struct co
         cox_strv_take(env, cox_strdupf("PATH=%s:%s", bin_dir, path));
 }
 
+/* For a job that a traced one has submitted, perhaps to a host without those files. */
+static void add_users_preloads(const char *list, struct cox_strv *env)
+{
+    struct cox_buf others = {0};
+    for (size_t length; (length = strcspn(list += strspn(list, ": "), ": ")); list += length) {
+        char *path = cox_memdup(list, length);
+        if (!cox_ends_with(path, "/" COX_TRACER_PRELOAD) &&
+            !cox_ends_with(path, "/" COX_MPICH_PRELOAD))
+            cox_buf_addf(&others, "%s%s", others.size ? ":" : "", path);
+        free(path);
+    }
+    add_text(env, "LD_PRELOAD", others.data);
+    cox_buf_free(&others);
+}
+
 static void add_unbuffering(struct cox_strv *env)
 {
     static const char *const settings[][2] = {{"PYTHONUNBUFFERED", "1"},
@@ -182,8 +197,10 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
         const char *entry = spec->env.items[i];
         if (cox_env_is_from_mpi_launch(entry))
             continue;
-        if (!starts_with_any(entry, dropped, COX_COUNT(dropped)) ||
-            starts_with_any(entry, kept, COX_COUNT(kept)))
+        if (cox_starts_with(entry, "LD_PRELOAD=") && strstr(entry, "/" COX_TRACER_PRELOAD))
+            add_users_preloads(strchr(entry, '=') + 1, env);
+        else if (!starts_with_any(entry, dropped, COX_COUNT(dropped)) ||
+                 starts_with_any(entry, kept, COX_COUNT(kept)))
             cox_strv_add(env, entry);
     }
     add_path(spec, bin_dir, env);

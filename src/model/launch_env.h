@@ -10,6 +10,8 @@
 #define COX_MPI_OWN_LIST_MARK ",,"
 /* What a keeper preloads into ranks that may be MPICH's. */
 #define COX_MPICH_PRELOAD "libcox_mpich_finalize.so"
+/* And into every process of a job that is traced. */
+#define COX_TRACER_PRELOAD "libcox_tracer.so"
 
 /* Whether `entry`, a NAME=VALUE, was set by a launcher, ours or another, and would mislead what a
  * rank launches in its turn. The user's own settings, such as OMPI_MCA_btl, are not. */

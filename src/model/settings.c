@@ -202,6 +202,17 @@ static int set_lost_after(struct cox_settings *settings, const char *text, struc
     return cox_error_hint(err, "write it as 30s, 10m or 7d");
 }
 
+static int set_trace_limit(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    int64_t *limit_bytes = &settings->spec->trace_limit_bytes;
+    if (cox_size_parse(text, limit_bytes, err) < 0)
+        return -1;
+    settings->spec->trace = true;
+    if (*limit_bytes >= 64 << 10 && *limit_bytes <= (int64_t)1 << 40)
+        return 0;
+    return cox_fail(err, EINVAL, "'%.80s' is not a size from 64K to 1T", text);
+}
+
 static int set_array(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
     cox_array_free(&settings->spec->array);
@@ -339,6 +350,7 @@ static const struct {
     {"job_name", set_name},
     {"export", set_export},
     {"wrap", set_wrap},
+    {"trace_limit", set_trace_limit},
 };
 
 /* --dry-run is not here: it is the server's business. */

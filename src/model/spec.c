@@ -71,6 +71,7 @@ static const struct field {
     FIELD(scratch, FLAG),
     FIELD(archive, FLAG),
     FIELD(trace, FLAG),
+    FIELD(trace_limit_bytes, INT64),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {
@@ -291,6 +292,11 @@ int64_t cox_spec_lost_after_ms(const struct cox_spec *spec)
     if (spec->lost_after_ms)
         return spec->lost_after_ms;
     return spec->retries ? LOST_AFTER_WITH_RETRIES_MS : LOST_AFTER_MS;
+}
+
+int64_t cox_spec_trace_limit(const struct cox_spec *spec)
+{
+    return spec->trace_limit_bytes ? spec->trace_limit_bytes : (int64_t)1 << 30;
 }
 
 static json_t *signals_to_json(uint64_t mask)

@@ -97,6 +97,7 @@ struct cox_spec {
     struct cox_strv in_files, out_globs; /* may hold {column} */
     bool scratch, archive;
     bool trace;
+    int64_t trace_limit_bytes; /* 0 for the default */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */
@@ -111,6 +112,8 @@ uint32_t cox_spec_gpus_for(const struct cox_spec *spec, uint32_t ranks);
 void cox_spec_fold_hosts(struct cox_spec *spec);
 /* How long a host may be silent before its tasks are lost. */
 int64_t cox_spec_lost_after_ms(const struct cox_spec *spec);
+/* How large the store of one attempt may grow. */
+int64_t cox_spec_trace_limit(const struct cox_spec *spec);
 
 json_t *cox_inherited_to_json(const struct cox_inherited *inherited);
 /* Missing fields, or NULL, give umask 022 and nothing else. */

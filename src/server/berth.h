@@ -41,6 +41,7 @@ struct cox_cargo {
 
     bool due, ended;
     int64_t written[2];       /* to its spool, as the host says */
+    int64_t trace_bytes;      /* as its host last said */
     struct cox_result result; /* once it has ended */
     int failures;
     int64_t retry_ms;

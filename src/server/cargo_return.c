@@ -88,6 +88,15 @@ static void learn_manner(struct cox_berth *berth, const struct cox_frame *frame)
     json_decref(news);
 }
 
+static bool trace_grew(struct cox_cargo *cargo, const struct cox_frame *frame)
+{
+    json_t *news = cox_frame_json(frame);
+    int64_t before = cargo->trace_bytes;
+    cargo->trace_bytes = cox_json_int(news, "trace_bytes", before);
+    json_decref(news);
+    return cargo->trace_bytes != before;
+}
+
 static void note_written(struct cox_cargo *cargo, const struct cox_extent extents[2])
 {
     for (size_t stream = 0; stream < 2; stream++)
@@ -108,7 +117,9 @@ bool cox_cargo_takes_report(struct cox_run *run, const struct cox_frame *frame)
     bool grown = frame->type == COX_MSG_OUTPUT && cox_extents_decode(frame, extents) &&
                  cox_extents_size(extents);
     bool begun = frame->type == COX_MSG_STARTED && names_output_files(run->job->spec);
-    if ((grown || begun) && !run->record.part && !cargo->failure) {
+    bool traced =
+        frame->type == COX_MSG_PROGRESS && run->job->spec->trace && trace_grew(cargo, frame);
+    if ((grown || begun || traced) && !run->record.part && !cargo->failure) {
         cargo->due = true;
         ask_for_live_round(berth);
     }
@@ -121,7 +132,7 @@ bool cox_cargo_collect(struct cox_run *run, const struct cox_result *result)
     struct cox_berth *berth = cox_berth_of(run);
     if (!berth || berth->manner <= COX_DIRECT)
         return false;
-    bool has_output = !run->record.part && (cox_extents_size(result->output) ||
+    bool has_output = !run->record.part && (cox_extents_size(result->output) || spec->trace ||
                                             names_output_files(spec) || result->state == COX_LOST);
     if (berth->manner != COX_STAGED && !spec->archive && !has_output)
         return false;

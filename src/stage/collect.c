@@ -4,6 +4,7 @@
  * have the host send much in vain, *stops* the conversation at that run; the server then asks again
  * for the others. A run that has failed keeps its files on the host, so asking again fails alike.
  */
+#include "base/fs.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "stage/consignment.h"
@@ -11,10 +12,15 @@
 #include "stage/receipt.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ARCHIVE = 2, ENTRY_BYTES = 16 << 10 /* what a file counts for beyond its size */ };
+enum { ARCHIVE = 2, TRACE = 3 };
+enum {
+    ENTRY_BYTES = 16 << 10,      /* what a file counts for beyond its size */
+    TRACE_SLACK_BYTES = 16 << 20 /* a store learns of its limit only after a chunk */
+};
 
 struct arrival {
     const json_t *order; /* the server's */
@@ -22,9 +28,10 @@ struct arrival {
     struct cox_receipt receipt;
     struct cox_landing landing;
     bool last, wants_output, wants_archive, wants_files;
-    int64_t limit_bytes; /* 0 for none */
-    int64_t asked_bytes; /* of each stream */
-    bool more;           /* the host may have more output at once */
+    int64_t limit_bytes;                    /* 0 for none */
+    int64_t asked_bytes;                    /* of each stream */
+    bool more;                              /* the host may have more output at once */
+    int64_t trace_bytes, asked_trace_bytes; /* that are here, and that may come now */
     struct cox_error failure;
     bool keep; /* the scratch directory is to stay */
     char *dir; /* as the host names it; only ever shown */
@@ -62,6 +69,10 @@ static json_t *make_want(const struct arrival *arrival, const struct cox_consign
     if (arrival->wants_output)
         json_object_set_new(want, "from", taken_bytes(arrival));
     cox_json_set_int(want, "most_bytes", arrival->asked_bytes);
+    if (arrival->asked_trace_bytes > 0)
+        json_object_set_new(want, "trace",
+                            json_pack("[I, I]", (json_int_t)arrival->trace_bytes,
+                                      (json_int_t)arrival->asked_trace_bytes));
     cox_json_set_bool(want, "archive", arrival->wants_archive);
     if (arrival->wants_files)
         json_object_set_new(want, "files",
@@ -102,6 +113,54 @@ static int receive_output(struct arrival *arrival, enum cox_output stream, int64
         size_bytes -= size;
     }
     return 0;
+}
+
+/* A store only grows, so the size of our copy says where to go on, whatever has died. One that is
+ * cut off at a limit is whole up to its last chunk, and its readers trust none of its bytes. */
+static void plan_trace(struct arrival *arrival)
+{
+    const struct cox_task *task = arrival->receipt.task;
+    char *path = cox_task_trace(task);
+    struct stat status;
+    arrival->trace_bytes = stat(path, &status) == 0 ? status.st_size : 0;
+    free(path);
+    int64_t most_bytes = cox_spec_trace_limit(task->spec) + TRACE_SLACK_BYTES;
+    if (arrival->limit_bytes)
+        most_bytes = COX_MIN(most_bytes, arrival->limit_bytes);
+    arrival->asked_trace_bytes = COX_MIN(most_bytes - arrival->trace_bytes, arrival->asked_bytes);
+}
+
+static int append_trace(struct arrival *arrival, int fd, const char *path, int64_t size_bytes,
+                        struct cox_error *err)
+{
+    const char *data = NULL;
+    for (ssize_t size; (size = cox_talk_hear_data(arrival->talk, &data, err)) != 0;) {
+        if (size < 0)
+            return -1;
+        if ((size_bytes -= size) < 0)
+            return cox_talk_fail(arrival->talk, err);
+        if (cox_write_all(fd, data, (size_t)size) < 0)
+            return cox_fail_errno(err, "cannot write '%s'", path);
+    }
+    if (arrival->last) /* the host is about to remove its copy */
+        fdatasync(fd);
+    return 0;
+}
+
+static int receive_trace(struct arrival *arrival, int64_t size_bytes, struct cox_error *err)
+{
+    if (size_bytes <= 0 || size_bytes > arrival->asked_trace_bytes)
+        return cox_talk_fail(arrival->talk, err);
+    arrival->more |= size_bytes == arrival->asked_bytes;
+    arrival->asked_trace_bytes = 0;
+    char *path = cox_task_trace(arrival->receipt.task);
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int result = fd < 0 ? cox_fail_errno(err, "cannot write '%s'", path)
+                        : append_trace(arrival, fd, path, size_bytes, err);
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return result;
 }
 
 static int skip_data(struct cox_talk *talk, int64_t most_bytes, struct cox_error *err)
@@ -192,6 +251,8 @@ static int receive(struct arrival *arrival, struct cox_error *err)
         else if (spool == COX_STDOUT || spool == COX_STDERR)
             result =
                 receive_output(arrival, (enum cox_output)spool, cox_json_int(note, "size", 0), err);
+        else if (spool == TRACE)
+            result = receive_trace(arrival, cox_json_int(note, "size", 0), err);
         else if (note)
             result = receive_file(arrival, note, spool == ARCHIVE, err);
         json_decref(note);
@@ -260,6 +321,8 @@ static int open_arrival(struct arrival *arrival, const struct cox_consignment *c
         return 0;
     bool results_due = arrival->last && !arrival->receipt.record.complete;
     arrival->wants_output = !task->part;
+    if (task->spec->trace && !task->part)
+        plan_trace(arrival);
     arrival->wants_archive = results_due && task->spec->archive;
     arrival->wants_files = results_due && cox_json_bool(arrival->order, "staged");
     return arrival->wants_output ? cox_receipt_begin_output(&arrival->receipt, err) : 0;

@@ -179,9 +179,27 @@ static void add_ranks(json_t *views, const json_t *ranks, const struct cox_run *
     }
 }
 
+/* The lead speaks for every host's. */
+static void add_traced(json_t *views, const json_t *ranks, const struct cox_run *run)
+{
+    static const char *const counts[] = {"rank", "launch", "pending_messages"};
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        const json_t *rank = json_array_get(ranks, i);
+        json_t *view = json_object();
+        char *host = cox_json_dup(rank, "host");
+        cox_json_set_int(view, "task", run->record.task);
+        for (size_t j = 0; j < COX_COUNT(counts); j++)
+            cox_json_set_int(view, counts[j], cox_json_int(rank, counts[j], 0));
+        cox_json_set_str(view, "host", host ? host : run->record.host);
+        cox_json_set_real(view, "utilisation", cox_json_real(rank, "utilisation", 0));
+        json_array_append_new(views, view);
+        free(host);
+    }
+}
+
 static int by_place(const void *left, const void *right)
 {
-    static const char *const keys[] = {"task", "step", "rank"};
+    static const char *const keys[] = {"task", "step", "launch", "rank"};
     for (size_t i = 0; i < COX_COUNT(keys); i++) {
         int64_t a = cox_json_int(*(json_t *const *)left, keys[i], 0);
         int64_t b = cox_json_int(*(json_t *const *)right, keys[i], 0);
@@ -218,6 +236,7 @@ void cox_get_usage(struct cox_exchange *exchange)
     if (!cox_poll_over(poll))
         return;
     json_t *ranks = json_array();
+    json_t *traced = json_array();
     for (size_t i = 0; i < json_array_size(poll->replies); i++) {
         const json_t *reading = json_array_get(poll->replies, i);
         struct cox_run *run = cox_run_live(exchange->server, cox_json_int(reading, "run", 0));
@@ -225,12 +244,14 @@ void cox_get_usage(struct cox_exchange *exchange)
             continue;
         cox_run_take_sample(run, reading);
         add_ranks(ranks, json_object_get(reading, "ranks"), run);
+        add_traced(traced, json_object_get(reading, "traced"), run);
     }
     json_t *view = cox_view_job(exchange->job, exchange->task);
     json_t *answer = json_object();
     for (size_t i = 0; i < COX_COUNT(copied); i++)
         json_object_set(answer, copied[i], json_object_get(view, copied[i]));
     json_object_set_new(answer, "ranks", in_order(ranks));
+    json_object_set_new(answer, "traced", in_order(traced));
     json_decref(view);
     cox_reply_json(exchange, answer);
 }

@@ -179,6 +179,7 @@ static void set_request(json_t *view, const struct cox_job *job)
         json_object_set_new_nocheck(view, "columns", cox_json_strv(&spec->columns));
     json_object_set_new_nocheck(view, "resources", view_resources(job));
     cox_view_set_seconds(view, "time_limit", spec->time_limit_ms * 1000);
+    cox_json_set_bool(view, "trace", spec->trace);
     cox_json_set_bool(view, "once", spec->once);
     cox_json_set_int(view, "retries", spec->retries);
     cox_dependencies_format(&spec->dependencies, &text);
