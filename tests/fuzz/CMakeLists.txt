@@ -11,17 +11,20 @@ add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
                     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-set(parsers timeline/*.c timeline/*/*.c base/*.c model/*.c link/*.c keeper/mpi_*.c keeper/pmi*.c pool/ssh/complaint.c
-            sched/shape.c)
+set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.c
+            pool/ssh/complaint.c keeper/mpi_*.c keeper/pmi*.c keeper/trace/*.c server/config.c
+            server/monitor/*.c agent/sample/*.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})
-target_link_libraries(parsers PUBLIC event_core jansson zstd z expat ssl crypto m)
+target_link_libraries(parsers PUBLIC event_core jansson inih zstd z expat ssl crypto m)
 add_library(driver OBJECT fuzz.c)
+add_library(timelines STATIC timelines.c script.c)
+target_compile_definitions(timelines PRIVATE "SAMPLES=\"${PROJECT_SOURCE_DIR}/../samples/\"")
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source IN LISTS targets)
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
-  target_link_libraries(${name} PRIVATE driver parsers)
+  target_link_libraries(${name} PRIVATE driver timelines parsers)
 endforeach()

@@ -1,5 +1,6 @@
 #include "timeline/format/formats.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "timeline/format/others.h"
 #include "timeline/format/paje.h"
@@ -8,6 +9,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+enum { LONGEST_LAG_MS = 1000 };
 
 const struct cox_import_format *const cox_import_formats[] = {&cox_otf2_import,
                                                               &cox_xml_import,
@@ -28,6 +31,18 @@ void cox_import_warn(struct cox_import *import, const char *fmt, ...)
     va_end(args);
     if (import->warn)
         import->warn(import->warn_arg, message);
+}
+
+int cox_import_pace(struct cox_import *import, int64_t *since_ms, struct cox_error *err)
+{
+    if (cox_source_is_file(import->source))
+        return 0;
+    int64_t now_ms = cox_monotonic_ms();
+    *since_ms = *since_ms ? *since_ms : now_ms;
+    if (now_ms - *since_ms < LONGEST_LAG_MS && !cox_source_is_quiet(import->source))
+        return 0;
+    *since_ms = 0;
+    return cox_recorder_flush(import->recorder, err);
 }
 
 static const struct cox_import_format *choose(struct cox_source *source, const char *named,

@@ -41,6 +41,10 @@ extern const struct cox_export_format *const cox_export_formats[];
  * recorder, and warn of what is left over. */
 int cox_import_run(struct cox_import *import, const char *format, struct cox_error *err);
 
+/* Before each read: flush the recorder if the source is a pipe that has paused, or has not for a
+ * second, so that those who follow it are never far behind. `*since_ms` starts at 0. */
+int cox_import_pace(struct cox_import *import, int64_t *since_ms, struct cox_error *err);
+
 void cox_import_warn(struct cox_import *import, const char *fmt, ...) COX_PRINTF(2, 3);
 
 #endif

@@ -90,7 +90,8 @@ static int take_heading(struct reader *reader, char *line, struct cox_error *err
     /* The extended heading has commas before Time whatever the delimiter is. */
     bool extended = tolower((unsigned char)line[*line == '"']) == 'h';
     char *time = extended ? strcasestr(line, "Time") : line;
-    time -= time && time > line && time[-1] == '"';
+    if (time && time > line && time[-1] == '"')
+        time--;
     char delimiter = time ? read_delimiter(time) : '\0';
     if (!delimiter)
         return cox_fail(err, EINVAL, "the heading has no Time with metrics after it");

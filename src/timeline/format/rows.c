@@ -12,6 +12,8 @@
 
 enum { DAY_S = 86400, HOUR_S = 3600, MINUTE_S = 60, DATE_PARTS = 6 };
 
+#define LATEST_S 1e100
+
 static const char blanks[] = " \t\r";
 
 void cox_rows_warn_once(struct cox_import *import, bool *said, const char *message)
@@ -28,10 +30,11 @@ int cox_rows_read(struct cox_import *import,
 {
     struct cox_source *source = import->source;
     bool said = false;
+    int64_t since_ms = 0;
     for (;;) {
         char *line = NULL;
         size_t size = 0;
-        if (cox_source_is_quiet(source) && cox_recorder_flush(import->recorder, err) < 0)
+        if (cox_import_pace(import, &since_ms, err) < 0)
             return -1;
         int more = cox_source_line(source, &line, &size, err);
         bool whole = cox_source_line_ended(source);
@@ -167,8 +170,10 @@ double cox_date_parse(const char *text, double not_before)
 {
     static const char *const separators[DATE_PARTS] = {"", "-/", "-/", "T ", ":", ":"};
     double time = NAN;
-    if (cox_decimal_parse(text, strlen(text), &time))
-        return isfinite(time) ? time : NAN;
+    size_t size = strcspn(text, " "); /* pmrep -k puts a zone even after a number */
+    if (cox_decimal_parse(text, size, &time))
+        return fabs(time) < LATEST_S && (!text[size] || !isnan(read_zone(text + size + 1))) ? time
+                                                                                            : NAN;
     int parts[DATE_PARTS];
     for (int i = 0; i < DATE_PARTS; i++) {
         if (i && (!*text || !strchr(separators[i], *text++)))
@@ -177,7 +182,7 @@ double cox_date_parse(const char *text, double not_before)
             return NAN;
     }
     double fraction = 0;
-    size_t size = *text == '.' ? 1 + strspn(text + 1, "0123456789") : 0;
+    size = *text == '.' ? 1 + strspn(text + 1, "0123456789") : 0;
     if ((size && !cox_decimal_parse(text, size, &fraction)) || isnan(time = cox_date_utc(parts)))
         return NAN;
     text += size + strspn(text + size, " ");

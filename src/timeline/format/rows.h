@@ -6,7 +6,7 @@
 
 enum { COX_MOST_CELLS = 100000 };
 
-/* Give `take` each line that is not blank, and flush the recorder while a pipe is quiet. An error
+/* Give `take` each line that is not blank, at the pace of cox_import_pace. An error
  * of EINVAL or E2BIG is the line's fault and gets its place; but EINVAL in a last line that breaks
  * off is only a warning, so `take` should check a line before it records any of it. */
 int cox_rows_read(struct cox_import *import,

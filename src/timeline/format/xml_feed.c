@@ -23,6 +23,7 @@ struct feed {
     unsigned long long line;
     struct cox_buf end_tag; /* that the element just begun may lack; or empty */
     struct cox_names attribute_names;
+    int64_t since_ms;
     unsigned depth;
     bool childless, root_ended, failed;
 };
@@ -208,7 +209,7 @@ static int read_more(struct feed *feed)
     feed->used = 0;
     if (feed->ahead.size > COX_MOST_LINE_BYTES)
         return cox_fail(feed->err, E2BIG, "a tag or a text is over 1 MiB long, which is the limit");
-    if (cox_source_is_quiet(source) && cox_recorder_flush(feed->import->recorder, feed->err) < 0)
+    if (cox_import_pace(feed->import, &feed->since_ms, feed->err) < 0)
         return -1;
     ssize_t count =
         cox_source_read(source, cox_buf_reserve(&feed->ahead, READ_BYTES), READ_BYTES, feed->err);
