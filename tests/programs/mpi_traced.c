@@ -221,15 +221,16 @@ static void flood(int steps)
     ring(64);
     kill(getppid(), SIGSTOP);
     ring(steps);
-    MPI_Request request = post(0, 8, WORLD);
-    send_to(0, 8, 1, WORLD);
-    send_to(0, 8, 2, WORLD);
-    MPI_Wait(&request, IGNORE);
+    MPI_Request sends[3];
+    MPI_Isend(bytes[0], 1, MPI_BYTE, 0, 8, WORLD, &sends[0]);
+    MPI_Isend(bytes[0], 2, MPI_BYTE, 0, 8, WORLD, &sends[1]);
+    MPI_Recv(bytes[1], 64, MPI_BYTE, 0, 8, WORLD, IGNORE);
     kill(getppid(), SIGCONT);
     await_file("recover");
-    send_to(0, 8, 3, WORLD);
+    MPI_Isend(bytes[0], 3, MPI_BYTE, 0, 8, WORLD, &sends[2]);
     MPI_Recv(bytes[1], 64, MPI_BYTE, 0, 8, WORLD, IGNORE);
     complete(post(0, 8, WORLD), WAITANY);
+    MPI_Waitall(3, sends, MPI_STATUSES_IGNORE);
 }
 
 int main(int argc, char **argv)

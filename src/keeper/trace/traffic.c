@@ -9,6 +9,8 @@
 
 enum { MOST_CHANGES = 1 << 18 }; /* that one rank gathers */
 
+static const double least_flight_s = 2e-6; /* from a call on one host to its end on another */
+
 struct half {
     TAILQ_ENTRY(half) link;
     int64_t time_ns; /* by its host's clock */
@@ -99,7 +101,8 @@ static bool correct_clocks(const struct channel *channel, const struct half *sen
     double early = cox_host_clock_convert(&from->clock, cox_traced_seconds(from, send->time_ns)) -
                    cox_host_clock_convert(&to->clock, cox_traced_seconds(to, receive->time_ns));
     if (early > 0)
-        cox_host_clock_nudge(&from->clock, -cox_host_clock_nudge(&to->clock, early));
+        cox_host_clock_nudge(&from->clock,
+                             -cox_host_clock_nudge(&to->clock, early + least_flight_s));
     return early > 0;
 }
 
