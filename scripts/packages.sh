@@ -26,6 +26,7 @@ LINT_PACKAGES=(
 BENCH_PACKAGES=(
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
     clustershell:clush pajeng:pj_dump pcp:pmrep libsimgrid-dev
+    otf2-tools:otf2-print libotf2-trace-dev
 )
 
 RUFF_VERSION=0.16

@@ -178,7 +178,8 @@ def test_sacct_is_read_in_any_layout_and_order(cox):
         assert spans(table(cox, text), "slurm-job", unit=60) == expected
     cut = table(cox, fixed_columns(cells, [-5, 10, 4, *widths[3:]]), "-P would not")
     assert spans(cut, "slurm-job", unit=60)["n10"] == [(0, 40, "use+"), (40, 60, "nobody")]
-    done = cox("trace", "dump", "-", input=fixed_columns(cells, [*widths[:8], 7]), code=1)
+    wide = fixed_columns([heading, ["1", *"abcdefg", "n[1,3,5,7,9,11,13]"]], widths)
+    done = cox("trace", "dump", "-", input=wide, code=1)
     assert "has cut the NodeList short" in done.stderr
 
 
@@ -192,6 +193,8 @@ def test_pmrep_has_instances_rates_gaps_and_text(cox):
         "br-lan": [(0, 10, "1500.5"), (20, 30, "10")]
     }
     assert spans(rows, "kernel.uname.release") == {"host": [(0, 20, "6.1"), (20, 30, "6.2")]}
+    late = table(cox, ' Time , "a-x", "a-y"\n1772409600,1,\n,,\n1772409601,1,2\n1772409603,n/a,\n')
+    assert spans(late, "a") == {"x": [(0, 1, "1"), (1, 3, "1")], "y": [(1, 3, "2")]}
     assert [*spans(rows, "processor"), *spans(rows, "instance")] == ["cpu0", "1 minute"]
 
 
@@ -208,7 +211,8 @@ def test_a_real_pmrep_is_followed_through_a_pipe(cox):
             pmrep.terminate()
     assert importer.communicate() == ("", "")
     rows = table(cox, cox.dir / "live")
-    start, _, size = spans(rows, "hinv.pagesize", (cox.dir / "live").stat().st_mtime)["localhost"][0]
+    now = (cox.dir / "live").stat().st_mtime
+    start, _, size = spans(rows, "hinv.pagesize", now)["localhost"][0]
     assert -120 < start < 1
     assert int(size) == os.sysconf("SC_PAGESIZE")
     assert [state[2] for state in spans(rows, "kernel.uname.sysname")["localhost"]] == ["Linux"]
@@ -290,11 +294,16 @@ def test_bad_records_are_named_by_file_and_line(cox):
         said = cox("trace", "dump", cox.write("bad", text).name, code=1).stderr
         assert said.startswith("cox: bad:2: "), said
         assert complaint in said
+    old_mac = cox("trace", "dump", "-", input=pbs.replace("\n", "\r") * 2, code=1)
+    assert "end in a carriage return" in old_mac.stderr
 
 
 def test_exports_keep_names_as_text(cox):
     names = [b"=1+2", b"-A1", b"@x", b'"q\\,;', b"\xff\xed\xa0\x80 \xc3\xa9\x1b", b"-1.5"]
-    rows = (b"%d|%s|%d|%d|=n" % (n, name, MIDNIGHT + n, MIDNIGHT + n + 1) for n, name in enumerate(names))
+    rows = (
+        b"%d|%s|%d|%d|=n" % (n, name, MIDNIGHT + n, MIDNIGHT + n + 1)
+        for n, name in enumerate(names)
+    )
     source = cox.write("input", b"\n".join([b"JobID|User|Start|End|NodeList", *rows, b""]))
     values = [span[2] for span in spans(table(cox, source), "slurm-job")["=n"]]
     assert values[:4] == ["'=1+2", "'-A1", "'@x", '"q\\,;']

@@ -16,6 +16,7 @@
 #include <strings.h>
 
 enum { EXTENDED_COLUMNS = 2 }; /* Host and Interval, before Time */
+enum { LEVEL = 1, RATE };
 
 struct column {
     char *metric;         /* NULL for a column of labels */
@@ -36,7 +37,7 @@ struct reader {
     char delimiter;
     bool all_quoted; /* as a spreadsheet may save it, so that quotes do not mark text */
     bool first_row;
-    struct cox_names rates; /* metrics, which a later heading need not show to be such again */
+    struct cox_names kinds; /* of metrics, which the row after a later heading need not show */
     uint32_t host;
     double time;
     bool said_same, said_back;
@@ -45,10 +46,12 @@ struct reader {
 /* The delimiter if it is a heading, or 0. */
 static char read_delimiter(const char *line)
 {
-    line += *line == '"';
+    line += strspn(line, " \"");
     if (strncasecmp(line, "Time", 4) != 0 && strncasecmp(line, "Host", 4) != 0)
         return 0;
     const char *after = line + 4 + (line[4] == '"');
+    size_t blanks = strspn(after, " ");
+    after += blanks && after[blanks] && strchr(",;|\t", after[blanks]) ? blanks : 0;
     const char *next = *after ? after + 1 + strspn(after + 1, " \"") : after;
     bool extended = tolower((unsigned char)*line) == 'h';
     if (!*after || !strchr(",;|\t ", *after) || !isalpha((unsigned char)*next) ||
@@ -154,22 +157,32 @@ static int place_columns(struct reader *reader, const char *host_name, double ti
                                              : host;
         if (!column->container)
             return -1;
-        size_t size = strlen(column->metric);
-        column->is_rate = cox_names_get(&reader->rates, 0, column->metric, size) != 0;
-        if (reader->first_row && isnan(column->number) && !column->is_text &&
-            reader->rates.count < COX_MOST_TYPES) {
-            cox_names_put(&reader->rates, 0, column->metric, size, 1);
-            column->is_rate = true;
-        }
     }
     return 0;
+}
+
+/* A metric is a counter if none of its instances has a value in the first row that it is in. */
+static void find_rates(struct reader *reader)
+{
+    for (uint32_t kind = LEVEL; kind <= RATE; kind++) {
+        for (size_t i = 0; i < reader->column_count; i++) {
+            struct column *column = &reader->columns[i];
+            if (!column->metric || (kind == LEVEL && isnan(column->number) && !column->is_text))
+                continue;
+            size_t size = strlen(column->metric);
+            uint32_t known = cox_names_get(&reader->kinds, 0, column->metric, size);
+            if (!known && reader->kinds.count < COX_MOST_TYPES)
+                cox_names_put(&reader->kinds, 0, column->metric, size, known = kind);
+            column->is_rate = known == RATE;
+        }
+    }
 }
 
 static int read_cell(const struct reader *reader, struct column *column, struct cox_cell cell,
                      struct cox_error *err)
 {
     bool is_number = cox_decimal_parse(cell.text, strlen(cell.text), &column->number);
-    bool is_none = !*cell.text || !strcmp(cell.text, "N/A") || !strcmp(cell.text, "?");
+    bool is_none = !*cell.text || !strcasecmp(cell.text, "N/A") || !strcmp(cell.text, "?");
     /* pmrep takes the delimiter out of text, so this is a number that was saved as 1,5. */
     bool is_mangled = reader->delimiter != ' ' && strchr(cell.text, reader->delimiter);
     column->is_text = cell.quoted && !is_none && !(reader->all_quoted && is_number);
@@ -226,6 +239,8 @@ static int take_row(struct reader *reader, struct cox_error *err)
     }
     if (place_columns(reader, reader->time_place ? cells[0].text : "host", time, err) < 0)
         return -1;
+    if (reader->first_row)
+        find_rates(reader);
     if (time == reader->time && !reader->first_row)
         cox_rows_warn_once(reader->import, &reader->said_same,
                            "of rows with one time only the last counts; give pmrep -f %s.%f");
@@ -247,8 +262,8 @@ static int take_line(void *arg, char *line, struct cox_error *err)
 {
     struct reader *reader = arg;
     if (read_delimiter(line))
-        return take_heading(reader, line, err);
-    if (*line == '#')
+        return take_heading(reader, line + strspn(line, " "), err);
+    if (*line == '#' || !line[strspn(line, ",; \t")])
         return 0;
     if (!reader->columns) {
         cox_fail(err, EINVAL, "pmrep's heading is missing");
@@ -276,7 +291,7 @@ static int read_samples(struct cox_import *import, struct cox_error *err)
     int result = cox_rows_read(import, take_line, &reader, err);
     free_columns(&reader);
     free(reader.cells.items);
-    cox_names_free(&reader.rates);
+    cox_names_free(&reader.kinds);
     return result;
 }
 

@@ -24,6 +24,17 @@ void cox_rows_warn_once(struct cox_import *import, bool *said, const char *messa
     *said = true;
 }
 
+static int check_line(const struct cox_source *source, const char *line, size_t size,
+                      struct cox_error *err)
+{
+    if (strlen(line) < size)
+        return cox_fail(err, EINVAL, "the line has a NUL byte");
+    if (cox_source_line_number(source) > 1 || !strchr(line, '\r'))
+        return 0;
+    cox_fail(err, EINVAL, "its lines end in a carriage return alone");
+    return cox_error_hint(err, "pipe it through `tr '\\r' '\\n'`, and name the file as -");
+}
+
 int cox_rows_read(struct cox_import *import,
                   int (*take)(void *arg, char *line, struct cox_error *err), void *arg,
                   struct cox_error *err)
@@ -42,8 +53,7 @@ int cox_rows_read(struct cox_import *import,
             return COX_MIN(more, 0);
         if (strspn(line, blanks) == size)
             continue;
-        int result = strlen(line) < size ? cox_fail(err, EINVAL, "the line has a NUL byte")
-                                         : take(arg, line, err);
+        int result = check_line(source, line, size, err) < 0 ? -1 : take(arg, line, err);
         if (result < 0 && err->code != EINVAL && err->code != E2BIG)
             return -1;
         if (result < 0 && (whole || err->code == E2BIG || cox_source_line_number(source) == 1))

@@ -77,7 +77,7 @@ static char read_delimiter(const char *line)
 {
     bool seen[COLUMNS] = {0};
     char delimiter = ' ';
-    for (const char *at = line; *at && *at != '\n';) {
+    for (const char *at = line; *at && *at != '\n' && *at != '\r';) {
         size_t size = 0;
         while (isalpha((unsigned char)at[size]))
             size++;
@@ -86,7 +86,7 @@ static char read_delimiter(const char *line)
         int column = size ? column_named(at, size) : -1;
         if (column >= 0)
             seen[column] = true;
-        if (!size && delimiter == ' ' && *at != '"' && *at != '\r')
+        if (!size && delimiter == ' ' && *at != '"')
             delimiter = *at;
         at += size ? size : 1;
     }
