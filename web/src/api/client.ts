@@ -83,13 +83,13 @@ export async function download(path: string): Promise<void> {
   link.click();
 }
 
-/** Streams a file from disk. Only XMLHttpRequest tells how far an upload has come. */
+/** Streams a file from disk, and gives the reply. Only XMLHttpRequest tells how far it has come. */
 export function upload(
   path: string,
   file: File,
   onProgress: (bytes: number) => void,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<string> {
   return new Promise((resolve, reject) => {
     const usedToken = token.value;
     const xhr = new XMLHttpRequest();
@@ -98,7 +98,7 @@ export function upload(
     xhr.setRequestHeader("Content-Type", "application/octet-stream");
     xhr.upload.onprogress = (event) => onProgress(event.loaded);
     xhr.onload = () => {
-      if (xhr.status < 300) resolve();
+      if (xhr.status < 300) resolve(xhr.responseText);
       else reject(refusal(xhr.status, xhr.responseText, usedToken));
     };
     xhr.onerror = () =>

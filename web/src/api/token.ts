@@ -1,4 +1,4 @@
-import { tokenOfLink } from "../lib/route";
+import { tokenOfLink, viewOfLink } from "../lib/route";
 import { Store } from "../lib/store";
 import { recall, remember } from "./storage";
 
@@ -23,7 +23,7 @@ export function refuseToken(value: string | null): void {
 export function takeTokenFromAddress(): void {
   if (!location.hash.startsWith("#token=")) return;
   const value = tokenOfLink(location.hash);
-  history.replaceState(null, "", "#/");
+  history.replaceState(null, "", viewOfLink(location.hash));
   if (value) setToken(value);
 }
 

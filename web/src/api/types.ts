@@ -76,6 +76,7 @@ export const job = record({
   retries: amount,
   dependency: words,
   nice: amount,
+  trace: flag,
 });
 export type Job = ReturnType<typeof job>;
 
@@ -100,6 +101,9 @@ export const usage = record({
       cpu_time: reading,
       mem_bytes: reading,
     }),
+  ),
+  traced: list(
+    record({ rank: number, launch: amount, utilisation: reading, pending_messages: reading }),
   ),
 });
 

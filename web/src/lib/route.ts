@@ -1,6 +1,7 @@
 // The address after "#" holds the whole view: #/jobs/7/plot?path=out.dat&y=2,3
 
-export type Params = Record<string, string | number | null | undefined>;
+/** A list is written as its name repeated. */
+export type Params = Record<string, string | number | readonly string[] | null | undefined>;
 
 export interface Route {
   path: string[];
@@ -26,6 +27,7 @@ export function parseRoute(hash: string): Route {
 /** A query string, with its "?", of the parameters that have a value. */
 export function queryString(params: Params, encode: (value: string) => string): string {
   const pairs = Object.entries(params)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value] as const))
     .filter(([, value]) => (value ?? "") !== "")
     .map(([name, value]) => `${name}=${encode(String(value))}`);
   return pairs.length > 0 ? `?${pairs.join("&")}` : "";
@@ -41,6 +43,9 @@ export function href(path: (string | number)[], params: Params = {}): string {
 export function tokenOfLink(link: string): string | null {
   return /#token=([\w.~+/=-]+)/.exec(link)?.[1] ?? null;
 }
+
+/** The view that such a link opens, which `cox trace view` puts after the token. */
+export const viewOfLink = (link: string) => `#${/#token=[^&]*&(\/.*)/.exec(link)?.[1] ?? "/"}`;
 
 /** The token in what was pasted: the link, or the token alone. */
 export function tokenOfPaste(text: string): string | null {

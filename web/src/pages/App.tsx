@@ -19,6 +19,7 @@ import { Hosts } from "./hosts/Hosts";
 import { JobPage } from "./job/JobPage";
 import { Jobs } from "./Jobs";
 import { Submit } from "./Submit";
+import { TimelinePage } from "./timeline/Viewer";
 
 export function App() {
   const current = useStore(token);
@@ -68,6 +69,7 @@ function Page({ view, server }: { view: Route; server?: types.Server }) {
   if (section === "jobs") return <Jobs params={view.params} server={server} />;
   if (section === "submit") return <Submit home={server?.user_home} />;
   if (section === "hosts") return <Hosts params={view.params} />;
+  if (section === "timeline") return <TimelinePage />;
   return <NotFound />;
 }
 
@@ -99,6 +101,9 @@ function TopBar({ section, server }: { section: string; server?: types.Server })
           </a>
           <a href="#/hosts" aria-current={current("hosts")} aria-keyshortcuts="h">
             Hosts
+          </a>
+          <a href="#/timeline" aria-current={current("timeline")} aria-keyshortcuts="v">
+            Timeline
           </a>
         </nav>
         <span

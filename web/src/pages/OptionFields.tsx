@@ -27,6 +27,7 @@ const FLAGS = {
   oversubscribe: ["Oversubscribe", "Allow more ranks than CPUs"],
   unbuffered: ["Unbuffered", "Show output as soon as it is written"],
   scratch: ["Scratch directory", "Run in a new, empty directory"],
+  trace: ["Trace", "Record MPI calls and messages for the timeline"],
 } as const;
 
 interface Props<Name> {

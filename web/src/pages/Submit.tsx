@@ -98,7 +98,10 @@ export function Submit({ home }: { home?: string }) {
         <summary>More options</summary>
         <div class="card-body fields two">
           <OptionFields names={["output", "dependency"]} {...options} />
-          <OptionFlags names={["hold", "oversubscribe", "unbuffered", "scratch"]} {...options} />
+          <OptionFlags
+            names={["hold", "oversubscribe", "unbuffered", "scratch", "trace"]}
+            {...options}
+          />
         </div>
       </details>
       <div class="submit-bar stack">

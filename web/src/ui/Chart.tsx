@@ -2,7 +2,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import { clock, measure } from "../lib/format";
 import { useStore } from "./hooks";
-import { theme } from "./theme";
+import { resolveColour, theme } from "./theme";
 
 const PALETTE_SIZE = 8;
 const FONT_PX = 12;
@@ -32,18 +32,10 @@ interface ChartProps extends Look {
 
 export const seriesColour = (index: number) => `var(--series-${index % PALETTE_SIZE})`;
 
-/** A canvas cannot read the style sheet's variables, so an element resolves them. */
-function resolve(element: HTMLElement, colour: string): string {
-  element.style.color = colour;
-  const resolved = getComputedStyle(element).color;
-  element.style.color = "";
-  return resolved;
-}
-
 function axes(element: HTMLElement, look: Look, format: (value: number) => string): uPlot.Axis[] {
   const font = `${FONT_PX}px ${getComputedStyle(element).fontFamily}`;
-  const grid = { stroke: resolve(element, "var(--line-soft)"), width: 1 };
-  const shared = { font, stroke: resolve(element, "var(--muted)"), ticks: { show: false } };
+  const grid = { stroke: resolveColour(element, "var(--line-soft)"), width: 1 };
+  const shared = { font, stroke: resolveColour(element, "var(--muted)"), ticks: { show: false } };
   const labels = (write: (value: number) => string) => (_: uPlot, splits: (number | null)[]) =>
     splits.map((value) => (value === null ? "" : write(value)));
   return [
@@ -83,7 +75,7 @@ function options(element: HTMLElement, look: Look, format: (value: number) => st
   const { gauge } = look;
   const fromZero: uPlot.Range.Function = (_, __, max) => [0, 1.1 * Math.max(max, gauge?.top ?? 0)];
   const series = look.series.map(({ label, colour }): uPlot.Series => {
-    const stroke = resolve(element, seriesColour(colour));
+    const stroke = resolveColour(element, seriesColour(colour));
     return {
       label,
       stroke,

@@ -3,10 +3,14 @@
 export const SHORTCUTS = [
   ["l", "List of jobs"],
   ["h", "Hosts"],
+  ["v", "Timeline"],
   ["n", "New job"],
   ["/", "Search or filter"],
   ["j k", "Next and previous row"],
   ["1 2 3", "A job’s tabs, by position"],
+  ["w s", "Zoom a timeline in and out"],
+  ["a d", "Pan it"],
+  ["f 0", "Show the selection, or all the time"],
   ["t", "Light or dark"],
   ["?", "This list"],
 ] as const;
@@ -19,9 +23,14 @@ function moveRow(step: number): void {
   rows[at < 0 ? 0 : at + step]?.focus();
 }
 
+/** False if the key is meant for the browser, a field or a dialog. */
+export function keysAreFree(event: KeyboardEvent): boolean {
+  if (event.ctrlKey || event.metaKey || event.altKey) return false;
+  return !document.activeElement?.matches(TYPING) && !document.querySelector("dialog[open]");
+}
+
 export function handleShortcut(event: KeyboardEvent): void {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.key.length !== 1) return;
-  if (document.activeElement?.matches(TYPING) || document.querySelector("dialog[open]")) return;
+  if (!keysAreFree(event) || event.key.length !== 1) return;
   if (event.key === "j" || event.key === "k") {
     moveRow(event.key === "j" ? 1 : -1);
     return;

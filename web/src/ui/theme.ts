@@ -25,3 +25,11 @@ export function toggleTheme(): void {
   remember("theme", next === systemTheme() ? null : next);
   show(next);
 }
+
+/** A canvas cannot read the style sheet's variables, so an element resolves them. */
+export function resolveColour(element: HTMLElement, colour: string): string {
+  element.style.color = colour;
+  const resolved = getComputedStyle(element).color;
+  element.style.color = "";
+  return resolved;
+}

@@ -9,7 +9,7 @@ import { Button, Field } from "../../ui/controls";
 import { FormDialog } from "../../ui/Dialog";
 import { Ago, Facts } from "../../ui/display";
 import { Notice, announce, complain } from "../../ui/feedback";
-import { HostBadge, JobChips } from "./HostGroup";
+import { HostBadge, JobChips, TimelineLink } from "./HostGroup";
 
 const MAX_LISTED_JOBS = 40;
 
@@ -118,18 +118,19 @@ export function HostDialog({ host, onClose }: HostDialogProps) {
         value={typed}
         onChange={setTyped}
       />
-      {host.pool !== "local" && (
-        <div class="row">
-          {down && !host.drained && (
-            <Button icon="refresh" onClick={retry}>
-              Try again now
-            </Button>
-          )}
+      <div class="row wrap">
+        <TimelineLink of={host.name} only={[`host:${host.name}`]} />
+        {host.pool !== "local" && down && !host.drained && (
+          <Button icon="refresh" onClick={retry}>
+            Try again now
+          </Button>
+        )}
+        {host.pool !== "local" && (
           <Button icon="trash" onClick={() => setRemoving(true)}>
             Remove from its pool
           </Button>
-        </div>
-      )}
+        )}
+      </div>
     </FormDialog>
   );
 }

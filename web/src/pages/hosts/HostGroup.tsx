@@ -11,12 +11,14 @@ import { href } from "../../lib/route";
 import { Button } from "../../ui/controls";
 import { Card, Meter } from "../../ui/display";
 import { Empty, announce, complain, worded } from "../../ui/feedback";
+import { Icon } from "../../ui/Icon";
 import { hrefWith } from "../../ui/navigation";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
 const MAX_SQUARES = 2000;
 const MAX_LISTED_JOBS = 3;
+const MAX_LINKED_HOSTS = 500;
 
 /** Each takes the colour of a job's state. */
 const LOOKS: Record<Standing, [state: string, text: string]> = {
@@ -50,6 +52,16 @@ export function JobChips({ ids, most }: { ids: number[]; most: number }) {
   );
 }
 
+/** `only` has containers of the hosts' timeline, as TYPE:NAME. */
+export function TimelineLink({ of, only }: { of: string; only: string[] }) {
+  return (
+    <a class="button plain" href={href(["timeline"], { only })} aria-label={`Timeline of ${of}`}>
+      <Icon name="timeline" />
+      Timeline
+    </a>
+  );
+}
+
 const isPaused = (host: types.Host) => host.drained || host.quarantined_until !== null;
 
 interface Actions {
@@ -78,12 +90,14 @@ function DrainOrResume({ hosts, onDrain, onChange }: Actions & { hosts: types.Ho
 interface GroupProps extends Actions {
   title: string;
   pool?: types.Pool;
+  /** The container of the timeline that holds just these hosts, if one does. */
+  container?: string;
   hosts: types.Host[];
   /** More buttons for its heading. */
   children?: ComponentChildren;
 }
 
-export function HostGroup({ title, pool, hosts, children, ...actions }: GroupProps) {
+export function HostGroup({ title, pool, container, hosts, children, ...actions }: GroupProps) {
   const [rowCount, setRowCount] = useState(FIRST_ROWS);
   const many = hosts.length > FIRST_ROWS;
   // Where not all have a row, those that need attention come first.
@@ -93,6 +107,12 @@ export function HostGroup({ title, pool, hosts, children, ...actions }: GroupPro
   const hidden = hosts.length - rowCount;
   const buttons = (
     <div class="row group-buttons">
+      {hosts.length > 0 && (container ?? hosts.length <= MAX_LINKED_HOSTS) && (
+        <TimelineLink
+          of={title}
+          only={container ? [container] : hosts.map(({ name }) => `host:${name}`)}
+        />
+      )}
       {hosts.length > 1 && <DrainOrResume hosts={hosts} {...actions} />}
       {children}
     </div>

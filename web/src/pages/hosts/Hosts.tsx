@@ -59,7 +59,10 @@ export function Hosts({ params }: { params: Route["params"] }) {
     by
       ? groupByLabel(shown, by).map(([value, members]) => {
           const title = value === null ? `No ${by}` : value ? `${by}=${value}` : by;
-          return <HostGroup key={title} title={title} hosts={members} {...{ onDrain, onChange }} />;
+          const container = by === "switch" && value ? `switch:${value}` : undefined;
+          return (
+            <HostGroup key={title} hosts={members} {...{ title, container, onDrain, onChange }} />
+          );
         })
       : all.flatMap((pool) => {
           const members = shown.filter((host) => host.pool === pool.name);
@@ -69,6 +72,7 @@ export function Hosts({ params }: { params: Route["params"] }) {
               key={pool.name}
               title={`Pool ${pool.name}`}
               pool={pool}
+              container={`pool:${pool.name}`}
               hosts={members}
               {...{ onDrain, onChange }}
             >

@@ -10,6 +10,7 @@ import { StateBadge } from "../../ui/display";
 import { Loaded, Notice } from "../../ui/feedback";
 import { useTitle } from "../../ui/hooks";
 import { Icon } from "../../ui/Icon";
+import { Viewer } from "../timeline/Viewer";
 import { isMany, type JobView } from "./context";
 import { Controls } from "./Controls";
 import { Events } from "./Events";
@@ -37,6 +38,7 @@ const TABS: Tab[] = [
   { path: "plot", label: "Plot", Content: Plot },
   { path: "ranks", label: "Ranks", Content: Ranks, shownFor: (view) => !isMany(view) },
   { path: "events", label: "Events", Content: Events },
+  { path: "timeline", label: "Timeline", Content: ({ id }) => <Viewer home={id} /> },
 ];
 
 interface JobPageProps {

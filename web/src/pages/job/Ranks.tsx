@@ -8,12 +8,15 @@ import { Button } from "../../ui/controls";
 import { Card } from "../../ui/display";
 import { Empty, Loaded, Notice, ProblemNotice } from "../../ui/feedback";
 import { useAction } from "../../ui/hooks";
+import { Activity } from "./Activity";
 import { about, type JobView } from "./context";
 
 const MAX_LISTED_RANKS = 1024;
 
 export function Ranks(view: JobView) {
+  const traced = view.job.trace && view.job.started_at !== null;
   if (view.job.state !== "running") {
+    if (traced) return <Activity {...view} />;
     return (
       <div class="card">
         <Empty icon="host" title="No ranks are running">
@@ -24,6 +27,7 @@ export function Ranks(view: JobView) {
   }
   return (
     <div class="stack">
+      {traced && <Activity {...view} />}
       <RankTable {...view} />
       <Stacks {...view} />
     </div>

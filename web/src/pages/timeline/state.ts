@@ -1,0 +1,154 @@
+// The viewer's state: the view, which lives in the address, and the panes that follow from it.
+
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { Album, Feed } from "../../api/feed";
+import type { Subject, Timeline } from "../../api/timeline";
+import { href, parseRoute } from "../../lib/route";
+import { layOut, type Choices, type Layout } from "../../lib/timeline/layout";
+import { choicesFor, offsetOf, sharesClock, type Role, type Timing } from "../../lib/timeline/plan";
+import { parseView, viewParams, type View } from "../../lib/timeline/view";
+import { route } from "../../ui/navigation";
+
+/** Browsers refuse an address that changes with every frame. */
+const ADDRESS_DELAY_MS = 200;
+
+export type Change = (change: Partial<View>) => void;
+
+export function useView(): [View, Change] {
+  const [view, setView] = useState(() => parseView(location.hash));
+  const latest = useRef(view);
+  const timer = useRef<ReturnType<typeof setTimeout>>();
+  useLayoutEffect(() => {
+    const stop = route.listen(() => {
+      clearTimeout(timer.current);
+      setView((latest.current = parseView(location.hash)));
+    });
+    return () => {
+      stop();
+      clearTimeout(timer.current);
+    };
+  }, []);
+
+  const change: Change = (changes) => {
+    const { path } = parseRoute(location.hash);
+    const address = () => href(path, viewParams(latest.current));
+    // Other data is a step that Back undoes; another look at the same data is not.
+    const step = changes.sources ?? changes.filters ?? changes.only;
+    clearTimeout(timer.current);
+    if (step) history.replaceState(null, "", address());
+    setView((latest.current = { ...latest.current, ...changes }));
+    if (step) history.pushState(null, "", address());
+    else
+      timer.current = setTimeout(() => history.replaceState(null, "", address()), ADDRESS_DELAY_MS);
+  };
+  return [view, change];
+}
+
+/** One timeline in view. */
+export class Pane {
+  readonly feed: Feed;
+  readonly album: Album;
+  /** What to add to the view's time to have its own. */
+  offset = 0;
+  private laidOut?: { key: string; timeline: Timeline; choices: Choices; layout: Layout };
+
+  constructor(
+    readonly key: string,
+    subject: Subject,
+    readonly role: Role,
+    onChange: () => void,
+  ) {
+    this.feed = new Feed(subject);
+    this.album = new Album(this.feed);
+    this.feed.listen(onChange);
+    this.album.listen(onChange);
+  }
+
+  get timing(): Timing {
+    return {
+      role: this.role,
+      origin: this.feed.timeline?.origin ?? null,
+      extent: this.feed.extent,
+    };
+  }
+
+  get title(): string {
+    const { timeline, subject } = this.feed;
+    if (this.role !== "run") return this.role === "load" ? "Load of its hosts" : "Hosts";
+    if (timeline?.kind === "job") return `${timeline.name} (${timeline.source})`;
+    return subject.source.split("/").at(-1) ?? "";
+  }
+
+  /** Null until the catalog has come. Rows are laid out again only if they may have changed. */
+  arrange(view: View, jobHosts: string[]) {
+    const { timeline, problem } = this.feed;
+    if (!timeline || problem) return null;
+    const { hiddenTypes, shownTypes, hidden, toggled, group, only, search, rows } = view;
+    const made = [hiddenTypes, shownTypes, hidden, toggled, group, only, search, rows, jobHosts];
+    const key = JSON.stringify(made);
+    if (this.laidOut?.key !== key || this.laidOut.timeline !== timeline) {
+      const choices = choicesFor(view, this.role, timeline, jobHosts);
+      this.laidOut = { key, timeline, choices, layout: layOut(timeline, choices) };
+    }
+    return { pane: this, ...this.laidOut };
+  }
+
+  close(): void {
+    this.album.close();
+    this.feed.close();
+  }
+}
+
+export type Arranged = NonNullable<ReturnType<Pane["arrange"]>>;
+
+export const subjectOf = (source: string, view: Pick<View, "filters" | "runs">): Subject => ({
+  source,
+  filter: view.filters,
+  runs: view.runs,
+});
+
+/** A pane for each source, and under a job one for the load of its hosts. */
+export function usePanes(sources: readonly string[], view: View) {
+  const [, setChanges] = useState(0);
+  const open = useMemo(() => new Map<string, Pane>(), []);
+  useEffect(() => () => open.forEach((pane) => pane.close()), [open]);
+
+  const paneFor = (subject: Subject, role: Role) => {
+    const key = JSON.stringify([subject, role]);
+    const pane = open.get(key) ?? new Pane(key, subject, role, () => setChanges((n) => n + 1));
+    open.set(key, pane);
+    return pane;
+  };
+  const panes = [...new Set(sources)].map((source) =>
+    paneFor(subjectOf(source, view), source === "hosts" ? "hosts" : "run"),
+  );
+  const first = panes[0]?.feed.timeline;
+  const jobHosts = first?.job?.hosts ?? [];
+  const hasLoad = panes.length === 1 && jobHosts.length > 0 && first?.origin !== null;
+  if (hasLoad && view.load !== "0") panes.push(paneFor({ source: "hosts", filter: [] }, "load"));
+  for (const pane of open.values()) {
+    if (!panes.includes(pane) && open.delete(pane.key)) pane.close();
+  }
+
+  const arranged = panes.flatMap((pane) => pane.arrange(view, jobHosts) ?? []);
+  const timings = arranged.map(({ pane }) => pane.timing);
+  const onClock = sharesClock(view, timings);
+  for (const { pane } of arranged)
+    pane.offset = offsetOf(timings[0] ?? pane.timing, pane.timing, onClock);
+  return { panes, arranged, onClock, hasLoad };
+}
+
+/** The size of an element's content, as it changes. */
+export function useWidth<T extends HTMLElement>() {
+  const ref = useRef<T>(null);
+  const [width, setWidth] = useState(0);
+  useLayoutEffect(() => {
+    const element = ref.current;
+    if (!element) return undefined;
+    const observer = new ResizeObserver(() => setWidth(element.clientWidth));
+    observer.observe(element);
+    setWidth(element.clientWidth);
+    return () => observer.disconnect();
+  }, []);
+  return [ref, width] as const;
+}
