@@ -8,14 +8,13 @@ const SMALL_UNITS = [
   [1e-6, "µs"],
   [1e-9, "ns"],
 ] as const;
-/** Beyond this, a Date is invalid. */
-const LATEST_DATE = 8e12;
 
 /** The largest unit that `seconds` fills. */
 export const unitFor = (seconds: number) =>
   SMALL_UNITS.find(([unit]) => seconds >= unit * 0.9995) ?? SMALL_UNITS[3];
 
-export const isDate = (seconds: number) => Math.abs(seconds) < LATEST_DATE;
+/** Whether its year has four digits. */
+export const isDate = (seconds: number) => seconds > -3e10 && seconds < 2.5e11;
 
 /** How many decimals tell apart times that are `grain` from each other. */
 export const decimalsFor = (grain: number) =>

@@ -94,7 +94,6 @@ export function Viewer({ home }: { home?: string }) {
   const [selecting, setSelecting] = useState(false);
   const [body, room] = useRoom();
   const scheme = useStore(theme);
-  // eslint-disable-next-line react-hooks/exhaustive-deps -- it reads the theme from the page
   const inks = useMemo(readInks, [scheme]);
   const palette = useMemo(() => new Palette(), []);
   const shared = useMemo(() => ({ pointerShare: 0.5, drawn: new WeakMap() }), []);
