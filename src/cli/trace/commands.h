@@ -6,6 +6,8 @@
 
 int cox_command_trace_dump(struct cox_client *client, const struct cox_args *args,
                            struct cox_error *err);
+int cox_command_trace_stats(struct cox_client *client, const struct cox_args *args,
+                            struct cox_error *err);
 int cox_command_trace_export(struct cox_client *client, const struct cox_args *args,
                              struct cox_error *err);
 int cox_command_trace_import(struct cox_client *client, const struct cox_args *args,

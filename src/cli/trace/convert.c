@@ -85,9 +85,11 @@ int cox_command_trace_import(struct cox_client *client, const struct cox_args *a
     (void)client;
     struct cox_trace_request request;
     struct target target = {.path = cox_args_value(args, "output")};
+    if (!target.path || cox_streq(target.path, "-"))
+        return cox_usage_error(args, "name the store's file with -o");
     int code = cox_trace_request_parse(args, &request);
-    if (code || !target.path || cox_streq(target.path, "-"))
-        return code ? code : cox_usage_error(args, "name the store's file with -o");
+    if (code)
+        return code;
     code = open_target(&target, request.source, err);
     if (code == 0 && target.named)
         code =
@@ -99,6 +101,7 @@ int cox_command_trace_import(struct cox_client *client, const struct cox_args *a
         cox_store_writer_destroy(writer);
     }
     close_target(&target);
+    cox_trace_request_free(&request);
     return code;
 }
 
@@ -120,12 +123,13 @@ int cox_command_trace_export(struct cox_client *client, const struct cox_args *a
     const char *path = cox_args_value(args, "output");
     const char *name = cox_args_value(args, "format");
     const struct cox_export_format *format = choose_format(name, path);
-    int code = cox_trace_request_parse(args, &request);
-    if (code || !format)
-        return code ? code
-                    : cox_usage_error(args, "--format takes paje, chrome or csv, not '%s'", name);
+    if (!format)
+        return cox_usage_error(args, "--format takes paje, chrome or csv, not '%s'", name);
     if (path && (cox_ends_with(path, ".gz") || cox_ends_with(path, ".zst")))
         return cox_usage_error(args, "an export is not compressed; leave out -o, and pipe it");
+    int code = cox_trace_request_parse(args, &request);
+    if (code)
+        return code;
     struct target target = {.path = path, .dir = -1};
     if (!path || cox_streq(path, "-")) {
         target.path = "standard output";
@@ -140,5 +144,6 @@ int cox_command_trace_export(struct cox_client *client, const struct cox_args *a
         format->destroy(target.sink.arg);
     }
     close_target(&target);
+    cox_trace_request_free(&request);
     return code;
 }

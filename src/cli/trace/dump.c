@@ -12,7 +12,10 @@ enum { USUAL_DECIMALS = 6 };
 
 struct dumping {
     const struct cox_args *args;
-    struct cox_dump *rows; /* NULL if none are wanted */
+    const struct cox_trace_request *request;
+    struct cox_dump_style style;
+    bool wants_rows;
+    struct cox_dump *rows; /* from the first slice on, which has the origin */
 };
 
 static int write_view(const char *path, const struct cox_buf *text, struct cox_error *err)
@@ -52,6 +55,14 @@ static int write_views(const struct cox_args *args, const struct cox_catalog *ca
 static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
 {
     struct dumping *dumping = arg;
+    const struct cox_trace_request *request = dumping->request;
+    if (dumping->wants_rows && !dumping->rows) {
+        if (cox_when_resolve(request->start, slice->catalog->origin, &dumping->style.from, err) <
+                0 ||
+            cox_when_resolve(request->end, slice->catalog->origin, &dumping->style.to, err) < 0)
+            return -1;
+        dumping->rows = cox_dump_create(STDOUT_FILENO, "standard output", dumping->style);
+    }
     struct cox_slice_sink rows = cox_dump_sink(dumping->rows);
     if (dumping->rows && rows.take(rows.arg, slice, err) < 0)
         return -1;
@@ -64,24 +75,22 @@ int cox_command_trace_dump(struct cox_client *client, const struct cox_args *arg
     (void)client;
     struct cox_trace_request request;
     int64_t decimals = USUAL_DECIMALS;
-    int code = cox_trace_request_parse(args, &request);
-    code = code ? code : cox_args_int(args, "float-precision", 0, COX_MOST_DECIMALS, &decimals);
-    if (code)
-        return code;
     if (!args->word_count && isatty(STDIN_FILENO))
         return cox_usage_error(args, "name a trace, a store, a job or `hosts`");
+    int code = cox_args_int(args, "float-precision", 0, COX_MOST_DECIMALS, &decimals);
+    code = code ? code : cox_trace_request_parse(args, &request);
+    if (code)
+        return code;
     struct cox_dump_style style = {.decimals = (int)decimals,
                                    .headings = cox_args_flag(args, "header"),
                                    .user_fields = cox_args_flag(args, "user-defined"),
                                    .flat = cox_args_flag(args, "no-imbrication"),
-                                   .escape = isatty(STDOUT_FILENO),
-                                   .from = request.query.from,
-                                   .to = request.query.to};
-    struct dumping dumping = {.args = args};
-    if (!cox_args_flag(args, "quiet") && !cox_args_flag(args, "container") &&
-        !cox_args_flag(args, "dot"))
-        dumping.rows = cox_dump_create(STDOUT_FILENO, "standard output", style);
+                                   .escape = isatty(STDOUT_FILENO)};
+    struct dumping dumping = {.args = args, .request = &request, .style = style};
+    dumping.wants_rows = !cox_args_flag(args, "quiet") && !cox_args_flag(args, "container") &&
+                         !cox_args_flag(args, "dot");
     code = cox_trace_feed(&request, (struct cox_slice_sink){take, &dumping}, err);
     cox_dump_destroy(dumping.rows);
+    cox_trace_request_free(&request);
     return code;
 }

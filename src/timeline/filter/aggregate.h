@@ -22,6 +22,8 @@ struct cox_partial {
 struct cox_operand {
     char *type;                  /* the name of a variable, or of a state */
     struct cox_patterns *values; /* that a state is compared with; NULL for a variable */
+    bool differs;                /* the comparison is != */
+    bool is_rate;                /* `type` is "rate(NAME)", which a filter before makes */
 };
 
 struct cox_aggregate {

@@ -21,6 +21,8 @@ int cox_filters_add(struct cox_filters *filters, const char *spec, struct cox_er
 /* Append `window from FROM to TO`. */
 void cox_filters_add_window(struct cox_filters *filters, struct cox_when from, struct cox_when to);
 size_t cox_filters_count(const struct cox_filters *filters);
+/* Whether what it gives for a window may depend on what lies outside. */
+bool cox_filters_look_around(const struct cox_filters *filters);
 
 /* Zeroed, it runs no program and says nothing. */
 struct cox_filter_settings {
