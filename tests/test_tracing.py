@@ -219,6 +219,20 @@ def test_each_attempt_has_a_store_within_the_limit(cox):
     assert rows.count(", lost\n") == 1
 
 
+def test_a_step_on_two_hosts_is_cancelled_and_keeps_its_trace(cox, lab):
+    lab.up(2).add_pool()
+    cox.write("job.sh", f"#!/bin/sh\nGO=never srun {program('mpich')} ring -20\n", 0o755)
+    job = cox.submit("--trace", "-p", "lab", "-N", 2, "-n", 2, "--once", "./job.sh")
+    until(lambda: cox("logs", job).stdout == "half\nhalf\n", "the ranks to pause")
+    cox("cancel", job)
+    cox.await_state(job, "cancelled")
+    trace = Trace(cox)
+    assert len({trace.containers[f"rank {rank}"][0] for rank in (0, 1)}) == 2
+    for rank in (0, 1):
+        assert trace.calls(f"thread {rank}.0") == ["Init", *["Sendrecv"] * 10]
+        assert [link[4] for link in trace.links if link[3] == f"thread {rank}.0"] == [*range(10)]
+
+
 @pytest.mark.namespaces
 def test_a_trace_comes_home_from_volunteers_whose_clocks_differ(cox, net):
     """They share no files with us. The server and both agents die half way."""

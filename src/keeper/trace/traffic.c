@@ -36,12 +36,21 @@ static int by_time(const void *left, const void *right)
     return (a->amount < b->amount) - (a->amount > b->amount);
 }
 
+/* Those of a rank that talks to one other are often in order already. */
+static void sort_changes(struct cox_traced_rank *rank)
+{
+    size_t sorted = 1;
+    while (sorted < rank->change_count &&
+           by_time(&rank->changes[sorted - 1], &rank->changes[sorted]) <= 0)
+        sorted++;
+    if (sorted < rank->change_count)
+        qsort(rank->changes, rank->change_count, sizeof(*rank->changes), by_time);
+}
+
 void cox_traffic_settle(struct cox_assembly *assembly, struct cox_traced_rank *rank, double time)
 {
     struct cox_pending_change *changes = rank->changes;
-    if (!rank->change_count)
-        return;
-    qsort(changes, rank->change_count, sizeof(*changes), by_time);
+    sort_changes(rank);
     size_t count = 0;
     while (count < rank->change_count && changes[count].time <= time)
         count++;
@@ -70,8 +79,10 @@ static void change_pending(struct cox_assembly *assembly, struct cox_traced_rank
         rank->changes->amount += amount;
         return;
     }
-    if (rank->change_count == MOST_CHANGES)
+    if (rank->change_count == MOST_CHANGES) {
+        sort_changes(rank);
         cox_traffic_settle(assembly, rank, rank->changes[MOST_CHANGES / 2].time);
+    }
     if (rank->change_count == rank->change_capacity) {
         rank->change_capacity = COX_MAX(rank->change_capacity * 2, 4);
         rank->changes = cox_realloc(rank->changes, rank->change_capacity, sizeof(*rank->changes));
