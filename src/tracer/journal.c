@@ -138,9 +138,9 @@ static void recover(void)
             write_record(*tally);
         tally->kind = 0;
     }
-    for (uint16_t thread = 0; thread < COX_TRACE_MOST_THREADS; thread++) {
+    for (size_t thread = 0; thread < COX_TRACE_MOST_THREADS; thread++) {
         if (journal.functions[thread])
-            write_record((struct cox_trace_record){now_ns, COX_TRACE_ENTER, thread,
+            write_record((struct cox_trace_record){now_ns, COX_TRACE_ENTER, (uint16_t)thread,
                                                    .number = journal.functions[thread]});
     }
     journal.dropped = journal.tally_count = 0;

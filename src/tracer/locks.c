@@ -24,7 +24,8 @@ static bool find_next(void *_Atomic *known, const char *name, void *function)
     void *address = atomic_load_explicit(known, memory_order_relaxed);
     if (!address && !resolving) {
         resolving = true;
-        *known = address = dlsym(RTLD_NEXT, name);
+        address = dlsym(RTLD_NEXT, name);
+        *known = address;
         resolving = false;
     }
     memcpy(function, (const void *)&address, sizeof(address));
@@ -69,11 +70,13 @@ static int end_wait(int result)
         begin_wait(COX_CALL_##name, lock);                                                         \
         return end_wait(next(__VA_ARGS__));                                                        \
     }
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type */
 #define DEFINE_LOCKS(type, try, plain, timed, clocked)                                             \
     DEFINE_LOCK(plain, try, (type * lock), lock)                                                   \
     DEFINE_LOCK(timed, try, (type * lock, const struct timespec *until), lock, until)              \
     DEFINE_LOCK(clocked, try, (type * lock, clockid_t id, const struct timespec *until), lock, id, \
                 until)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_LOCKS(pthread_mutex_t, pthread_mutex_trylock, pthread_mutex_lock, pthread_mutex_timedlock,
              pthread_mutex_clocklock)

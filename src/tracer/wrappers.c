@@ -43,7 +43,8 @@ static void *resolve(struct wrapper *wrapper, const void *caller)
     }
     cox_spin_unlock(&lock);
     errno = saved_errno;
-    return wrapper->next = next;
+    wrapper->next = next;
+    return next;
 }
 
 static int record(const struct wrapper *wrapper, struct cox_call *call)

@@ -130,8 +130,9 @@ bool cox_tap_drain(struct cox_tap *tap, struct cox_buf *records, bool last)
         tap->sampled_ns = now_ns;
     }
     uint32_t threads = ring->thread_count;
-    for (uint16_t thread = 0; thread < COX_MIN(threads, COX_TRACE_MOST_THREADS); thread++)
-        end_pause(tap, records, thread, tap->ended_ns ? INT64_MAX : now_ns - LONGEST_PAUSE_NS);
+    for (uint32_t thread = 0; thread < COX_MIN(threads, COX_TRACE_MOST_THREADS); thread++)
+        end_pause(tap, records, (uint16_t)thread,
+                  tap->ended_ns ? INT64_MAX : now_ns - LONGEST_PAUSE_NS);
     copy_records(tap, records, ring->written);
     if (tap->ended_ns || now_ns - tap->sampled_ns >= SAMPLE_NS)
         sample(tap, records);
