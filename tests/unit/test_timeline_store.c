@@ -410,6 +410,19 @@ static void a_full_disk_loses_nothing_and_damage_is_named(void **state)
     assert_non_null(strstr(err.message, "is damaged in its chunk at byte 16"));
     cox_timeline_destroy(store);
     free(rows.items);
+
+    fd = open(world.path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, "wrong", 5, 30), 5);
+    close(fd);
+    store = open_store(&world);
+    off_t lost = size_of(world.path) - 16;
+    assert_int_equal(cox_store_file_damaged_bytes(store), lost);
+    cox_timeline_destroy(store);
+    assert_int_equal(cox_store_file_append(world.path, &world.recording, &err), 0);
+    cox_recording_close(&world.recording);
+    char *kept = cox_strdupf("%s.damaged", world.path);
+    assert_int_equal(size_of(kept), lost);
+    free(kept);
     free(world.model.items);
 }
 

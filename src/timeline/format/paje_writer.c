@@ -32,6 +32,9 @@ struct held_link {
 struct begun {
     uint32_t depth; /* of what has not ended */
     double last_time, number;
+    /* A variable that ended with its container, at `last_time`, has a gap if that comes back. */
+    bool may_owe_gap;
+    struct cox_series series;
 };
 
 struct writer {
@@ -52,6 +55,8 @@ struct writer {
     uint64_t keyless_links;
     double last_time;
 };
+
+static const struct cox_entity gap = {.number = NAN};
 
 static void *create(int fd, const char *name)
 {
@@ -333,12 +338,13 @@ static void list_states(struct writer *writer, const struct cox_series *series, 
 /* An OPEN step that has only just begun may still change, and is then set again. */
 static void list_steps(struct writer *writer, const struct cox_series *series, struct begun *begun)
 {
-    static const struct cox_entity gap = {.number = NAN};
     double container_end = writer->catalog->containers[series->container].end;
     for (size_t i = 0; i < series->count; i++) {
         const struct cox_entity *step = &series->entities[i];
         bool open = step->flags & COX_OPEN;
         bool written = step->flags & COX_CONTINUED && begun->depth && begun->number == step->number;
+        if (begun->may_owe_gap && begun->last_time < step->start)
+            list(writer, COX_PAJE_SET, begun->last_time, series, &gap);
         if (!written)
             list(writer, COX_PAJE_SET, step->start, series, step);
         begun->depth = open;
@@ -346,6 +352,8 @@ static void list_steps(struct writer *writer, const struct cox_series *series, s
         bool followed = i + 1 < series->count && step[1].start <= step->end;
         if (!open && !followed && step->end < container_end)
             list(writer, COX_PAJE_SET, step->end, series, &gap);
+        begun->may_owe_gap = !open && !followed && step->end >= container_end;
+        begun->last_time = step->end;
     }
 }
 
@@ -426,6 +434,7 @@ static void list_series(struct writer *writer, const struct cox_series *series)
     if (!begun) {
         begun = cox_alloc(1, sizeof(*begun));
         begun->last_time = -INFINITY;
+        begun->series = (struct cox_series){series->container, series->type, NULL, 0};
         cox_map_put(&writer->begun, key, begun);
     }
     if (kind == COX_STATE_TYPE)
@@ -462,6 +471,13 @@ static int write_ending(struct writer *writer, struct cox_error *err)
 {
     const struct cox_catalog *catalog = writer->catalog;
     create_up_to(writer, catalog->container_count, INFINITY);
+    size_t cursor = 0;
+    for (const struct begun *begun; (begun = cox_map_next(&writer->begun, &cursor));) {
+        if (begun->may_owe_gap &&
+            begun->last_time < catalog->containers[begun->series.container].end)
+            write_change(writer, &(struct change){begun->last_time, 0, COX_PAJE_SET, &begun->series,
+                                                  &gap, 0});
+    }
     uint32_t *ended = cox_alloc(catalog->container_count, sizeof(*ended));
     size_t count = 0;
     for (uint32_t id = 0; id < catalog->container_count; id++) {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { PAGE_ENTITIES = 16384 };
+enum { PAGE_ENTITIES = 16384, MOST_ENTITIES = 16000000 /* in a chunk */ };
 
 void cox_chunk_tools_free(struct cox_chunk_tools *tools)
 {
@@ -151,7 +151,8 @@ static bool matches(uint32_t checksum, uint32_t stored)
 bool cox_chunk_head_is_sound(const struct cox_chunk_head *head)
 {
     return matches(head_checksum(head), head->checksum) && head->level < COX_MOST_CHUNK_LEVELS &&
-           head->page_bytes < (uint64_t)1 << 40 && head->count && head->start <= head->end &&
+           head->page_bytes < (uint64_t)1 << 40 && head->count &&
+           (uint64_t)head->links + head->others <= MOST_ENTITIES && head->start <= head->end &&
            head->catalog_start <= head->catalog_end && head->grain >= 0 && isfinite(head->grain) &&
            isfinite(head->end - head->start) && isfinite(head->catalog_end - head->catalog_start);
 }

@@ -11,7 +11,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are stored as memory has them");
 
-enum { COX_VARINT_BYTES = 10, COX_MOST_PACKED_BYTES = 1 << 30 };
+enum { COX_VARINT_BYTES = 10, COX_MOST_PACKED_BYTES = 1 << 29 };
 
 /* Reading past the end gives zeros and sets `bad`. */
 struct cox_cursor {

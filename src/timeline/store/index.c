@@ -99,12 +99,17 @@ static int read_file_head(struct cox_chunk_index *index, int fd, const char *nam
     return 0;
 }
 
-/* Whether there is a sound head at `chunk->offset`, and the file has all that it announces. */
-static bool read_head(const struct cox_chunk_index *index, int fd, struct cox_chunk *chunk)
+enum finding { WHOLE, UNFINISHED, UNSOUND };
+
+static enum finding read_head(const struct cox_chunk_index *index, int fd, struct cox_chunk *chunk)
 {
-    return pread(fd, &chunk->head, sizeof(chunk->head), chunk->offset) == sizeof(chunk->head) &&
-           cox_chunk_head_is_sound(&chunk->head) &&
-           cox_chunk_size(&chunk->head) <= index->file_size - chunk->offset;
+    int64_t left = index->file_size - chunk->offset;
+    if (left < (int64_t)sizeof(chunk->head) ||
+        pread(fd, &chunk->head, sizeof(chunk->head), chunk->offset) != sizeof(chunk->head))
+        return UNFINISHED;
+    if (!cox_chunk_head_is_sound(&chunk->head))
+        return UNSOUND;
+    return cox_chunk_size(&chunk->head) <= left ? WHOLE : UNFINISHED;
 }
 
 int cox_chunk_index_scan(struct cox_chunk_index *index, struct cox_chunk_tools *tools, int fd,
@@ -119,16 +124,19 @@ int cox_chunk_index_scan(struct cox_chunk_index *index, struct cox_chunk_tools *
     struct cox_buf news = {0};
     struct cox_chunk next = {.offset = index->end};
     int gained = 0;
-    for (bool more = index->end && read_head(index, fd, &next); more; gained++) {
+    enum finding found = index->end ? read_head(index, fd, &next) : UNFINISHED;
+    for (; found == WHOLE; gained++) {
         struct cox_chunk chunk = next;
         next.offset += cox_chunk_size(&chunk.head);
-        more = read_head(index, fd, &next);
+        found = read_head(index, fd, &next);
         cox_buf_truncate(&news, 0);
         /* A crash can leave the length of the last chunk on disk without its bytes. */
         if (!cox_chunk_index_accepts(index, &chunk.head) ||
-            (!more && cox_chunk_verify(tools, fd, &chunk) < 0) ||
-            cox_chunk_read_news(tools, fd, &chunk, &news) < 0)
+            (found != WHOLE && cox_chunk_verify(tools, fd, &chunk) < 0) ||
+            cox_chunk_read_news(tools, fd, &chunk, &news) < 0) {
+            found = UNSOUND;
             break;
+        }
         if (!cox_catalog_decode(catalog, cox_cursor_on(&news))) {
             cox_buf_free(&news);
             errno = EBADMSG;
@@ -139,6 +147,7 @@ int cox_chunk_index_scan(struct cox_chunk_index *index, struct cox_chunk_tools *
         catalog->end = chunk.head.catalog_end;
         catalog->origin = chunk.head.origin;
     }
+    index->damaged = found == UNSOUND;
     cox_buf_free(&news);
     return gained;
 }

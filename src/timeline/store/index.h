@@ -10,6 +10,7 @@ struct cox_chunk_index {
     uint32_t count, exact_count, capacity;
     int64_t end; /* of the last whole chunk; 0 while the file lacks its head */
     int64_t file_size;
+    bool damaged; /* what follows `end` is not merely a chunk that is unfinished */
 };
 
 /* A summary must stand for just what some chunks that have no parent yet stand for. */

@@ -339,7 +339,8 @@ static bool unpack(struct cox_page_tools *tools, const struct cox_page_reading *
         reading->in[i] = cox_cursor_on(column);
     }
     size_t size = tools->columns[DETAILS].size;
-    if (size) {
+    page.bad |= terms->draft->text.total_bytes + size > COX_MOST_PACKED_BYTES;
+    if (size && !page.bad) {
         const char *kept = cox_arena_copy(&terms->draft->text, tools->columns[DETAILS].data, size);
         reading->in[DETAILS].at = (const unsigned char *)kept;
         reading->in[DETAILS].end = reading->in[DETAILS].at + size;

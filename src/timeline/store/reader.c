@@ -174,8 +174,8 @@ struct cox_timeline *cox_store_file_open(const char *path, struct cox_error *err
     return NULL;
 }
 
-int64_t cox_store_file_loose_bytes(const struct cox_timeline *store)
+int64_t cox_store_file_damaged_bytes(const struct cox_timeline *store)
 {
     const struct cox_chunk_index *index = &((const struct store *)store)->index;
-    return index->file_size - index->end;
+    return index->damaged ? index->file_size - index->end : 0;
 }

@@ -14,8 +14,8 @@ bool cox_store_file_sniff(const void *data, size_t size);
 struct cox_timeline *cox_store_file_open(const char *path, struct cox_error *err);
 /* The same for an open file, which it takes. */
 struct cox_timeline *cox_store_file_adopt(int fd, const char *name, struct cox_error *err);
-/* How many bytes at its end are not a whole chunk, as while it is written or after a crash. */
-int64_t cox_store_file_loose_bytes(const struct cox_timeline *store);
+/* How many bytes at its end are passed over because of damage where they begin. */
+int64_t cox_store_file_damaged_bytes(const struct cox_timeline *store);
 
 struct cox_store_writer;
 
@@ -35,7 +35,8 @@ struct cox_recording {
 };
 
 /* Make the store, readable by its owner alone, or go on with it: a torn end is cut off, and the
- * catalog and whatever was OPEN are as its last chunk left them. */
+ * catalog and whatever was OPEN are as its last chunk left them. Damaged bytes go to PATH.damaged.
+ */
 int cox_store_file_append(const char *path, struct cox_recording *recording, struct cox_error *err);
 void cox_recording_close(struct cox_recording *recording); /* flush or finish the recorder first */
 

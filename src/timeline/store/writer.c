@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum {
@@ -88,7 +89,8 @@ static int write_chunk(struct cox_store_writer *writer, const struct cox_slice *
     cox_catalog_encode(slice->catalog, writer->written, &writer->news);
     cox_chunk_encode(&writer->tools, slice, &writer->news, &head, &writer->bytes);
     if (!cox_chunk_head_is_sound(&head) || writer->news.size > COX_MOST_PACKED_BYTES)
-        return cox_fail(err, ERANGE, "cannot write '%s': its times or its names are too large",
+        return cox_fail(err, ERANGE,
+                        "cannot write '%s': its times are too large, or too much happens at once",
                         writer->name);
     if (append(writer, writer->bytes.data, writer->bytes.size, err) < 0)
         return -1;
@@ -199,6 +201,23 @@ struct cox_slice_sink cox_store_writer_sink(struct cox_store_writer *writer)
     return (struct cox_slice_sink){take, writer};
 }
 
+/* Sound chunks may lie beyond the damage, for whoever wants them back. */
+static int set_aside(const struct cox_store_writer *writer, struct cox_error *err)
+{
+    char *path = cox_strdupf("%s.damaged", writer->name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    ssize_t count = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+    for (off_t at = writer->index.end; count >= 0 && at < writer->index.file_size;) {
+        if ((count = sendfile(fd, writer->fd, &at, INT32_MAX)) == 0)
+            break;
+    }
+    int result = count < 0 ? cox_fail_errno(err, "cannot write '%s'", path) : 0;
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return result;
+}
+
 static int resume(struct cox_recording *recording, struct cox_error *err)
 {
     struct cox_store_writer *writer = recording->writer;
@@ -207,6 +226,8 @@ static int resume(struct cox_recording *recording, struct cox_error *err)
         return cox_fail(err, EBUSY, "'%s' is being written by another process", writer->name);
     if (cox_chunk_index_scan(index, &writer->tools, writer->fd, writer->name, recording->catalog,
                              err) < 0)
+        return -1;
+    if (index->damaged && set_aside(writer, err) < 0)
         return -1;
     if (index->file_size > index->end && ftruncate(writer->fd, index->end) < 0)
         return cox_fail_errno(err, "cannot write '%s'", writer->name);
