@@ -72,6 +72,7 @@ class Checker:
                 validate(json.loads(text), schema)
         if not refused:
             self.answered.add((method, route))
+        return data
 
 
 def test_the_document_and_the_route_table_agree():
@@ -127,6 +128,20 @@ def check_running_job(check):
     check("POST", "/jobs/{job}/renice", {"nice": 19})
 
 
+def check_timelines(check):
+    check("GET", "/timelines")
+    for route in ("catalog", "window", "stats", "export"):
+        check("GET", f"/timelines/{route}", source=1)
+    check("GET", "/timelines/catalog", source="hosts")
+    check("GET", "/timelines/window", source=1, filter="nonsense", refused=True)
+    found = check("GET", "/timelines/entities", source=1, at=0, rows="1-2")
+    drain = json.loads(found)["containers"][0]["actions"][-1]
+    check("POST", "/timelines/actions", {key: drain[key] for key in ("name", "subject")}, source=1)
+    check("POST", "/hosts/resume", {"hosts": "local"})
+    upload = check("PUT", "/timelines/files", b"no trace", name="a.paje")
+    check("GET", "/timelines/follow", source=json.loads(upload)["source"])
+
+
 def check_pool(check, lab):
     pool = {"name": "lab", "kind": "ssh", "hosts": lab.hosts, "ssh_config": str(lab.ssh_config)}
     check("POST", "/pools", pool | {"when_idle": True, "quarantine": "1h", "labels": "a=1"})
@@ -163,6 +178,7 @@ def test_every_route_replies_as_described(cox, lab):
     check("POST", "/jobs", cat | {"options": {"pty": True, "mem": "1G", "time": "1h"}})
     cox.await_state(1, "running")
     check_running_job(check)
+    check_timelines(check)
 
     sweep = {"argv": ["test", "{n}", "=", "1"], "sweep_text": "n\n1\n2\n"}
     check("POST", "/jobs", sweep | {"cwd": str(cox.dir), "options": {"sweep": "n.csv"}})

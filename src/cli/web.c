@@ -3,7 +3,6 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/print.h"
 
 #include <errno.h>
@@ -104,12 +103,15 @@ static bool is_set(const char *name)
     return value && *value;
 }
 
-static int web(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+int cox_web_open(struct cox_client *client, const struct cox_args *args, const char *page,
+                 struct cox_error *err)
 {
     int port = 0;
-    char *link = cox_web_link(client, cox_args_value(args, "listen"), &port, err);
-    if (!link)
+    char *home_link = cox_web_link(client, cox_args_value(args, "listen"), &port, err);
+    if (!home_link)
         return -1;
+    char *link = cox_strdupf("%s%s%s", home_link, page ? "&" : "", page ? page : "");
+    free(home_link);
     bool as_json = cox_args_flag(args, "json");
     if (as_json) {
         json_t *result = json_pack("{s:o,s:i}", "url", cox_json_str(link), "port", port);
@@ -128,6 +130,11 @@ static int web(struct cox_client *client, const struct cox_args *args, struct co
         cox_print_note("%s; open the link yourself", err->message);
     free(link);
     return 0;
+}
+
+static int web(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+{
+    return cox_web_open(client, args, NULL, err);
 }
 
 const struct cox_command cox_web_commands[] = {

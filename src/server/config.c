@@ -190,6 +190,8 @@ void cox_config_parse(const char *path, const char *text, size_t size, struct co
     /* A mistake may hide a keep_jobs, and the default would remove what its user meant to keep. */
     if (config->keep_jobs < 0)
         config->keep_jobs = problems->count > earlier_problems ? 0 : DEFAULT_KEEP_JOBS;
+    cox_actions_read(&config->actions, config, "action", problems);
+    cox_actions_read(&config->filters, config, "filter", problems);
 }
 
 void cox_config_load(const char *path, struct cox_config *config, struct cox_strv *problems)
@@ -211,6 +213,8 @@ void cox_config_free(struct cox_config *config)
     free(config->scratch_dir);
     cox_strv_free(&config->allow_hosts);
     free(config->path);
+    cox_actions_free(&config->actions);
+    cox_actions_free(&config->filters);
     for (size_t i = 0; i < config->setting_count; i++)
         free_setting(&config->settings[i]);
     free(config->settings);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/strv.h"
+#include "server/timelines/action.h"
 
 #include <stdint.h>
 
@@ -24,6 +25,7 @@ struct cox_config {
     char *path;
     struct cox_setting *settings; /* in the order of the file */
     size_t setting_count;
+    struct cox_actions actions, filters;
 };
 
 /* Every line that is wrong adds a sentence to `problems` and is passed over. */

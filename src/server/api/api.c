@@ -5,6 +5,7 @@
 #include "base/sock.h"
 #include "base/text.h"
 #include "server/api/exchange.h"
+#include "server/timelines/bureau.h"
 #include "store/settings.h"
 
 #include <arpa/inet.h>
@@ -21,6 +22,7 @@ struct cox_api {
     struct cox_server *server;
     struct cox_access *access;
     struct cox_http *http;
+    struct cox_bureau *bureau;
     struct cox_listener *unix_listener, *tcp_listener;
     char *remembered_address; /* so that an open console finds a restarted server */
     char *address, *url;
@@ -171,6 +173,11 @@ int cox_api_port(const struct cox_api *api)
     return api->port;
 }
 
+struct cox_bureau *cox_api_bureau(const struct cox_api *api)
+{
+    return api->bureau;
+}
+
 struct cox_api *cox_api_create(struct cox_server *server, struct cox_error *err)
 {
     struct cox_access *access = cox_access_create(server->home.token_path, &server->config, err);
@@ -180,6 +187,7 @@ struct cox_api *cox_api_create(struct cox_server *server, struct cox_error *err)
     api->server = server;
     api->access = access;
     api->http = cox_http_create(server->base, on_request, api);
+    api->bureau = cox_bureau_create(server);
     api->remembered_address = cox_store_get(server->store, listen_setting);
     return api;
 }
@@ -193,6 +201,7 @@ void cox_api_destroy(struct cox_api *api)
     cox_listener_destroy(api->unix_listener);
     cox_listener_destroy(api->tcp_listener);
     cox_http_destroy(api->http);
+    cox_bureau_destroy(api->bureau);
     cox_access_destroy(api->access);
     free(api->remembered_address);
     free(api->address);

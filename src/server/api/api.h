@@ -18,5 +18,6 @@ const char *cox_api_url(const struct cox_api *api); /* NULL unless it listens on
 /* The ADDRESS:PORT that the user has told this server to listen at, or NULL. */
 const char *cox_api_chosen_address(const struct cox_api *api);
 int cox_api_port(const struct cox_api *api);
+struct cox_bureau *cox_api_bureau(const struct cox_api *api);
 
 #endif

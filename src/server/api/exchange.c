@@ -25,6 +25,9 @@ static void on_over(void *arg)
 {
     struct cox_exchange *exchange = arg;
     exchange->request = NULL;
+    exchange->abandoned = true;
+    if (exchange->on_over)
+        exchange->on_over(exchange);
     cox_waiter_cancel(&exchange->waiter);
     cox_watch_stop(exchange->server, &exchange->watch);
     cox_timer_destroy(exchange->delay);
@@ -158,10 +161,16 @@ static void end_chore(void *arg)
         destroy(exchange);
 }
 
-void cox_exchange_chore(struct cox_exchange *exchange, void (*work)(void *state))
+void cox_exchange_chore_on(struct cox_exchange *exchange, struct cox_workers *workers,
+                           void (*work)(void *state))
 {
     exchange->chore = work;
-    cox_workers_submit(exchange->server->workers, do_chore, end_chore, exchange);
+    cox_workers_submit(workers, do_chore, end_chore, exchange);
+}
+
+void cox_exchange_chore(struct cox_exchange *exchange, void (*work)(void *state))
+{
+    cox_exchange_chore_on(exchange, exchange->server->workers, work);
 }
 
 void *cox_exchange_keep(struct cox_exchange *exchange, size_t size, void (*release)(void *state))

@@ -11,6 +11,8 @@
 #include "server/job.h"
 #include "server/watch.h"
 
+#include <stdatomic.h>
+
 struct cox_exchange;
 
 enum cox_body {
@@ -30,7 +32,7 @@ struct cox_route {
 };
 
 /* Each table ends with a NULL method, and the list of them with NULL. */
-extern const struct cox_route cox_monitor_routes[];
+extern const struct cox_route cox_monitor_routes[], cox_timeline_routes[];
 extern const struct cox_route *const cox_route_tables[];
 
 struct cox_exchange {
@@ -51,6 +53,8 @@ struct cox_exchange {
     void (*free_state)(void *state);
     void (*on_body)(struct cox_exchange *exchange, const char *data, size_t size);
     void (*on_drained)(struct cox_exchange *exchange); /* in place of running the handler */
+    void (*on_over)(struct cox_exchange *exchange);    /* even while a chore is under way */
+    atomic_bool abandoned;                             /* from then on, for a chore to see */
 
     struct cox_waiter waiter;
     struct cox_watch watch;
@@ -73,6 +77,8 @@ void cox_exchange_watch(struct cox_exchange *exchange, int64_t job);      /* at 
 void cox_exchange_delay(struct cox_exchange *exchange, int64_t delay_ms); /* at the latest then */
 void cox_exchange_commit(struct cox_exchange *exchange); /* once what is written has been tried */
 void cox_exchange_chore(struct cox_exchange *exchange, void (*work)(void *state)); /* on a thread */
+void cox_exchange_chore_on(struct cox_exchange *exchange, struct cox_workers *workers,
+                           void (*work)(void *state));
 
 /* Parse a body, which is then freed, as a JSON object. The caller releases `*json` in any case. */
 int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_error *err);

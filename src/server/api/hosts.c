@@ -133,7 +133,7 @@ void cox_get_hosts(struct cox_exchange *exchange)
     free(selection.hosts);
 }
 
-static void drain(struct cox_host *host, const char *reason)
+void cox_drain_host(struct cox_host *host, const char *reason)
 {
     if (host->draining && !reason)
         return;
@@ -154,7 +154,7 @@ void cox_post_drain(struct cox_exchange *exchange)
         cox_reply_failure(exchange, E2BIG, "a reason can have up to %d bytes", MAX_REASON_BYTES);
     } else {
         for (size_t i = 0; i < selection.count; i++)
-            drain(selection.hosts[i], reason);
+            cox_drain_host(selection.hosts[i], reason);
         cox_reply_when_stored(exchange, view_hosts(&selection));
     }
     free(reason);

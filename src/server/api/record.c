@@ -71,8 +71,8 @@ static bool add_row(void *arg, const struct cox_run_record *run)
     }
     cox_strv_free(&values);
     record->after = run->task;
-    record->complete = row->size < PAGE_BYTES;
-    return record->complete;
+    record->tasks_listed = row->size < PAGE_BYTES;
+    return record->tasks_listed;
 }
 
 void cox_record_fill(struct cox_record *record, struct cox_job *job)
@@ -96,8 +96,11 @@ void cox_record_fill(struct cox_record *record, struct cox_job *job)
             add_field(&record->page, job->spec->columns.items[i]);
         cox_buf_add_char(&record->page, '\n');
     }
-    record->complete = true;
-    cox_tasks_walk(job, record->after, ~0U, add_row, &(struct filling){record, job});
+    if (!record->tasks_listed) {
+        record->tasks_listed = true;
+        cox_tasks_walk(job, record->after, ~0U, add_row, &(struct filling){record, job});
+    }
+    record->complete = record->tasks_listed && cox_roster_fill(&record->roster, job, -1);
 }
 
 static int append_page(struct cox_record *record, struct cox_error *err)
@@ -121,7 +124,7 @@ static int publish(struct cox_record *record, struct cox_error *err)
                                         0600, false, err);
     free(tasks_path);
     free(job_path);
-    return result;
+    return result < 0 ? -1 : cox_roster_write(&record->roster, record->dir, "runs.cox", err);
 }
 
 void cox_record_write(struct cox_record *record)
@@ -141,4 +144,5 @@ void cox_record_free(struct cox_record *record)
     cox_buf_free(&record->job_json);
     cox_buf_free(&record->page);
     cox_strv_free(&record->outputs);
+    cox_roster_free(&record->roster);
 }

@@ -1,8 +1,8 @@
-/* record.h - job.json and tasks.csv, the record of what ran where that goes into an archive. */
+/* record.h - job.json, tasks.csv and runs.cox: what ran where, for an archive. */
 #ifndef COX_RECORD_H
 #define COX_RECORD_H
 
-#include "server/job.h"
+#include "server/timelines/roster.h"
 
 /* Written a page at a time: fill one on the loop, write it on a thread. Starts zeroed. */
 struct cox_record {
@@ -10,7 +10,8 @@ struct cox_record {
     char *draft_path;
     struct cox_buf job_json, page;
     int64_t after;
-    bool complete;
+    bool tasks_listed, complete;
+    struct cox_roster roster;
     struct cox_strv outputs; /* the files of -o and -e */
     size_t output_bytes;
     int result;

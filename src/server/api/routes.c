@@ -58,4 +58,5 @@ static const struct cox_route routes[] = {
     {0},
 };
 
-const struct cox_route *const cox_route_tables[] = {routes, cox_monitor_routes, NULL};
+const struct cox_route *const cox_route_tables[] = {routes, cox_monitor_routes, cox_timeline_routes,
+                                                    NULL};

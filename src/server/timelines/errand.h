@@ -1,0 +1,27 @@
+/* errand.h - running an action's program, within bounds of time and output. */
+#ifndef COX_ERRAND_H
+#define COX_ERRAND_H
+
+#include "base/buf.h"
+#include "base/strv.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum { COX_MOST_ERRAND_OUTPUT = 64 << 10 };
+
+struct cox_errand {
+    struct cox_strv argv, env;
+    int64_t timeout_ms;
+    const atomic_bool *stopping;
+
+    int exit_code;         /* as `cox run` would have it */
+    char verdict[300];     /* "exited with 0" */
+    struct cox_buf output; /* both streams */
+};
+
+/* Blocks. The program has no input and a process group of its own, which ends with it. */
+void cox_errand_run(struct cox_errand *errand);
+void cox_errand_free(struct cox_errand *errand);
+
+#endif

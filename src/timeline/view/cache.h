@@ -1,0 +1,23 @@
+/* cache.h - the directory in a home that holds stores made only to be viewed. All of it blocks. */
+#ifndef COX_TIMELINE_CACHE_H
+#define COX_TIMELINE_CACHE_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { COX_MOST_CACHED_FILES = 64 };
+#define COX_MOST_CACHED_BYTES ((int64_t)2 << 30)
+
+/* A file may have notes beside it, under its own name and this. They are touched when it is used.
+ */
+#define COX_CACHE_NOTES ".notes"
+
+char *cox_view_cache_path(const char *home_dir); /* the caller frees it */
+/* Make it if need be. Returns a descriptor, or -1. */
+int cox_view_cache_open(const char *path, struct cox_error *err);
+/* Remove the files that were used longest ago, but never the latest, until the rest fit. */
+void cox_view_cache_prune(const char *path, int64_t most_bytes, size_t most_files);
+
+#endif
