@@ -102,6 +102,7 @@ static void add_states(struct cox_stats *stats, const struct cox_slice *slice,
         cell->time += time;
         cell->amount += time;
         stats->around[depth]->amount -= time;
+        stats->around[0]->count++;
         if (state->flags & COX_MERGED)
             stats->merged = true;
         else
@@ -253,12 +254,15 @@ static int finish(struct cox_stats *stats, const struct cox_catalog *catalog, st
     size_t count = 0;
     size_t cursor = 0;
     for (struct cox_stats_cell *cell; (cell = cox_map_next(&stats->cells, &cursor));) {
+        bool counts = cell->count;
         if (cell->value == COX_NO_STATE) {
             cell->time = fmax(life_within(&stats->query, catalog, cell->container), -cell->amount);
             cell->amount += cell->time;
+            cell->count = 0;
+            counts |= cell->time > 0;
         }
         cell->holder = holder_of(stats->by, catalog, cell->container);
-        if (cell->count || cell->value == COX_NO_STATE)
+        if (counts)
             cells[count++] = cell;
     }
     stats->result = json_object();

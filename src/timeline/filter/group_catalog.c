@@ -114,7 +114,10 @@ static void join(struct cox_group_catalog *catalog, uint32_t container, uint32_t
     *cox_ids_at(&catalog->place_of, container) = group->size++;
     *cox_ids_at(&catalog->member_before, container) = group->last;
     group->last = container;
-    uint32_t type = catalog->stage->mirror.in->containers[container].type;
+    struct cox_mirror *mirror = &catalog->stage->mirror;
+    if (group->head != UINT32_MAX && !cox_mirror_came_hollow(mirror, container))
+        *cox_ids_at(&mirror->hollow, group->container) = false;
+    uint32_t type = mirror->in->containers[container].type;
     const char *key = (const char *)&type;
     if (type == group->type || cox_names_get(&catalog->has_move, group->type, key, sizeof(type)))
         return;

@@ -61,7 +61,7 @@ static int take_at_pace(void *arg, const struct cox_slice *slice, struct cox_err
         pace->due_ms = cox_monotonic_ms() + PATIENCE_MS;
     }
     struct cox_slice paced = *slice;
-    paced.settled = slice->last ? slice->catalog->end : pace->settled;
+    paced.settled = slice->last ? slice->settled : pace->settled;
     return pace->next.take(pace->next.arg, &paced, err);
 }
 
@@ -79,7 +79,8 @@ static int take_in_stage(void *arg, const struct cox_slice *slice, struct cox_er
 {
     struct joint *joint = arg;
     struct cox_stage *stage = joint->stage;
-    if (cox_stage_learn(stage, slice->catalog, slice->settled, err) < 0)
+    if (cox_stage_learn(stage, slice->catalog, slice->last ? slice->catalog->end : slice->settled,
+                        err) < 0)
         return -1;
     /* A misspelt name must not leave an endless stream silent. */
     bool is_under_way = !joint->checked && slice->settled > slice->catalog->start;

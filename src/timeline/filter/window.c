@@ -12,6 +12,7 @@ struct window {
     struct cox_stage stage;
     struct cox_ids held; /* a list of containers */
     uint32_t held_count;
+    uint32_t ended_count; /* of the containers given, the last that was ended at the window's end */
     struct cox_map given; /* for each series, how many OPEN entities it had in the last slice */
     double earliest;      /* of what was held and is now given */
 };
@@ -38,14 +39,10 @@ static int show(struct cox_mirror *mirror, uint32_t container, struct cox_error 
     return cox_mirror_show(mirror, container, false, err);
 }
 
-static int learn(struct cox_stage *stage, double settled, struct cox_error *err)
+static int show_lasting(struct window *window, double settled, struct cox_error *err)
 {
-    struct window *window = (struct window *)stage;
+    struct cox_stage *stage = &window->stage;
     struct cox_mirror *mirror = &stage->mirror;
-    if (!mirror->own && resolve(stage, err) < 0)
-        return -1;
-    if (stage->settings->keep_ids)
-        return cox_stage_mirror_all(stage, NULL, err);
     if (cox_mirror_follow(mirror, NULL, err) < 0)
         return -1;
     for (uint32_t id = stage->container_count; id < mirror->in->container_count; id++) {
@@ -64,6 +61,27 @@ static int learn(struct cox_stage *stage, double settled, struct cox_error *err)
             return -1;
     }
     return 0;
+}
+
+static void end_containers(struct window *window, double settled)
+{
+    const struct cox_mirror *mirror = &window->stage.mirror;
+    while (settled >= mirror->to && ++window->ended_count < mirror->own->container_count) {
+        if (isinf(mirror->own->containers[window->ended_count].end))
+            cox_catalog_end_container(mirror->own, window->ended_count, mirror->to, NULL);
+    }
+    window->ended_count = COX_MIN(window->ended_count, mirror->own->container_count - 1);
+}
+
+static int learn(struct cox_stage *stage, double settled, struct cox_error *err)
+{
+    struct window *window = (struct window *)stage;
+    if (!stage->mirror.own && resolve(stage, err) < 0)
+        return -1;
+    int result = stage->settings->keep_ids ? cox_stage_mirror_all(stage, NULL, err)
+                                           : show_lasting(window, settled, err);
+    end_containers(window, settled);
+    return result;
 }
 
 static int check(struct cox_stage *stage, struct cox_error *err)
@@ -136,7 +154,7 @@ static size_t cut_spans(struct window *window, const struct cox_slice *slice,
         if (!comes_again &&
             (entity.start >= mirror->to || (outermost_start < mirror->from && end <= mirror->from)))
             continue;
-        if (slice->last && entity.end > mirror->to)
+        if (slice->last && entity.end >= mirror->to)
             entity.flags &= ~(uint32_t)COX_OPEN;
         entity.start = cut(mirror, entity.start);
         entity.end = cut(mirror, entity.end);
