@@ -103,7 +103,7 @@ def test_a_file_is_imported_drawn_searched_and_downloaded(cox):
     part = ask("export", to=4.5, filter="select container A").decode()
     assert rows(cox, input=part) == rows(cox, path, "--to", 4.5, "--filter", "select container A")
 
-    (cached,) = cox.home.glob("cache/*.cox")
+    (cached,) = cox.home.glob("timelines/*.cox")
     inode = cached.stat().st_ino
     cox("server", "stop")
     ask = Timeline(cox, path)

@@ -1,18 +1,29 @@
 #include "base/words.h"
 
 #include "base/buf.h"
-#include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <string.h>
 
-static const char blanks[] = " \t";
+/* Its size, or 0. A command that was pasted from a web page has no-break spaces. */
+static size_t blank_at(const char *at)
+{
+    return *at == ' ' || *at == '\t' ? 1 : cox_starts_with(at, "\xc2\xa0") ? 2 : 0;
+}
+
+static const char *skip_blanks(const char *at)
+{
+    while (blank_at(at))
+        at += blank_at(at);
+    return at;
+}
 
 static int read_word(const char **text, struct cox_buf *word, struct cox_error *err)
 {
     const char *at = *text;
     char quote = '\0';
-    for (; *at && (quote || !strchr(blanks, *at)); at++) {
+    for (; *at && (quote || !blank_at(at)); at++) {
         if (quote ? *at == quote : *at == '"' || *at == '\'') {
             quote = (char)(quote ? '\0' : *at);
             continue;
@@ -38,7 +49,7 @@ int cox_words_split(const char *text, struct cox_strv *words, struct cox_error *
 {
     struct cox_buf word = {0};
     int result = 0;
-    while (result == 0 && *(text += strspn(text, blanks))) {
+    while (result == 0 && *(text = skip_blanks(text))) {
         cox_buf_truncate(&word, 0);
         result = read_word(&text, &word, err);
         cox_strv_add(words, cox_buf_str(&word));

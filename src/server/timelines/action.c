@@ -8,6 +8,7 @@
 #include "server/config.h"
 #include "server/timelines/subject.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -137,7 +138,9 @@ static int read_sources(struct cox_strv *sources, const char *text, struct cox_e
 {
     read_list(sources, text);
     for (size_t i = 0; i < sources->count; i++) {
-        const char *kind = sources->items[i];
+        char *kind = sources->items[i];
+        for (char *at = kind; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
         if (!cox_streq(kind, "hosts") && !cox_streq(kind, "job") && !cox_streq(kind, "file"))
             return cox_fail(err, EINVAL, "'in' takes hosts, job and file, not '%s'", kind);
     }

@@ -17,7 +17,7 @@ struct file {
 
 char *cox_view_cache_path(const char *home_dir)
 {
-    return cox_path_join(home_dir, "cache");
+    return cox_path_join(home_dir, "timelines");
 }
 
 int cox_view_cache_open(const char *path, struct cox_error *err)

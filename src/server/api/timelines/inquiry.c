@@ -160,7 +160,7 @@ static bool roster_will_do(const struct cox_inquiry *inquiry, const struct cox_r
     if (inquiry->missing || note->job != wanted->job || note->task != wanted->task)
         return false;
     bool same = note->stamp == wanted->stamp;
-    if (cox_state_ended(inquiry->exchange->job->record.state))
+    if (inquiry->job_is_over)
         return same;
     int64_t life_ms = COX_MAX(same ? ROSTER_LIFE_MS : 0, note->cost_ms * ROSTER_LIFE_IN_COSTS);
     return wanted->made_ms - note->made_ms < life_ms;
