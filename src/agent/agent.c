@@ -7,6 +7,7 @@
 #include "agent/owner.h"
 #include "agent/peers.h"
 #include "agent/relay.h"
+#include "agent/sampling.h"
 #include "base/build.h"
 #include "base/fs.h"
 #include "base/log.h"
@@ -108,8 +109,10 @@ static void on_signal(evutil_socket_t number, short what, void *arg)
     struct cox_agent *agent = arg;
     if (number == SIGCHLD) {
         int status = 0;
-        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
             cox_fanout_reaped(agent, pid, status);
+            cox_sampling_reaped(agent, pid, status);
+        }
     } else if (number == SIGURG) {
         if (!agent->uplink)
             cox_timer_set(agent->redial, 0);
@@ -175,6 +178,7 @@ static void serve(struct cox_agent *agent)
     cox_runs_start(agent);
     cox_keepers_adopt(agent);
     cox_owner_start(agent);
+    cox_sampling_start(agent);
     cox_uplink_start(agent);
     event_base_dispatch(agent->base);
 
@@ -182,6 +186,7 @@ static void serve(struct cox_agent *agent)
     cox_keepers_stop(agent);
     tidy_up(agent);
     cox_uplink_stop(agent);
+    cox_sampling_stop(agent);
     cox_relays_destroy(agent->relays);
     cox_peers_stop(agent);
     cox_owner_stop(agent);

@@ -79,6 +79,7 @@ struct cox_agent {
     struct cox_peers *peers;
     struct cox_volunteer *volunteer; /* of an agent started by `cox join` */
     struct cox_owner *owner;
+    struct cox_sampling *sampling;
 };
 
 /* agent.c */
@@ -121,6 +122,8 @@ void cox_keepers_adopt(struct cox_agent *agent); /* those of the ledger's runs, 
 void cox_keepers_stop(struct cox_agent *agent);
 void cox_keepers_retire_idle(struct cox_agent *agent);
 void cox_keepers_list(struct cox_agent *agent, struct cox_map *pids); /* adds theirs as keys */
+pid_t cox_keeper_pid(const struct cox_agent_keeper *keeper);
+int64_t cox_keeper_latest_job(const struct cox_agent_keeper *keeper); /* or 0 */
 /* An idle keeper, by preference one that has the job already, or a new one. */
 struct cox_agent_keeper *cox_keeper_for(struct cox_agent *agent, const struct cox_agent_job *job,
                                         struct cox_error *err);

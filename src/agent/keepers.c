@@ -31,6 +31,7 @@ struct cox_agent_keeper {
     bool retired;
     struct cox_agent_run *run;
     uint64_t job_revision;
+    int64_t last_job; /* of the run that it had before */
     int64_t idle_since_ms;
     struct cox_timer *look_again;
     int64_t look_delay_ms;
@@ -54,6 +55,7 @@ static struct cox_agent_run *take_run(struct cox_agent_keeper *keeper)
 {
     struct cox_agent_run *run = keeper->run;
     keeper->run = NULL;
+    keeper->last_job = run->order.job;
     keeper->idle_since_ms = cox_monotonic_ms();
     run->keeper = NULL;
     return run;
@@ -386,6 +388,16 @@ void cox_keepers_list(struct cox_agent *agent, struct cox_map *pids)
     struct cox_agent_keeper *keeper = NULL;
     LIST_FOREACH (keeper, &agent->keepers, link)
         cox_map_put(pids, keeper->pid, keeper);
+}
+
+pid_t cox_keeper_pid(const struct cox_agent_keeper *keeper)
+{
+    return keeper->pid;
+}
+
+int64_t cox_keeper_latest_job(const struct cox_agent_keeper *keeper)
+{
+    return keeper->run ? keeper->run->order.job : keeper->last_job;
 }
 
 void cox_keepers_stop(struct cox_agent *agent)

@@ -2,6 +2,7 @@
 
 #include "agent/fanout.h"
 #include "agent/peers_direct.h"
+#include "agent/sampling.h"
 #include "agent/volunteer.h"
 #include "base/footprint.h"
 #include "base/fs.h"
@@ -83,12 +84,16 @@ int cox_peers_answer(struct cox_agent *agent, const json_t *request, struct cox_
     const char *from = cox_json_word(request, "from");
     if (cox_streq(service, "keeper"))
         return reach_keeper(agent, cox_json_int(request, "id", 0), err);
-    if (!cox_streq(service, "tree") || !from)
+    bool folds = cox_streq(service, "fold");
+    if ((!folds && !cox_streq(service, "tree")) || !from)
         return cox_fail(err, ENOSYS, "this host has no such service");
     int pair[2];
     if (cox_socket_pair(pair, err) < 0)
         return -1;
-    cox_fanout_accept(agent, from, pair[1]);
+    if (folds)
+        cox_sampling_accept(agent, pair[1]);
+    else
+        cox_fanout_accept(agent, from, pair[1]);
     return pair[0];
 }
 

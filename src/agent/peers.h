@@ -9,8 +9,8 @@ void cox_peers_start(struct cox_agent *agent);
 void cox_peers_stop(struct cox_agent *agent);
 
 /* Returns a descriptor at once. It is a byte pipe to `service` on `host`, or just closes if that
- * cannot be had. The service is "tree", or "keeper" with the far run as `id`. There is no half
- * close: when one end closes, what it wrote is delivered and then the other end is closed. */
+ * cannot be had. The service is "tree", "fold", or "keeper" with the far run as `id`. There is no
+ * half close: when one end closes, what it wrote is delivered and then the other end is closed. */
 int cox_peers_dial(struct cox_agent *agent, const char *host, const char *service, int64_t id,
                    struct cox_error *err);
 

@@ -8,6 +8,7 @@
 #include "agent/owner.h"
 #include "agent/peers.h"
 #include "agent/relay.h"
+#include "agent/sampling.h"
 #include "agent/volunteer.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -16,6 +17,7 @@
 #include "base/sock.h"
 #include "link/home.h"
 #include "link/peer.h"
+#include "link/sample.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -64,6 +66,7 @@ static void on_heartbeat(void *arg)
     struct cox_agent *agent = arg;
     cox_owner_look(agent);
     cox_uplink_heartbeat(agent);
+    cox_sampling_on_heartbeat(agent);
     cox_keepers_retire_idle(agent);
     if (agent->gate && !agent->uplink)
         cox_timer_set(agent->redial, 0);
@@ -120,6 +123,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         cox_peers_on_frame(agent, frame);
     } else if (cox_is_fanout_message(frame->type)) {
         cox_fanout_on_order(agent, frame);
+    } else if (cox_is_monitor_message(frame->type)) {
+        cox_sampling_on_frame(agent, frame);
     } else {
         cox_runs_on_order(agent, frame);
     }
@@ -128,6 +133,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
 static void hang_up(struct cox_agent *agent)
 {
     cox_fanout_uplink_lost(agent);
+    cox_sampling_uplink_lost(agent);
     cox_streams_close_all(agent);
     cox_relays_close_all(agent->relays);
     cox_conn_destroy(agent->uplink);

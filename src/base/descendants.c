@@ -51,16 +51,16 @@ static void add_children(struct cox_buf *found, struct cox_map *seen, pid_t pare
         closedir(threads);
 }
 
-struct cox_proc_list cox_own_descendants(void)
+struct cox_proc_list cox_descendants_of(pid_t root)
 {
     if (access("/proc/thread-self/children", R_OK) < 0)
-        return cox_proc_descendants(getpid());
+        return cox_proc_descendants(root);
     struct cox_buf found = {0};
     struct cox_map seen = {0};
     size_t count = 0;
-    /* A process whose parent dies during the walk moves to our own list, so look there again. */
+    /* A process whose parent dies during the walk moves to the root's list, so look there again. */
     for (int round = 0; round < MOST_WALKS; round++) {
-        add_children(&found, &seen, getpid());
+        add_children(&found, &seen, root);
         if (count == found.size / sizeof(struct cox_proc))
             break;
         for (; count < found.size / sizeof(struct cox_proc); count++)
@@ -68,4 +68,9 @@ struct cox_proc_list cox_own_descendants(void)
     }
     cox_map_free(&seen);
     return (struct cox_proc_list){(struct cox_proc *)found.data, count};
+}
+
+struct cox_proc_list cox_own_descendants(void)
+{
+    return cox_descendants_of(getpid());
 }

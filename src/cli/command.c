@@ -11,11 +11,12 @@
 const struct cox_command *cox_command_at(size_t index)
 {
     static const struct cox_command *const tables[] = {
-        cox_run_commands,      cox_submit_commands,     cox_list_commands,  cox_show_commands,
-        cox_watch_commands,    cox_control_commands,    cox_probe_commands, cox_fanout_commands,
-        cox_trace_commands,    cox_trace_view_commands, cox_host_commands,  cox_pool_commands,
-        cox_pool_key_commands, cox_server_commands,     cox_web_commands,   cox_doctor_commands,
-        cox_demo_commands,     cox_help_commands,       cox_join_commands,
+        cox_run_commands,     cox_submit_commands,     cox_list_commands,     cox_show_commands,
+        cox_watch_commands,   cox_control_commands,    cox_probe_commands,    cox_fanout_commands,
+        cox_trace_commands,   cox_trace_view_commands, cox_host_commands,     cox_top_commands,
+        cox_monitor_commands, cox_pool_commands,       cox_pool_key_commands, cox_server_commands,
+        cox_web_commands,     cox_doctor_commands,     cox_demo_commands,     cox_help_commands,
+        cox_join_commands,
     };
     for (size_t i = 0; i < COX_COUNT(tables); i++) {
         for (const struct cox_command *command = tables[i]; command->name; command++) {
@@ -57,8 +58,12 @@ const struct cox_option *cox_command_option(const struct cox_command *command, s
 {
     static const struct cox_option json[] = {{.name = "json", .help = "print the result as JSON"},
                                              {0}};
-    static const struct cox_option help[] = {
+    static const struct cox_option lettered[] = {
         {.name = "help", .letter = 'h', .help = "show this help"}, {0}};
+    static const struct cox_option letterless[] = {{.name = "help", .help = "show this help"}, {0}};
+    const struct cox_option *help = lettered;
+    for (const struct cox_option *own = command->options; own && own->name; own++)
+        help = own->letter == 'h' ? letterless : help;
     for (const struct cox_option *option = cox_job_options; option->name; option++) {
         if (takes_job_option(command, option) && index-- == 0)
             return option;

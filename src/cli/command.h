@@ -48,7 +48,8 @@ extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_l
     cox_show_commands[], cox_watch_commands[], cox_control_commands[], cox_probe_commands[],
     cox_fanout_commands[], cox_host_commands[], cox_pool_commands[], cox_server_commands[],
     cox_web_commands[], cox_doctor_commands[], cox_demo_commands[], cox_help_commands[],
-    cox_pool_key_commands[], cox_join_commands[], cox_trace_commands[], cox_trace_view_commands[];
+    cox_pool_key_commands[], cox_join_commands[], cox_top_commands[], cox_monitor_commands[],
+    cox_trace_commands[], cox_trace_view_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

@@ -50,8 +50,9 @@ enum cox_message {
     COX_MSG_STEP_NOTE = 53,
     COX_MSG_STEP_ENDED = 54
 
-    /* 60 to 69 are for an agent's deployment and bridge, 70 to 79 for peers and joining, 80 to 99
-     * for exec and copy, 100 to 129 for the keepers of one task, and 130 to 149 for staging. */
+    /* 55 is the tracer's greeting to its keeper. 60 to 69 are for an agent's deployment and bridge,
+     * 70 to 79 for peers and joining, 80 to 99 for exec and copy, 100 to 129 for the keepers of one
+     * task, 130 to 149 for staging, and 170 to 179 for monitoring. */
 };
 
 /* Each decoder returns false for a malformed frame, and then leaves nothing to free. */

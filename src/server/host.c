@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sched/blame.h"
+#include "server/monitor.h"
 #include "server/pool.h"
 #include "server/quarantine.h"
 #include "server/watch.h"
@@ -91,6 +92,7 @@ struct cox_host *cox_host_create(struct cox_pool *pool, struct cox_host_record *
 void cox_host_destroy(struct cox_host *host)
 {
     struct cox_server *server = host->server;
+    cox_monitor_host_removed(host);
     TAILQ_REMOVE(&server->hosts, host, link);
     TAILQ_REMOVE(&host->pool->hosts, host, pool_link);
     cox_map_remove(&server->hosts_by_name, host->index);
@@ -136,6 +138,7 @@ void cox_host_save(struct cox_host *host)
 void cox_host_changed(struct cox_host *host)
 {
     cox_host_save(host);
+    cox_monitor_host_changed(host);
     cox_store_commit_now(host->server->store);
     cox_watches_wake_all(host->server);
 }
@@ -213,6 +216,12 @@ bool cox_host_takes_work(const struct cox_host *host)
 {
     return host->conn && !host->removing && !host->dismissed && !host->draining &&
            !host->quarantine && !host->owner;
+}
+
+const char *cox_host_state_name(const struct cox_host *host)
+{
+    bool draining = host->draining || host->quarantine || host->removing;
+    return host->down ? "down" : draining ? "draining" : "up";
 }
 
 static void explain_absence(const struct cox_host *host, struct cox_buf *reason,

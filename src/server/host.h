@@ -45,7 +45,8 @@ struct cox_host {
     int64_t round_trip_us; /* over its link; 0 until fanout.c has measured it */
     int64_t echo_sent_us, echoes;
     int64_t mem_available_bytes;
-    char *trouble; /* why it can start nothing, or NULL */
+    struct cox_dials *dials; /* its latest readings; see monitor/dials.h */
+    char *trouble;           /* why it can start nothing, or NULL */
     struct cox_timer *silence;
     struct cox_map remotes; /* calls and streams under way */
     json_t *watchers;       /* an object of the hosts with direct connections to it, or NULL */
@@ -60,6 +61,7 @@ struct cox_host *cox_host_named(struct cox_server *server, const char *name);
 
 /* Connected, and not draining, quarantined, in use by its owner or being removed. */
 bool cox_host_takes_work(const struct cox_host *host);
+const char *cox_host_state_name(const struct cox_host *host); /* "up", "draining" or "down" */
 /* Append why it does not, or what else is wrong with it, and the way out. Either may be nothing. */
 void cox_host_explain(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint);
 const char *cox_host_label(const struct cox_host *host, const char *name); /* or NULL */

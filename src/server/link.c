@@ -6,9 +6,11 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
+#include "link/sample.h"
 #include "sched/slots.h"
 #include "server/absence.h"
 #include "server/fanout.h"
+#include "server/monitor.h"
 #include "server/peers.h"
 #include "server/pool.h"
 #include "server/remote.h"
@@ -53,6 +55,7 @@ static void close_link(struct cox_link *link)
         cox_remote_host_gone(link->host);
         cox_operations_on_link(link->host);
         cox_runs_host_away(link->host);
+        cox_monitor_host_changed(link->host);
     }
     LIST_REMOVE(link, link);
     cox_conn_destroy(link->conn);
@@ -80,6 +83,7 @@ static void on_silence(void *arg)
     if (!host->down) {
         host->down = true;
         cox_host_event(host, "down: its agent does not answer");
+        cox_monitor_host_changed(host);
         cox_relay_host_down(host);
         cox_host_disconnect(host);
         note_away(host); /* with no link, its death would go unseen */
@@ -176,6 +180,7 @@ static void welcome(struct cox_link *link, struct cox_host *host, const json_t *
     heard_from(host);
     take_stock(host, json_object_get(hello, "runs"), remembers);
     cox_operations_on_link(host);
+    cox_monitor_host_up(host);
     if (host->pool->kind->host_up)
         host->pool->kind->host_up(host);
     if (host->removing)
@@ -258,6 +263,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         cox_relay_on_frame(link->host, frame);
     else if (cox_is_fanout_message(frame->type))
         cox_operations_on_frame(link->host, frame);
+    else if (cox_is_monitor_message(frame->type))
+        cox_monitor_on_frame(link->host, frame);
     else
         cox_remote_on_frame(link->host, frame);
 }

@@ -11,8 +11,8 @@
 char *cox_monitor_timeline_path(const struct cox_server *server);
 
 /* Have all that the server knows now written to that store, which is otherwise some seconds behind.
- * The waiter is run, with the database readable, when that is done or has failed. Cancel it as any
- * other. */
+ * The waiter is run, with the database readable, when that is done, has failed or has taken 5 s.
+ * Cancel it as any other. */
 void cox_monitor_when_written(struct cox_server *server, struct cox_waiter *waiter);
 
 /* Reads. Take occupancy from the event log now, as is needed before jobs are removed from it. */

@@ -43,7 +43,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
 static bool may_dial(const struct cox_host *from, const struct cox_host *to, const json_t *request)
 {
     const char *service = cox_json_word(request, "service");
-    if (cox_streq(service, "tree"))
+    if (cox_streq(service, "tree") || cox_streq(service, "fold"))
         return from->pool->kind->trusted && to->pool->kind->trusted;
     return cox_streq(service, "keeper") &&
            cox_runs_are_mates(from, to, cox_json_int(request, "id", 0));

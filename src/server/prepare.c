@@ -1,6 +1,7 @@
 /* Takes turns with a proposal (model/proposal.h), doing the I/O that the model may not. */
 #include "server/prepare.h"
 
+#include "base/account.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -372,9 +373,8 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
     struct cox_strv env = minimal_env();
     const char *home = cox_env_get(&env, "HOME");
     const char *user = cox_env_get(&env, "USER");
-    char *uid = cox_strdupf("%u", getuid());
     struct cox_defaults defaults = {.dir = home ? home : "/",
-                                    .user = user ? user : uid,
+                                    .user = user ? user : cox_account_name(),
                                     .env = &env,
                                     .shell =
                                         access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh"};
@@ -390,7 +390,6 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
     cox_proposal_close(&proposal);
     if (result < 0)
         cox_submission_free(submission);
-    free(uid);
     cox_strv_free(&env);
     return result;
 }

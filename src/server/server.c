@@ -16,6 +16,7 @@
 #include "server/gc.h"
 #include "server/lease.h"
 #include "server/local.h"
+#include "server/monitor.h"
 #include "server/watch.h"
 #include "store/events.h"
 
@@ -255,6 +256,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     bool damaged = server->problems.count > 0;
     cox_config_load(server->home.config_path, &server->config, &server->problems);
     server->collector = cox_gc_create(server);
+    cox_monitor_start(server);
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
@@ -301,6 +303,7 @@ static void shut_down(struct process *process)
     server->api = NULL;
     process->answered = false; /* for a renewal that ends below */
     cox_workers_destroy(server->workers);
+    cox_monitor_stop(server);
     if (process->link_listener)
         unlink(server->home.link_socket);
     cox_listener_destroy(process->link_listener);

@@ -20,17 +20,9 @@ static const char *text_or_null(struct cox_row *row)
     return *text ? text : NULL;
 }
 
-size_t cox_store_scan_events(struct cox_store *store, struct cox_event_filter filter, int64_t after,
-                             size_t limit, void (*visit)(void *arg, const struct cox_event *event),
-                             void *arg)
+static size_t visit_rows(struct cox_row row,
+                         void (*visit)(void *arg, const struct cox_event *event), void *arg)
 {
-    struct cox_row row =
-        filter.job
-            ? cox_sql_query(store,
-                            SELECT_EVENTS " WHERE seq > ?1 AND " OF_JOB " ORDER BY seq LIMIT ?2",
-                            "iiii", after, (int64_t)limit, filter.job, filter.task)
-            : cox_sql_query(store, SELECT_EVENTS " WHERE seq > ? ORDER BY seq LIMIT ?", "ii", after,
-                            (int64_t)limit);
     size_t count = 0;
     for (; cox_row_next(&row); count++) {
         struct cox_event event;
@@ -45,6 +37,31 @@ size_t cox_store_scan_events(struct cox_store *store, struct cox_event_filter fi
         visit(arg, &event);
     }
     return count;
+}
+
+size_t cox_store_scan_events(struct cox_store *store, struct cox_event_filter filter, int64_t after,
+                             size_t limit, void (*visit)(void *arg, const struct cox_event *event),
+                             void *arg)
+{
+    struct cox_row row =
+        filter.job
+            ? cox_sql_query(store,
+                            SELECT_EVENTS " WHERE seq > ?1 AND " OF_JOB " ORDER BY seq LIMIT ?2",
+                            "iiii", after, (int64_t)limit, filter.job, filter.task)
+            : cox_sql_query(store, SELECT_EVENTS " WHERE seq > ? ORDER BY seq LIMIT ?", "ii", after,
+                            (int64_t)limit);
+    return visit_rows(row, visit, arg);
+}
+
+void cox_store_scan_running(struct cox_store *store, int64_t job, int64_t last,
+                            void (*visit)(void *arg, const struct cox_event *event), void *arg)
+{
+    visit_rows(cox_sql_query(store,
+                             "SELECT max(seq), time, kind, job, task, state, host, text FROM events"
+                             " WHERE job = ? AND kind = 'task' AND seq <= ? GROUP BY task"
+                             " HAVING state = ?",
+                             "iii", job, last, (int64_t)COX_RUNNING),
+               visit, arg);
 }
 
 int64_t cox_store_seq_before_last(struct cox_store *store, struct cox_event_filter filter,

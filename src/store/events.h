@@ -26,6 +26,10 @@ struct cox_event_filter {
 size_t cox_store_scan_events(struct cox_store *store, struct cox_event_filter filter, int64_t after,
                              size_t limit, void (*visit)(void *arg, const struct cox_event *event),
                              void *arg);
+/* The same for the events of tasks up to `last` that say that one of the job's is running, and are
+ * the latest of their task. */
+void cox_store_scan_running(struct cox_store *store, int64_t job, int64_t last,
+                            void (*visit)(void *arg, const struct cox_event *event), void *arg);
 /* The `after` that leaves the last `count` events. */
 int64_t cox_store_seq_before_last(struct cox_store *store, struct cox_event_filter filter,
                                   int64_t count);

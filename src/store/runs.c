@@ -89,6 +89,20 @@ bool cox_store_load_run(struct cox_store *store, int64_t id, struct cox_run_reco
     return true;
 }
 
+void cox_store_list_member_hosts(struct cox_store *store, int64_t job, int64_t task,
+                                 int64_t started_us, struct cox_strv *hosts)
+{
+    struct cox_row row = cox_sql_query(
+        store,
+        "SELECT member.host FROM (SELECT id, parts FROM runs WHERE job = ? AND task = ? AND NOT "
+        "part"
+        " AND started > 0 ORDER BY abs(started - ?) LIMIT 1) AS lead JOIN runs AS member"
+        " ON member.id > lead.id AND member.id < lead.id + lead.parts",
+        "iii", job, task, started_us);
+    while (cox_row_next(&row))
+        cox_strv_add(hosts, cox_row_text(&row));
+}
+
 void cox_store_scan_runs(struct cox_store *store, int64_t job, int64_t first, unsigned states,
                          cox_run_visitor *visit, void *arg)
 {

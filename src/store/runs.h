@@ -29,6 +29,10 @@ void cox_store_requeue_task(struct cox_store *store, int64_t job, uint32_t task)
 
 bool cox_store_load_run(struct cox_store *store, int64_t id, struct cox_run_record *run);
 
+/* Append the hosts of the members of the task's attempt that started nearest to a time. */
+void cox_store_list_member_hosts(struct cox_store *store, int64_t job, int64_t task,
+                                 int64_t started_us, struct cox_strv *hosts);
+
 /* `visit` returns false to stop. It must not start the same kind of scan. */
 typedef bool cox_run_visitor(void *arg, const struct cox_run_record *run);
 

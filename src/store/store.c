@@ -26,8 +26,6 @@
 
 enum { LAZY_COMMIT_MS = 100, RETRY_MS = 1000, KEPT_BATCH_BYTES = 1 << 20 };
 
-TAILQ_HEAD(cox_waiters, cox_waiter);
-
 struct cox_store {
     sqlite3 *db;
     char *path;

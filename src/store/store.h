@@ -54,6 +54,8 @@ struct cox_waiter {
     TAILQ_ENTRY(cox_waiter) link;
 };
 
+TAILQ_HEAD(cox_waiters, cox_waiter);
+
 /* Call it as soon as the store can be read. Does nothing if it is waiting already. */
 void cox_store_when_readable(struct cox_store *store, struct cox_waiter *waiter);
 /* Commit now, and call it when the open batch is stored or the attempt has failed. */

@@ -19,8 +19,7 @@ static void view_standing(const struct cox_host *host, json_t *view)
     struct cox_buf reason = {0};
     struct cox_buf hint = {0};
     cox_host_explain(host, &reason, &hint);
-    bool draining = host->draining || host->quarantine || host->removing;
-    cox_json_set_str(view, "state", host->down ? "down" : draining ? "draining" : "up");
+    cox_json_set_str(view, "state", cox_host_state_name(host));
     cox_json_set_str(view, "reason", cox_buf_str(&reason));
     cox_json_set_str(view, "hint", hint.data);
     cox_json_set_str(view, "stage", host->conn ? NULL : host->stage);
