@@ -21,7 +21,7 @@ TEST_PACKAGES=(
 FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
 LINT_PACKAGES=(
     "${FORMAT_PACKAGES[@]}" "${MPICH_PACKAGES[@]}" libcmocka-dev clang-tidy:clang-tidy python3 mypy
-    shellcheck:shellcheck
+    shellcheck:shellcheck libotf2-trace-dev
 )
 BENCH_PACKAGES=(
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh

@@ -20,7 +20,6 @@ add_library(parsers STATIC ${sources})
 target_link_libraries(parsers PUBLIC event_core jansson inih zstd z expat ssl crypto m)
 add_library(driver OBJECT fuzz.c)
 add_library(timelines STATIC timelines.c script.c)
-target_compile_definitions(timelines PRIVATE "SAMPLES=\"${PROJECT_SOURCE_DIR}/../samples/\"")
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source IN LISTS targets)

@@ -35,7 +35,7 @@ void fuzz_seed_sample(const char *name)
 {
     struct cox_buf text = {0};
     struct cox_error err;
-    char *path = cox_path_join(SAMPLES, name);
+    char *path = cox_path_join("tests/samples", name);
     if (cox_file_read(path, 1 << 20, &text, &err) < 0)
         abort();
     free(path);
@@ -55,7 +55,7 @@ static void add_text(const struct rows *rows, struct cox_buf *line, const char *
     cox_buf_add_char(line, '|');
     for (; text && *text; text++) {
         bool changes = rows->as_paje && strchr("\r\n\"", *text);
-        cox_buf_add_char(line, !changes ? *text : *text == '"' ? '\'' : ' ');
+        cox_buf_add_char(line, (char)(!changes ? *text : *text == '"' ? '\'' : ' '));
     }
 }
 

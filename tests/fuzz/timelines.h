@@ -8,7 +8,7 @@
 
 int fuzz_file(const char *data, size_t size);
 void fuzz_read_file(int fd, struct cox_buf *out);
-void fuzz_seed_sample(const char *name); /* of tests/samples/ */
+void fuzz_seed_sample(const char *name); /* of tests/samples/; run from the checkout's top */
 
 /* Gives a timeline to a sink, the same one at each call. False if it was refused. */
 typedef bool fuzz_play(const void *arg, struct cox_slice_sink sink);

@@ -37,8 +37,16 @@ static int start_printer(const char *path, int output, int complaints, pid_t *pi
     posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, complaints, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawnattr_t attributes;
+    sigset_t broken_pipe; /* which ends it if we are killed */
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &broken_pipe);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
     cox_raise_limits(); /* it opens a file for each thread */
-    int code = posix_spawnp(pid, argv[0], &files, NULL, argv, environ);
+    int code = posix_spawnp(pid, argv[0], &files, &attributes, argv, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     if (!code)
         return 0;

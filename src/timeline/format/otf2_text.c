@@ -241,7 +241,7 @@ static int take_metrics(const struct reader *reader, struct cox_moment moment, c
         double number = NAN;
         if (!metric)
             return -1;
-        if (!find_label(&at, "; ") || !find_label(&at, "; ") || !strchr(at, ')') ||
+        if (!find_label(&at, ">; ") || !find_label(&at, "; ") || !strchr(at, ')') ||
             !cox_decimal_parse(at, strcspn(at, ")"), &number))
             return cox_fail(err, EINVAL, "the metric '%.200s' has no number", metric->name);
         struct cox_type type = {.name = metric->name,

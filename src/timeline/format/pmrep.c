@@ -95,7 +95,7 @@ static int take_heading(struct reader *reader, char *line, struct cox_error *err
     char *time = extended ? strcasestr(line, "Time") : line;
     if (time && time > line && time[-1] == '"')
         time--;
-    char delimiter = time ? read_delimiter(time) : '\0';
+    char delimiter = read_delimiter(time ? time : "");
     if (!delimiter)
         return cox_fail(err, EINVAL, "the heading has no Time with metrics after it");
     if (cox_cells_split(&reader->cells, time, delimiter, true, err) < 0 ||

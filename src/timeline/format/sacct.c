@@ -90,7 +90,7 @@ static char read_delimiter(const char *line)
             delimiter = *at;
         at += size ? size : 1;
     }
-    return seen[ID] || seen[RAW_ID] || (seen[NODES] && seen[START]) ? delimiter : '\0';
+    return (char)(seen[ID] || seen[RAW_ID] || (seen[NODES] && seen[START]) ? delimiter : 0);
 }
 
 /* A number or a duration that is too wide for its column pushes the others along. */

@@ -157,7 +157,7 @@ static size_t piece_size(const char *data, size_t size)
     char quote = 0;
     for (size_t i = 1; i < size; i++) {
         if (quote)
-            quote = data[i] == quote ? '\0' : quote;
+            quote = (char)(data[i] == quote ? 0 : quote);
         else if (data[i] == '"' || data[i] == '\'')
             quote = data[i];
         else if (data[i] == '>')
