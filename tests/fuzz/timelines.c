@@ -212,7 +212,7 @@ static void check_store(struct rows *before, int fd)
     struct cox_error err;
     struct rows after = {0};
     struct cox_timeline *store = cox_store_file_adopt(dup(fd), "store", &err);
-    assert(store && store->finished && !cox_store_file_loose_bytes(store));
+    assert(store && store->finished && !cox_store_file_damaged_bytes(store));
     int result = cox_timeline_read(store, &COX_WHOLE_QUERY,
                                    (struct cox_slice_sink){take_rows, &after}, &err);
     assert(result == 0);
