@@ -25,7 +25,8 @@ struct cox_sampling {
 
     struct cox_gauges *gauges;
     struct cox_map accounts; /* of keepers, by pid */
-    LIST_HEAD(, cox_probe) probes;
+    struct cox_probe **probes;
+    size_t probe_count;
     struct cox_pcp *pcp;
     struct cox_folding *folding;
 };

@@ -17,7 +17,6 @@ struct cox_probe {
     int64_t every_ms, read_ms;
     struct cox_timer *timer;
     struct cox_tool *tool;
-    LIST_ENTRY(cox_probe) link;
 };
 
 static void on_ended(void *arg, struct cox_buf *output, const char *failure)
@@ -62,52 +61,58 @@ static void run(void *arg)
 static void destroy(struct cox_probe *probe)
 {
     cox_sampling_set_trouble(probe->sampling, probe->name, NULL);
-    LIST_REMOVE(probe, link);
     cox_tool_destroy(probe->tool);
     cox_timer_destroy(probe->timer);
     json_decref(probe->plan);
     free(probe);
 }
 
-static void ensure(struct cox_sampling *sampling, json_t *plan)
+static struct cox_probe *create(struct cox_sampling *sampling, json_t *plan)
 {
-    struct cox_probe *probe = NULL;
-    LIST_FOREACH (probe, &sampling->probes, link) {
-        if (json_equal(probe->plan, plan))
-            return;
-    }
-    probe = cox_alloc(1, sizeof(*probe));
+    struct cox_probe *probe = cox_alloc(1, sizeof(*probe));
     *probe = (struct cox_probe){
         .sampling = sampling,
         .plan = json_incref(plan),
         .name = cox_json_word(plan, "name"),
         .every_ms = COX_MAX(cox_json_int(plan, "every_ms", 0), COX_LEAST_INTERVAL_MS),
         .timer = cox_timer_create(sampling->agent->base, run, probe)};
-    LIST_INSERT_HEAD(&sampling->probes, probe, link);
     cox_timer_set(probe->timer, 0);
+    return probe;
+}
+
+/* One whose plan has not changed goes on as it was. */
+static struct cox_probe *take_over(struct cox_sampling *sampling, json_t *plan)
+{
+    for (size_t i = 0; i < sampling->probe_count; i++) {
+        struct cox_probe *probe = sampling->probes[i];
+        if (probe && json_equal(probe->plan, plan)) {
+            sampling->probes[i] = NULL;
+            return probe;
+        }
+    }
+    return create(sampling, plan);
 }
 
 void cox_probes_plan(struct cox_sampling *sampling, const json_t *plans)
 {
-    size_t count = json_array_size(plans);
-    struct cox_probe *next = LIST_FIRST(&sampling->probes);
-    for (struct cox_probe *probe; (probe = next);) {
-        next = LIST_NEXT(probe, link);
-        size_t at = 0;
-        while (at < count && !json_equal(json_array_get(plans, at), probe->plan))
-            at++;
-        if (at == count)
-            destroy(probe);
-    }
-    for (size_t i = 0; i < count; i++) {
+    size_t planned = json_array_size(plans);
+    struct cox_probe **probes = planned ? cox_alloc(planned, sizeof(struct cox_probe *)) : NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < planned; i++) {
         if (cox_json_word(json_array_get(plans, i), "name"))
-            ensure(sampling, json_array_get(plans, i));
+            probes[count++] = take_over(sampling, json_array_get(plans, i));
     }
+    for (size_t i = 0; i < sampling->probe_count; i++) {
+        if (sampling->probes[i])
+            destroy(sampling->probes[i]);
+    }
+    free(sampling->probes);
+    sampling->probes = probes;
+    sampling->probe_count = count;
 }
 
 void cox_probes_reaped(struct cox_sampling *sampling, pid_t pid, int status)
 {
-    struct cox_probe *probe = NULL;
-    LIST_FOREACH (probe, &sampling->probes, link)
-        cox_tool_reaped(probe->tool, pid, status);
+    for (size_t i = 0; i < sampling->probe_count; i++)
+        cox_tool_reaped(sampling->probes[i]->tool, pid, status);
 }

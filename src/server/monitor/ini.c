@@ -11,12 +11,14 @@
 
 enum { MOST_PROBES = 32, MOST_PROBE_NAME_BYTES = 32 };
 
+#define SEPARATORS ", \t\xc2\xa0" /* with the no-break space of text pasted from a page */
+
 /* Words parted by commas or blanks; "none" for no word. */
 static json_t *split(const char *text)
 {
     json_t *words = json_array();
-    while (!cox_streq(text, "none") && *(text += strspn(text, ", \t"))) {
-        size_t length = strcspn(text, ", \t");
+    while (!cox_streq(text, "none") && *(text += strspn(text, SEPARATORS))) {
+        size_t length = strcspn(text, SEPARATORS);
         json_array_append_new(words, cox_json_bytes(text, length));
         text += length;
     }

@@ -13,7 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SLICE_ENTITIES = 1 << 16, MOST_PASSES = 40, FINEST = 1440, COARSEST = 2 };
+/* The writer keeps room for the largest slice that it has met, so a few hosts get small ones. */
+enum { ENTITIES_IN_SERIES = 256, FEWEST_ENTITIES = 1 << 12, MOST_ENTITIES = 1 << 17 };
+enum { MOST_PASSES = 40, FINEST = 1440, COARSEST = 2 };
 
 struct pass {
     double now;
@@ -182,8 +184,11 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
         return 0;
     double start = COX_MAX(slice->start, pass->cut);
     double grain = COX_MAX(slice->grain, grain_at(pass, start));
+    size_t enough = COX_MIN(pass->tracks.listed_count * ENTITIES_IN_SERIES, (size_t)MOST_ENTITIES);
     /* Exact data is kept apart from means, so that a slice's grain tells the truth. */
-    if (pass->has_slice && (pass->fresh >= SLICE_ENTITIES || (pass->slice.grain && !grain)) &&
+    if (pass->has_slice &&
+        (pass->fresh >= COX_MAX(enough, (size_t)FEWEST_ENTITIES) ||
+         (pass->slice.grain && !grain)) &&
         hand_over(pass, err) < 0)
         return -1;
     if (!pass->has_slice)
