@@ -162,6 +162,9 @@ def check_server(check):
     check("POST", "/copy", b"no parcel", all=1, destination="copy")
     check("POST", "/gather", all=1, source="/etc/hostname")
     check("POST", "/server/listen", {})
+    check("PATCH", "/monitor", {"interval": 2})
+    for route in ("/monitor", "/top", "/metrics"):
+        check("GET", route)
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
         check("GET", route)

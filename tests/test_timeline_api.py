@@ -1,4 +1,4 @@
-"""The server's side of the viewer: sources, windows, following, downloads, actions, `trace view`."""
+"""The server behind the viewer: sources, windows, following, downloads, actions, `trace view`."""
 
 import gzip
 import io
@@ -90,6 +90,7 @@ def test_a_file_is_imported_drawn_searched_and_downloaded(cox):
     assert found[1]["fields"] == [{"name": "Size", "text": "1 #2"}, {"name": "Note", "text": "s"}]
     counted = ask("stats", rows=2, to=7.5)["states"]
     assert [row["inclusive"] for row in counted if row["value"]] == [0.5]
+    assert [len(ask("stats", rows=row)["links"]) for row in (1, 2)] == [1, 0]
 
     assert set(states(ask("window", filter="hide container A"))) == {(2, 0)}
     assert "Load" in [t["name"] for t in ask("catalog", filter="pipe rename")["types"]]
@@ -119,6 +120,7 @@ def test_a_windows_size_is_set_by_pixels_and_stalled_downloads_hold_nothing_up(c
     ask = Timeline(cox, "")
     source = ask("files", method="PUT", body=long_trace(100_000), name="long.paje")["source"]
     ask = Timeline(cox, source)
+    assert ask("catalog")["name"] == "long.paje"
     assert 64 < len(ask("window", pixels=200)) < 64 + 24 + 202 * 2 * 20
     assert ask("entities", at=99_998.25)["entities"][0]["fields"][0]["text"] == "99998"
     with cox.cleanups:
@@ -185,10 +187,15 @@ def test_every_job_has_a_timeline_of_its_runs(cox):
     assert runs() == [("1", "1", "running"), *ended]
     assert runs(source=f"{job}.2") == ended[:2]
 
+    hosts = Timeline(cox, "hosts")
+    catalog = hosts("catalog")
+    user = [kind["name"] for kind in catalog["types"]].index("user")
+    held = hosts.offers(at=repr(catalog["end"]), types=user)
+    assert held["cancel-job"]["confirm"] == f"Cancel job {job} (sh)?" and "drain-host" in held
     offers = ask.offers(rows=1)
     with ask.stream("follow") as reply:
         assert ask.act(offers["drain-host"])["ok"] and cox.host()["state"] == "draining"
-        assert ask.act(offers["cancel-job"])["ok"]
+        assert hosts.act(held["cancel-job"])["text"] == f"cancelled job {job}"
         assert json.loads(reply.read().splitlines()[-1])["finished"]
     assert runs() == [("1", "1", "143", "cancelled"), *ended]
     assert not ask.offers(rows=1) and ask.act(offers["cancel-job"], 409)

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "server/dependency.h"
+#include "server/monitor.h"
 #include "server/watch.h"
 #include "store/events.h"
 #include "store/jobs.h"
@@ -77,6 +78,7 @@ bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep)
         server->store,
         &(struct cox_event){.kind = "server", .task = -1, .state = -1, .text = text});
     free(text);
+    cox_monitor_read_log(server);
     cox_store_remove_jobs(server->store, removal->ids, removal->count);
     server->collector->batch = cox_store_open_batch(server->store);
     cox_store_commit_now(server->store);

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/mem.h"
-#include "base/secret.h"
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/trace/feed.h"
@@ -214,10 +213,8 @@ static int fill_store(struct viewing *viewing, struct cox_source *source, int fd
 
 static int read_pipe(struct viewing *viewing, size_t index, struct cox_error *err)
 {
-    char key[COX_KEY_SIZE];
-    cox_key_generate(key);
     char *cache_path = cox_view_cache_path(cox_client_home(viewing->client)->dir);
-    char *path = viewing->sources[index] = cox_strdupf("%s/pipe-%.8s.cox", cache_path, key);
+    char *path = viewing->sources[index] = cox_view_cache_new_path(cache_path, "pipe");
     struct cox_source *source = cox_source_open(viewing->args->words[index], err);
     int result = source ? cox_dir_make(cache_path, 0700, err) : -1;
     int fd = result < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

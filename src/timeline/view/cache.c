@@ -2,11 +2,13 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/secret.h"
 #include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +20,23 @@ struct file {
 char *cox_view_cache_path(const char *home_dir)
 {
     return cox_path_join(home_dir, "timelines");
+}
+
+char *cox_view_cache_new_path(const char *path, const char *title)
+{
+    char key[COX_KEY_SIZE];
+    cox_key_generate(key);
+    return cox_strdupf("%s/%.8s-%s", path, key, title);
+}
+
+const char *cox_view_cache_title(const char *home_dir, const char *file_path)
+{
+    const char *name = cox_path_base(file_path);
+    const char *dash = strchr(name, '-');
+    char *path = cox_view_cache_path(home_dir);
+    bool ours = cox_starts_with(file_path, path) && name == file_path + strlen(path) + 1;
+    free(path);
+    return ours && dash ? dash + 1 : name;
 }
 
 int cox_view_cache_open(const char *path, struct cox_error *err)
@@ -65,7 +84,7 @@ void cox_view_cache_prune(const char *path, int64_t most_bytes, size_t most_file
     if (files)
         qsort(files, count, sizeof(*files), latest_first);
     int64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; files && i < count; i++) {
         bytes += files[i].bytes;
         if (i >= most_files || (i && bytes > most_bytes)) {
             unlinkat(dirfd(dir), files[i].name, 0);

@@ -49,7 +49,7 @@ static int name_source(struct cox_inquiry *inquiry, const char *source, struct c
     if (*source == '/' || cox_streq(source, "hosts")) {
         inquiry->kind = *source == '/' ? COX_SOURCE_FILE : COX_SOURCE_HOSTS;
         inquiry->source = cox_strdup(source);
-        inquiry->name = cox_strdup(cox_path_base(source));
+        inquiry->name = cox_strdup(cox_view_cache_title(exchange->server->home.dir, source));
         return 0;
     }
     exchange->subject = source;
@@ -212,7 +212,12 @@ static bool locate(struct cox_inquiry *inquiry)
     }
     if (inquiry->kind != COX_SOURCE_HOSTS)
         return true;
-    inquiry->path = cox_path_join(exchange->server->home.dir, "hosts.cox");
+    if ((inquiry->missing || inquiry->wants_latest) && !inquiry->waited) {
+        inquiry->waited = true;
+        cox_monitor_when_written(exchange->server, &exchange->waiter);
+        return false;
+    }
+    inquiry->path = cox_monitor_timeline_path(exchange->server);
     return true;
 }
 

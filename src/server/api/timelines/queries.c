@@ -1,12 +1,13 @@
 /* The list of sources, and the routes that only read: the catalog, a window and statistics. */
 #include "server/api/timelines/inquiry.h"
 
-#include "base/fs.h"
 #include "base/mem.h"
 #include "server/api/api.h"
 #include "server/api/tasks.h"
 #include "server/parts.h"
 #include "timeline/stats.h"
+#include "timeline/view/cache.h"
+#include "timeline/view/departures.h"
 #include "timeline/view/outline.h"
 #include "timeline/view/window.h"
 
@@ -40,7 +41,8 @@ void cox_get_timelines(struct cox_exchange *exchange)
     json_t *sources = json_pack("[o]", view_source("hosts", COX_SOURCE_HOSTS, "hosts"));
     for (size_t i = recent->count; i-- > 0;)
         json_array_append_new(sources, view_source(recent->items[i], COX_SOURCE_FILE,
-                                                   cox_path_base(recent->items[i])));
+                                                   cox_view_cache_title(exchange->server->home.dir,
+                                                                        recent->items[i])));
     cox_reply_json(exchange, json_pack("{s:o}", "sources", sources));
 }
 
@@ -107,6 +109,7 @@ void cox_get_catalog(struct cox_exchange *exchange)
     struct cox_inquiry *inquiry = exchange->state;
     if (!inquiry && !(inquiry = cox_inquiry_begin(exchange, sizeof(*inquiry), describe)))
         return;
+    inquiry->wants_latest = true;
     if (!cox_inquiry_is_answered(inquiry))
         return;
     json_t *job = view_job(inquiry);
@@ -189,8 +192,11 @@ static int count(struct cox_inquiry *inquiry, struct cox_volume *volume, struct 
     json_t *stats = NULL;
     if (cox_inquiry_time(inquiry, "from", timeline->catalog, &query.from, err) == 0 &&
         cox_inquiry_time(inquiry, "to", timeline->catalog, &query.to, err) == 0 &&
-        cox_inquiry_lines(inquiry, timeline->catalog, &lines, err) == 0)
-        stats = cox_stats_read(timeline, &query, cox_param(inquiry->exchange, "by"), err);
+        cox_inquiry_lines(inquiry, timeline->catalog, &lines, err) == 0) {
+        struct cox_timeline *selected = cox_departures_over(timeline, &lines);
+        stats = cox_stats_read(selected, &query, cox_param(inquiry->exchange, "by"), err);
+        cox_timeline_destroy(selected);
+    }
     cox_lines_free(&lines);
     if (!stats)
         return -1;

@@ -4,7 +4,6 @@
 #include "base/draft.h"
 #include "base/fs.h"
 #include "base/mem.h"
-#include "base/secret.h"
 #include "base/text.h"
 #include "timeline/view/cache.h"
 
@@ -95,11 +94,9 @@ static void begin(struct cox_exchange *exchange)
     if (!fits(exchange, cox_request_body_bytes(exchange->request)))
         return;
     struct upload *upload = cox_exchange_keep(exchange, sizeof(*upload), free_upload);
-    char key[COX_KEY_SIZE];
-    cox_key_generate(key);
     upload->dir = -1;
     upload->cache_path = cox_view_cache_path(exchange->server->home.dir);
-    upload->path = cox_strdupf("%s/%.8s-%s", upload->cache_path, key, name);
+    upload->path = cox_view_cache_new_path(upload->cache_path, name);
     exchange->on_body = on_body;
     cox_request_want_body(exchange->request, true);
 }
