@@ -32,7 +32,7 @@ HEADER = "".join(
 )
 TYPES = HEADER + (
     '0 0 node\n0 node thread\n1 thread STATE\n2 node load "0 .5 0"\n3 0 thread thread message\n'
-    '4 STATE work "0 0 1"\n4 STATE MPI_Send "1 0 0"\n'
+    '4 STATE work "0 0 .8"\n4 STATE MPI_Send ".8 0 0"\n'
 )
 ODD = "<img/src=x>"
 # Ten seconds. From 6 to 8, t0 has far more states than pixels; at 9 it has one of a microsecond.
@@ -47,7 +47,7 @@ RUN = TYPES + (
     )
     + "6 9 STATE t0 MPI_Send 1\n7 9.000001 STATE t0\n7 10 STATE t1\n7 10 STATE t2\n"
 )
-RED, BLUE, WHITE = [255, 0, 0], [0, 0, 255], [255, 255, 255]
+RED, BLUE, WHITE = [204, 0, 0], [0, 0, 204], [255, 255, 255]
 NAMES = ".names .name"
 SHIFT = 8
 
@@ -179,7 +179,7 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     script = console.driver.execute_async_script
     in_names, in_legend = script(COLOURS_OF_PNG, base64.b64encode(png).decode())
     assert in_names > 20
-    assert {0xFF0000FF, 0xFFFF0000} <= set(in_legend)
+    assert {0xFF0000CC, 0xFFCC0000} <= set(in_legend)
     console.click("Export")
     console.click("CSV")
     rows = console.download("Save").read_text()
@@ -231,7 +231,7 @@ def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
     until(lambda: cox.api("GET", "/monitor")[1]["settings"]["interval"] == 0.2, "the new interval")
 
     console.go("submit")
-    console.fill("Command line", f"{BUILD}/examples/heat HEATARGS")
+    console.fill("Command line", f"{BUILD}/examples/heat 64 100000 20")
     console.fill("Working directory", str(cox.dir))
     console.fill("Ranks", "2")
     console.click("More options")
@@ -242,14 +242,14 @@ def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
     until(lambda: len([t for t in console.texts(".activity td") if t.endswith("%")]) == 2, "ranks")
     console.click("Open the timeline")
     console.lists(".panel h2", ["heat (1)", "Load of its hosts"])
-    console.sees("MPI_", ".legend")
+    console.sees("MPI_", ".keys")
     console.sees("cpu.busy", ".names")
     before = console.texts(".overview-span")
     until(lambda: console.texts(".overview-span") != before, "the timeline to grow")
 
     console.click("rank 1")
-    console.click("CANCEL")
+    console.click("Cancel this job")
     console.click("Run")
     cox.await_state(1, "cancelled")
     console.go(f"timeline?only=host:{host}")
-    console.sees("heat", ".legend")
+    console.sees("heat", ".keys")

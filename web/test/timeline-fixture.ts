@@ -28,7 +28,7 @@ export const catalog = buildCatalog({
     { ...type("load", "variable", 2), color: "#008000" },
     type("message", "link", 0),
   ],
-  values: { name: ["", "MPI_Send", "work"], type: [0, 4, 4], color: [null, "#ff0000", "#0000ff"] },
+  values: { name: ["", "MPI_Send", "work"], type: [0, 4, 4], color: [null, "#c00000", "#0000c0"] },
   containers: {
     name: ["0", "site", "node10", "node9", "t0", "t/1", "t2"],
     type: [0, 1, 2, 2, 3, 3, 3],

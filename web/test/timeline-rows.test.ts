@@ -9,7 +9,7 @@ import { legendOf } from "../src/lib/timeline/legend";
 import { paintRows, type Highlight } from "../src/lib/timeline/paint";
 import { Picture } from "../src/lib/timeline/picture";
 import { Raster } from "../src/lib/timeline/raster";
-import { arrowsInView, type Scene } from "../src/lib/timeline/scene";
+import { arrowsInView, MOST_LINKS, type Scene } from "../src/lib/timeline/scene";
 import { answers, askFor, helps, keep, widen } from "../src/lib/timeline/sheets";
 import { sparkOf } from "../src/lib/timeline/spark";
 import {
@@ -140,11 +140,11 @@ test("states are painted by depth, mixes by share, and variables with their rang
   const [outer, inner] = [middleOf(scene, 4), middleOf(scene, 4, 1)];
   assert.deepEqual(
     [at(10, outer), at(45, inner), at(10, inner), at(85, outer)],
-    [0xff, 0xff0000, WHITE, WHITE],
+    [0xc0, 0xc00000, WHITE, WHITE],
   );
   assert.deepEqual(
     [at(70, outer + 5), at(70, outer - 3), at(70, outer - 8)],
-    [0xff0000, 0xff, WHITE],
+    [0xc00000, 0xc0, WHITE],
   );
   assert.deepEqual(labels, ["5", "work", "5"]);
   const height = (x: number) =>
@@ -155,7 +155,7 @@ test("states are painted by depth, mixes by share, and variables with their rang
 
   assert.equal(paint(sceneOf([SHEET], { hiddenValues: new Set(["work"]) })).at(10, outer), WHITE);
   const lit = paint(scene, { type: "STATE", value: "MPI_Send" });
-  assert.deepEqual([lit.at(45, inner), lit.at(10, outer)], [0xff0000, 0xdbdbff]);
+  assert.deepEqual([lit.at(45, inner), lit.at(10, outer)], [0xc00000, 0xdbdbf6]);
 });
 
 test("until a picture comes, older ones fill the view", () => {
@@ -164,7 +164,7 @@ test("until a picture comes, older ones fill the view", () => {
   const { at } = paint(scene);
   assert.deepEqual(
     [15, 25, 35, 45].map((x) => at(x, middleOf(scene, 4))),
-    [0xff, 0xff0000, WHITE, 0xff],
+    [0xc0, 0xc00000, WHITE, 0xc0],
   );
 });
 
@@ -188,6 +188,8 @@ test("an arrow ends at a fold, and goes with a hidden end", () => {
   const folded = layOut(catalog, { ...PLAIN, group: "node" });
   assert.equal(arrows({ group: "node" })[0]?.y1, anchorY(folded, 2));
   assert.deepEqual([arrows({ toggled: ["/site"] }), arrows({ only: ["node:node9"] })], [[], []]);
+  const flood = Array.from({ length: MOST_LINKS + 1 }, () => link(1, 2, 4, 6));
+  assert.deepEqual(arrowsInView(sceneOf([sheetOf(TEN, [], flood)])), []);
   const far = sheetOf(TEN, [], [link(-1e9, 1e9, 4, 6)]);
   const [cut] = arrowsInView(sceneOf([far]));
   assert.deepEqual(

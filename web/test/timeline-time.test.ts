@@ -87,6 +87,7 @@ test("spans and quantities have units", () => {
   ]);
   assert.equal(quantity(1536, "bytes/s"), "1.5 KiB/s");
   assert.equal(quantity(99.54, "%"), "99.5%");
+  assert.equal(quantity(-2.5e8, ""), "-250M");
   assert.equal(quantity(3, "messages"), "3 messages");
 });
 

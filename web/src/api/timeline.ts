@@ -3,6 +3,7 @@
 import { buildCatalog, idRanges, KINDS } from "../lib/timeline/catalog";
 import { Picture } from "../lib/timeline/picture";
 import type { Params } from "../lib/route";
+import { MOST_LINKS } from "../lib/timeline/scene";
 import type { Ask } from "../lib/timeline/sheets";
 import { get, request, url } from "./client";
 import { anything, flag, list, maybe, number, oneOf, or, record, text } from "./shape";
@@ -63,7 +64,7 @@ export const rowParams = (ask: Partial<Pick<Ask, "rows" | "folds" | "types">>): 
 
 export async function fetchPicture(subject: Subject, ask: Ask, signal: AbortSignal) {
   const { from, to, pixels } = ask;
-  const path = timelineUrl("window", subject, { from, to, pixels, ...rowParams(ask) });
+  const path = timelineUrl("window", subject, { from, to, pixels, links: MOST_LINKS, ...rowParams(ask) });
   return new Picture(await (await request(path, { signal })).arrayBuffer());
 }
 

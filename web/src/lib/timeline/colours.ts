@@ -33,10 +33,18 @@ export function mix(colour: Colour, ground: Colour, share: number): Colour {
   return part(16) | part(8) | part(0);
 }
 
-export const lightness = (colour: Colour) =>
+const lightness = (colour: Colour) =>
   (0.299 * (colour >> 16) + 0.587 * ((colour >> 8) & 255) + 0.114 * (colour & 255)) / 255;
 
 export const textOn = (colour: Colour): Colour => (lightness(colour) > 0.52 ? 0x10151c : 0xffffff);
+
+/** Old traces use pure colours, which glare. White and black are null: one is always the page's. */
+function tamed(colour: Colour): Colour | null {
+  const parts = [colour >> 16, (colour >> 8) & 255, colour & 255];
+  const [least, most] = [Math.min(...parts), Math.max(...parts)];
+  if (least > 0xf0 || most < 0x20) return null;
+  return most - least > 0xd0 ? mix(colour, 0x808890, 0.66) : colour;
+}
 
 function hash(name: string): number {
   let sum = 2166136261;
@@ -48,8 +56,11 @@ function hash(name: string): number {
 export class Palette {
   private readonly given = new Map<string, Colour>();
 
-  colourOf({ name, color }: { name: string; color: string | null }): Colour {
-    if (color) return parseColour(color);
+  colourOf(named?: { name: string; color: string | null }): Colour {
+    if (!named) return QUIET;
+    const { name, color } = named;
+    const own = color ? tamed(parseColour(color)) : null;
+    if (own !== null) return own;
     const known = MEANINGS.get(name.toLowerCase()) ?? this.given.get(name);
     if (known !== undefined) return known;
     const pick = (index: number) => PALETTE[index % PALETTE.length] ?? QUIET;

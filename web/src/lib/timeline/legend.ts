@@ -3,6 +3,7 @@
 import { typeOf, type Catalog, type Kind, type Type, type Value } from "./catalog";
 import type { Picture } from "./picture";
 
+const FEW_VALUES = 24;
 const ORDER: Kind[] = ["state", "link", "event", "variable", "container"];
 
 export interface LegendEntry {
@@ -50,7 +51,12 @@ export function legendOf(shown: { catalog: Catalog; picture?: Picture }[]): Lege
       for (const { type } of container.series) used.add(type);
     }
     catalog.types.forEach((type, id) => id > 0 && used.has(id) && entryOf(type));
-    for (const [id, weight] of picture ? weigh(catalog, picture) : []) {
+    const weights = picture ? weigh(catalog, picture) : new Map<number, number>();
+    // A pixel names only its two commonest values, so a rare one may never be seen from afar.
+    (catalog.values.length <= FEW_VALUES ? catalog.values : []).forEach(({ type }, id) => {
+      if (id > 0 && used.has(type) && !weights.has(id)) weights.set(id, 0);
+    });
+    for (const [id, weight] of weights) {
       const value = catalog.values[id];
       if (!value) continue;
       const { values } = entryOf(typeOf(catalog, value.type));

@@ -1,7 +1,7 @@
 // Paints a scene's rows into a raster, and says what text belongs on top.
 
 import { typeOf, valueName } from "./catalog";
-import { lightness, mix, textOn, type Colour, type Palette } from "./colours";
+import { mix, textOn, type Colour, type Palette } from "./colours";
 import { bandOf, type Row } from "./layout";
 import type { Lane, Picture } from "./picture";
 import type { Raster } from "./raster";
@@ -50,17 +50,12 @@ export function isDimmed(scene: Scene, { highlight }: Style, type: number, value
   return highlight.value !== undefined && highlight.value !== valueName(scene.catalog, value);
 }
 
-/** A trace's own white or black must not vanish into the page. */
-function legible(colour: Colour, { surface, text }: Inks): Colour {
-  return Math.abs(lightness(colour) - lightness(surface)) < 0.1 ? mix(text, colour, 0.16) : colour;
-}
-
 /** Value 0 gives the colour of a variable, or the grey of values that have no id. */
-export function colourOf(scene: Scene, style: Style, type: number, value: number): Colour {
+function colourOf(scene: Scene, style: Style, type: number, value: number): Colour {
   const { catalog } = scene;
   const isVariable = typeOf(catalog, type).kind === "variable";
   const named = isVariable ? typeOf(catalog, type) : catalog.values[value];
-  const colour = legible(style.palette.colourOf(named ?? { name: "", color: null }), style.inks);
+  const colour = style.palette.colourOf(named);
   return isDimmed(scene, style, type, value) ? mix(colour, style.inks.surface, 0.14) : colour;
 }
 

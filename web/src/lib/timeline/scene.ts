@@ -6,6 +6,8 @@ import type { Link } from "./picture";
 import { shareOf, type Range } from "./range";
 import type { Sheet } from "./sheets";
 
+export const MOST_LINKS = 3000;
+
 export interface Scene {
   catalog: Catalog;
   layout: Layout;
@@ -63,7 +65,15 @@ export function clipArrow(arrow: Arrow, width: number, height: number): Arrow | 
   return { ...arrow, ...start, x1: x0 + leave * dx, y1: y0 + leave * dy };
 }
 
+/** How many links are near the view, if there are too many to draw; otherwise 0. */
+export function excessLinks({ sheets }: Scene): number {
+  const total = sheets[0]?.picture.links.reduce((sum, { count }) => sum + count, 0) ?? 0;
+  // Past this the server lets one stand for a long stretch, which would look like a burst.
+  return total > MOST_LINKS ? total : 0;
+}
+
 export function arrowsInView(scene: Scene): Arrow[] {
+  if (excessLinks(scene) > 0) return [];
   return (scene.sheets[0]?.picture.links ?? []).flatMap((link) => {
     if (scene.hiddenTypes.has(typeOf(scene.catalog, link.type).name)) return [];
     const arrow = isHidden(scene, link.value) ? null : arrowOf(scene, link);

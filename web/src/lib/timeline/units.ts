@@ -9,6 +9,9 @@ const SMALL_UNITS = [
   [1e-9, "ns"],
 ] as const;
 
+/** By the names that the address has for them. */
+export const TRACE_UNITS = new Map([["", 1], ["ms", 1e-3], ["us", 1e-6], ["ns", 1e-9]]);
+
 /** The largest unit that `seconds` fills. */
 export const unitFor = (seconds: number) =>
   SMALL_UNITS.find(([unit]) => seconds >= unit * 0.9995) ?? SMALL_UNITS[3];
@@ -52,7 +55,9 @@ export function quantity(value: number, unit: string): string {
   if (unit === "bytes" || rate) {
     return `${value < 0 ? "−" : ""}${size(Math.abs(value))}${rate ?? ""}`;
   }
-  const number = measure(value, Math.abs(value) < 1000 ? 3 : 4);
+  const power = Math.floor(Math.log10(Math.abs(value)) / 3);
+  const prefix = Math.abs(value) >= 1e4 ? "kMGTP"[power - 1] : undefined;
+  const number = prefix ? measure(value / 1000 ** power, 3) + prefix : measure(value, 3);
   return unit === "%" ? `${number}%` : `${number} ${unit}`.trim();
 }
 

@@ -66,11 +66,11 @@ function candidates(hit: Hit, found: Entity[]): Entity[] {
 }
 
 function when({ viewing, arranged }: Asked, time: number, grain: number): string {
-  const { origin } = viewing;
+  const { origin, unit } = viewing;
   const { offset, role } = arranged.pane;
   // A run's times are its own; the hosts' mean something only beside the run's, or as dates.
   const shown = origin === null && role === "run" ? time : time - offset;
-  return moment(origin, shown, decimalsFor(grain));
+  return moment(origin, shown * unit, decimalsFor(grain * unit));
 }
 
 function fieldFacts(timeline: Timeline, fields: Entity["fields"]): Fact[] {
@@ -96,7 +96,7 @@ function Exact({ entity, grain, ...asked }: Asked & { entity: Entity; grain: num
   const type = typeOf(timeline, entity.type);
   const name = (id: number | null) => id !== null && printable(placeOf(timeline, id));
   const named = timeline.values.find((each) => each.type === entity.type && each.name === value);
-  const painted = kind === "variable" ? type : (named ?? { name: "", color: null });
+  const painted = kind === "variable" ? type : named;
   const fine = Math.min(grain, Math.abs(end - start) / 100 || grain);
   return (
     <>
@@ -110,7 +110,7 @@ function Exact({ entity, grain, ...asked }: Asked & { entity: Entity; grain: num
           ["From", name(entity.from)],
           ["To", name(entity.to)],
           [kind === "event" ? "Time" : "Start", when(asked, start, fine)],
-          ["Lasts", kind !== "event" && lapse(end - start) + (entity.open ? " so far" : "")],
+          ["Lasts", kind !== "event" && lapse((end - start) * asked.viewing.unit) + (entity.open ? " so far" : "")],
           ["Sums up", entity.count > 1 && count(entity.count)],
           ["Key", printable(entity.key)],
           ...fieldFacts(timeline, entity.fields),
@@ -134,7 +134,7 @@ function Rough({ hit, grain, ...asked }: Asked & { hit: Hit; grain: number }) {
   const type = typeOf(timeline, hit.kind === "link" ? hit.type : hit.row.type);
   const { palette } = asked.viewing;
   const heading = (value: number, after = "") => (
-    <Heading colour={palette.colourOf(timeline.values[value] ?? { name: "", color: null })}>
+    <Heading colour={palette.colourOf(timeline.values[value])}>
       {(valueName(timeline, value) || "others") + after}
     </Heading>
   );

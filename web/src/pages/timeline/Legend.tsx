@@ -18,13 +18,17 @@ export const Swatch = ({ colour }: { colour: number }) => (
   <span class="swatch" style={{ background: css(colour) }} />
 );
 
-export const entriesOf = (family: Arranged[]) =>
+const entriesOf = (family: Arranged[]) =>
   legendOf(
     family.map(({ pane, timeline }) => ({
       catalog: timeline,
       picture: pane.album.sheets[0]?.picture,
     })),
   );
+
+/** A link's values have no colours, and some tracers give each link its own. */
+const hasValues = ({ type, values: { length } }: LegendEntry) =>
+  type.kind === "link" ? length > 1 && length <= FIRST_VALUES : length > 0;
 
 interface LegendProps {
   viewing: Viewing;
@@ -59,11 +63,11 @@ export function Legend({ viewing, family, title, onHighlight }: LegendProps) {
           shown || view.hiddenTypes.includes(key) ? view.shownTypes : [...view.shownTypes, key],
       });
     return (
-      <label class="legend-type" {...(shown && type.kind !== "container" && pointing(type.name))}>
+      <label key={type.name} class="legend-type" {...(shown && type.kind !== "container" && pointing(type.name))}>
         <input type="checkbox" aria-label={printable(type.name)} checked={shown} onChange={flip} />
         <span class="clip">{printable(type.name)}</span>
         {type.kind === "variable" && shown && <Swatch colour={palette.colourOf(type)} />}
-        <span class="muted push">{printable(type.unit) || type.kind}</span>
+        {type.kind !== "container" && <span class="muted push">{printable(type.unit) || type.kind}</span>}
       </label>
     );
   };
@@ -100,15 +104,19 @@ export function Legend({ viewing, family, title, onHighlight }: LegendProps) {
     );
   };
 
+  const listed = (containers: boolean) =>
+    entries.filter(({ type }) => (type.kind === "container") === containers).slice(0, MOST_TYPES);
+
   return (
-    <section class="legend" aria-label={title}>
+    <section class="keys" aria-label={title}>
       <h3>{title}</h3>
-      {entries.slice(0, MOST_TYPES).map((entry) => (
+      {listed(false).map((entry) => (
         <div key={`${entry.type.kind} ${entry.type.name}`}>
           {typeSwitch(entry)}
-          {entry.values.length > (entry.type.kind === "link" ? 1 : 0) && values(entry)}
+          {hasValues(entry) && values(entry)}
         </div>
       ))}
+      <div class="legend-containers">{listed(true).map(typeSwitch)}</div>
     </section>
   );
 }

@@ -65,7 +65,7 @@ export function Names({ viewing, arranged: { pane, timeline }, scene }: NamesPro
             {name}
           </button>
         )}
-        <span class="series clip" title={type}>
+        <span class="type-name clip" title={type}>
           {type}
         </span>
       </li>

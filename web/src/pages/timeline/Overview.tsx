@@ -31,7 +31,7 @@ function leadingType(catalog: Catalog, hidden: ReadonlySet<string>, ofHosts: boo
 }
 
 export function Overview({ viewing, arranged }: { viewing: Viewing; arranged: Arranged }) {
-  const { range, whole, camera } = viewing;
+  const { range, whole, camera, unit } = viewing;
   const { pane, timeline, choices } = arranged;
   const [strip, width] = useWidth<HTMLDivElement>();
   const canvas = useRef<HTMLCanvasElement>(null);
@@ -104,7 +104,7 @@ export function Overview({ viewing, arranged }: { viewing: Viewing; arranged: Ar
   return (
     <div class="overview">
       <p class="overview-span small">
-        <b>{lapse(span(range))}</b> <span class="muted">of {lapse(span(whole))}</span>
+        <b>{lapse(span(range) * unit)}</b> <span class="muted">of {lapse(span(whole) * unit)}</span>
       </p>
       <div ref={strip} class="overview-strip">
         <canvas ref={canvas} role="img" aria-label="Overview" style={{ width, height: HEIGHT }} />

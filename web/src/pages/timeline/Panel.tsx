@@ -7,7 +7,7 @@ import { hitAt, type Hit } from "../../lib/timeline/hit";
 import { bandOf, rowsBetween } from "../../lib/timeline/layout";
 import { between, clamp, shift, span, timeAt, withMargin, zoom } from "../../lib/timeline/range";
 import type { Range } from "../../lib/timeline/range";
-import { arrowOf, clipArrow, xOf, type Scene } from "../../lib/timeline/scene";
+import { arrowOf, clipArrow, excessLinks, xOf, type Scene } from "../../lib/timeline/scene";
 import { askFor } from "../../lib/timeline/sheets";
 import { lapse } from "../../lib/timeline/units";
 import { Button } from "../../ui/controls";
@@ -52,8 +52,10 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
     hiddenTypes: choices.hiddenTypes,
     hiddenValues: new Set(view.hiddenValues),
   };
-  const { base, ticks } = timeAxis(viewing.range, width, viewing.origin);
-  const axis = { base, ticks: ticks.map((tick) => ({ ...tick, time: tick.time + offset })) };
+  const { unit } = viewing;
+  const seconds = { from: viewing.range.from * unit, to: viewing.range.to * unit };
+  const { base, ticks } = timeAxis(seconds, width, viewing.origin);
+  const axis = { base, ticks: ticks.map((tick) => ({ ...tick, time: tick.time / unit + offset })) };
 
   const { from, to } = scene.range;
   const look = [timeline, layout, from, to, width, height, scene.scroll];
@@ -68,7 +70,7 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
       canvas.current.ariaBusy = String(!album.settled);
     });
     return () => cancelAnimationFrame(frame);
-  }, [...look, album.sheets, view.hiddenValues, viewing.origin, viewing.inks, viewing.highlight]);
+  }, [...look, album.sheets, view.hiddenValues, viewing.origin, unit, viewing.inks, viewing.highlight]);
   /* eslint-enable react-hooks/exhaustive-deps */
 
   const hitOf = ({ x, y }: Point) => (y < AXIS_PX ? null : hitAt(scene, x, y - AXIS_PX));
@@ -148,12 +150,13 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
               style={{ width, height }}
             />
             {selected && (selected.box?.pane ?? pane) === pane && (
-              <Selection scene={scene} range={shift(selected.range, offset)} box={selected.box} />
+              <Selection scene={scene} range={shift(selected.range, offset)} box={selected.box} unit={unit} />
             )}
             <svg class="outlines" style={{ top: AXIS_PX }} aria-hidden="true">
               {hovered && <Outline scene={scene} hit={hovered} />}
               {picked && <Outline scene={scene} hit={picked} picked />}
             </svg>
+            {excessLinks(scene) > 0 && layout.rows.length > 0 && <span class="stage-note">Too many arrows to draw: zoom in</span>}
             {layout.rows.length === 0 && <Vacant arranged={arranged} />}
           </div>
         </div>
@@ -201,7 +204,14 @@ function Vacant({ arranged: { pane, timeline } }: { arranged: Arranged }) {
 
 const xIn = (scene: Scene, time: number) => clamp(xOf(scene, time), -4, scene.width + 4);
 
-function Selection({ scene, range, box }: { scene: Scene; range: Range; box: Box | null }) {
+interface SelectionProps {
+  scene: Scene;
+  range: Range;
+  box: Box | null;
+  unit: number;
+}
+
+function Selection({ scene, range, box, unit }: SelectionProps) {
   const [left, right] = [xIn(scene, range.from), xIn(scene, range.to)];
   const [first, last] = [box?.rows[0], box?.rows.at(-1)];
   const y = (top: number) => AXIS_PX + clamp(top - scene.scroll, 0, scene.height);
@@ -215,7 +225,7 @@ function Selection({ scene, range, box }: { scene: Scene; range: Range; box: Box
         class="selection-span"
         style={{ left: clamp((left + right) / 2, 32, scene.width - 32) }}
       >
-        {lapse(span(range))}
+        {lapse(span(range) * unit)}
       </span>
     </>
   );

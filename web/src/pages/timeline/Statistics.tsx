@@ -38,7 +38,7 @@ export function Statistics({ viewing, all, selection }: StatisticsProps) {
   return (
     <section class="statistics" aria-label="Statistics">
       <h3>
-        {lapse(span(selection))} selected{box && `, ${plural(ids.length, "container")}`}
+        {lapse(span(selection) * viewing.unit)} selected{box && `, ${plural(ids.length, "container")}`}
         <IconButton
           icon="close"
           label="Clear the selection"
@@ -81,8 +81,8 @@ function Tables({ viewing, arranged, selection, box }: TablesProps) {
   const params = { ...shift(selection, pane.offset), ...scopeOf(arranged, box) };
   const resource = useResource(timelineUrl("stats", pane.feed.subject, params), stats);
   const colour = (id: number) =>
-    css(viewing.palette.colourOf(timeline.values[id] ?? { name: "", color: null }));
-  return <Loaded resource={resource}>{(value) => <Figures {...value} colour={colour} />}</Loaded>;
+    css(viewing.palette.colourOf(timeline.values[id]));
+  return <Loaded resource={resource}>{(value) => <Figures {...value} colour={colour} timeUnit={viewing.unit} />}</Loaded>;
 }
 
 function Table({ heads, lines }: { heads: string[]; lines: Line[] }) {
@@ -125,14 +125,14 @@ interface Line {
   note?: string;
 }
 
-function Figures(figures: Stats & { colour: (value: number) => string }) {
-  const { states, variables, events, links, exact, colour } = figures;
-  const time = (seconds: number | null) => (seconds === null ? UNKNOWN : lapse(seconds));
+function Figures(figures: Stats & { colour: (value: number) => string; timeUnit: number }) {
+  const { states, variables, events, links, exact, colour, timeUnit } = figures;
+  const time = (length: number | null) => (length === null ? UNKNOWN : lapse(length * timeUnit));
   const stateLine = (state: Stats["states"][number]): Line => ({
     name: state.value ?? "none",
     cells: [
       percent(state.share),
-      lapse(state.exclusive),
+      time(state.exclusive),
       state.value === null ? "" : count(state.count),
     ],
     bar: { width: `${100 * state.share}%`, background: colour(state.value_id) },

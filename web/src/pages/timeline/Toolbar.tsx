@@ -5,6 +5,7 @@ import { printable } from "../../lib/bytes";
 import { typeOf } from "../../lib/timeline/catalog";
 import { canShareClock, UNGROUPED } from "../../lib/timeline/plan";
 import { span, zoom } from "../../lib/timeline/range";
+import { TRACE_UNITS, unitFor } from "../../lib/timeline/units";
 import { Button, Checkbox, IconButton, Search, Select } from "../../ui/controls";
 import type { Viewing } from "./context";
 import type { Arranged } from "./state";
@@ -100,6 +101,14 @@ export function Toolbar({ viewing, arranged, onClock, hasLoad, onSelecting, onFi
               ["", "Go to…"],
               ...SPANS.map(([last, text]) => [String(last), text] as const),
             ]}
+          />
+        )}
+        {timeline?.origin === null && (
+          <Select
+            label="Unit of the trace’s times"
+            value={TRACE_UNITS.has(view.unit) ? view.unit : ""}
+            onChange={(unit) => change({ unit })}
+            choices={[...TRACE_UNITS].map(([name, unit]) => [name, `Times in ${unitFor(unit)[1]}`])}
           />
         )}
         {growing && (

@@ -7,6 +7,7 @@ import { Palette } from "../../lib/timeline/colours";
 import { shareRoom } from "../../lib/timeline/layout";
 import { rangeOf, wholeOf } from "../../lib/timeline/plan";
 import { between, shift, withMargin } from "../../lib/timeline/range";
+import { TRACE_UNITS } from "../../lib/timeline/units";
 import { without } from "../../lib/timeline/view";
 import { Button } from "../../ui/controls";
 import { Meter } from "../../ui/display";
@@ -109,6 +110,7 @@ export function Viewer({ home }: { home?: string }) {
     ...{ view, change, range, whole, inks, palette, highlight, selecting, shared, setPick },
     camera: useCamera(range, whole, change),
     origin: dated ? origin : null,
+    unit: first?.timeline.origin === null ? (TRACE_UNITS.get(view.unit) ?? 1) : 1,
     toggleDates: origin ? () => change({ axis: dated ? "elapsed" : "clock" }) : null,
     pick: pick && panes.includes(pick.pane) ? pick : null,
     box: box && panes.includes(box.pane) && view.selection ? box : null,
@@ -133,7 +135,7 @@ export function Viewer({ home }: { home?: string }) {
   const open = (chosen: readonly string[]) => {
     // Times, names and filters belong to the first timeline.
     const times = { from: null, to: null, last: null, selection: null };
-    const names = { filters: [], only: [], hidden: [], toggled: [], search: "", group: "" };
+    const names = { filters: [], only: [], hidden: [], toggled: [], search: "", group: "", unit: "" };
     const others = home ? without(chosen, home) : chosen;
     change({ sources: others, ...(chosen[0] !== sources[0] && { ...times, ...names }) });
   };

@@ -43,6 +43,8 @@ export interface Viewing {
   origin: number | null;
   /** Null if they cannot be. */
   toggleDates: (() => void) | null;
+  /** The seconds in one of its units, which Pajé leaves to the reader. */
+  unit: number;
   inks: Inks;
   palette: Palette;
   highlight: (Highlight & { ofRuns: boolean }) | null;
