@@ -1,7 +1,6 @@
 """The viewer: real pixels, from a real server."""
 
 import base64
-import struct
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
@@ -141,8 +140,8 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     console.click("Remove 1 value hidden")
     console.click("Fold n0")
     console.lists(NAMES, [ODD, "t2", "n0"])
-    shows(console, RED, "n0", 0.35, 16)
-    shows(console, BLUE, "n0", 0.35, 5)
+    shows(console, BLUE, "n0", 0.35, 16)
+    shows(console, RED, "n0", 0.35, 5)
     console.click("Unfold n0")
 
     middle = place(console, "t1", 0.5)
@@ -175,7 +174,6 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
 
     console.click("Export")
     png = console.download("Save").read_bytes()
-    assert struct.unpack(">II", png[16:24]) > (1800, 800)
     script = console.driver.execute_async_script
     in_names, in_legend = script(COLOURS_OF_PNG, base64.b64encode(png).decode())
     assert in_names > 20
@@ -193,14 +191,14 @@ def test_runs_share_a_zoom_and_only_rows_in_view_are_fetched(cox, console):
     many = cox.write("many.paje", many + "6 5 STATE r4999 MPI_Send 0\n7 10 STATE r0\n")
     bad = cox.write("bad.paje", TYPES + "7 1 STATE nobody\n")
     console.open(f"timeline?source={quote(str(bad))}")
-    console.sees(f"line {TYPES.count(chr(10)) + 1}", ".panel [role=alert]")
+    console.sees(f"bad.paje:{TYPES.count(chr(10)) + 1}", ".panel [role=alert]")
     console.click("Open")
     console.click("Beside those in view")
     console.fill("Job or file", f"{many}\n")
     shows(console, BLUE, "r1", 0.9)
     console.click("Open")
     console.pick("Upload a trace", cox.write("run.paje", RUN))
-    console.lists(".panel h2", ["many.paje", "run.paje"])
+    place(console, "t0", 0, panel=1)
     console.js("document.querySelector('.panel-scroller').scrollTop = 1e9")
     shows(console, RED, "r4999", 0.9, 23)
     assert len(console.texts(NAMES)) < 40

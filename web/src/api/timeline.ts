@@ -64,7 +64,13 @@ export const rowParams = (ask: Partial<Pick<Ask, "rows" | "folds" | "types">>): 
 
 export async function fetchPicture(subject: Subject, ask: Ask, signal: AbortSignal) {
   const { from, to, pixels } = ask;
-  const path = timelineUrl("window", subject, { from, to, pixels, links: MOST_LINKS, ...rowParams(ask) });
+  const path = timelineUrl("window", subject, {
+    from,
+    to,
+    pixels,
+    links: MOST_LINKS,
+    ...rowParams(ask),
+  });
   return new Picture(await (await request(path, { signal })).arrayBuffer());
 }
 

@@ -43,7 +43,7 @@ function tamed(colour: Colour): Colour | null {
   const parts = [colour >> 16, (colour >> 8) & 255, colour & 255];
   const [least, most] = [Math.min(...parts), Math.max(...parts)];
   if (least > 0xf0 || most < 0x20) return null;
-  return most - least > 0xd0 ? mix(colour, 0x808890, 0.66) : colour;
+  return most - least > 0xd0 ? mix(colour, 0x9ca4b0, 0.55) : colour;
 }
 
 function hash(name: string): number {

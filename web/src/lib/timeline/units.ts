@@ -10,7 +10,12 @@ const SMALL_UNITS = [
 ] as const;
 
 /** By the names that the address has for them. */
-export const TRACE_UNITS = new Map([["", 1], ["ms", 1e-3], ["us", 1e-6], ["ns", 1e-9]]);
+export const TRACE_UNITS = new Map([
+  ["", 1],
+  ["ms", 1e-3],
+  ["us", 1e-6],
+  ["ns", 1e-9],
+]);
 
 /** The largest unit that `seconds` fills. */
 export const unitFor = (seconds: number) =>

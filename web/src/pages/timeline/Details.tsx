@@ -110,7 +110,11 @@ function Exact({ entity, grain, ...asked }: Asked & { entity: Entity; grain: num
           ["From", name(entity.from)],
           ["To", name(entity.to)],
           [kind === "event" ? "Time" : "Start", when(asked, start, fine)],
-          ["Lasts", kind !== "event" && lapse((end - start) * asked.viewing.unit) + (entity.open ? " so far" : "")],
+          [
+            "Lasts",
+            kind !== "event" &&
+              lapse((end - start) * asked.viewing.unit) + (entity.open ? " so far" : ""),
+          ],
           ["Sums up", entity.count > 1 && count(entity.count)],
           ["Key", printable(entity.key)],
           ...fieldFacts(timeline, entity.fields),

@@ -63,11 +63,17 @@ export function Legend({ viewing, family, title, onHighlight }: LegendProps) {
           shown || view.hiddenTypes.includes(key) ? view.shownTypes : [...view.shownTypes, key],
       });
     return (
-      <label key={type.name} class="legend-type" {...(shown && type.kind !== "container" && pointing(type.name))}>
+      <label
+        key={type.name}
+        class="legend-type"
+        {...(shown && type.kind !== "container" && pointing(type.name))}
+      >
         <input type="checkbox" aria-label={printable(type.name)} checked={shown} onChange={flip} />
         <span class="clip">{printable(type.name)}</span>
         {type.kind === "variable" && shown && <Swatch colour={palette.colourOf(type)} />}
-        {type.kind !== "container" && <span class="muted push">{printable(type.unit) || type.kind}</span>}
+        {type.kind !== "container" && (
+          <span class="muted push">{printable(type.unit) || type.kind}</span>
+        )}
       </label>
     );
   };

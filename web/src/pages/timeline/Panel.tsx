@@ -70,7 +70,15 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
       canvas.current.ariaBusy = String(!album.settled);
     });
     return () => cancelAnimationFrame(frame);
-  }, [...look, album.sheets, view.hiddenValues, viewing.origin, unit, viewing.inks, viewing.highlight]);
+  }, [
+    ...look,
+    album.sheets,
+    view.hiddenValues,
+    viewing.origin,
+    unit,
+    viewing.inks,
+    viewing.highlight,
+  ]);
   /* eslint-enable react-hooks/exhaustive-deps */
 
   const hitOf = ({ x, y }: Point) => (y < AXIS_PX ? null : hitAt(scene, x, y - AXIS_PX));
@@ -150,13 +158,20 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
               style={{ width, height }}
             />
             {selected && (selected.box?.pane ?? pane) === pane && (
-              <Selection scene={scene} range={shift(selected.range, offset)} box={selected.box} unit={unit} />
+              <Selection
+                scene={scene}
+                range={shift(selected.range, offset)}
+                box={selected.box}
+                unit={unit}
+              />
             )}
             <svg class="outlines" style={{ top: AXIS_PX }} aria-hidden="true">
               {hovered && <Outline scene={scene} hit={hovered} />}
               {picked && <Outline scene={scene} hit={picked} picked />}
             </svg>
-            {excessLinks(scene) > 0 && layout.rows.length > 0 && <span class="stage-note">Too many arrows to draw: zoom in</span>}
+            {excessLinks(scene) > 0 && layout.rows.length > 0 && (
+              <span class="stage-note">Too many arrows to draw: zoom in</span>
+            )}
             {layout.rows.length === 0 && <Vacant arranged={arranged} />}
           </div>
         </div>

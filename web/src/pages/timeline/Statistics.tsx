@@ -38,7 +38,8 @@ export function Statistics({ viewing, all, selection }: StatisticsProps) {
   return (
     <section class="statistics" aria-label="Statistics">
       <h3>
-        {lapse(span(selection) * viewing.unit)} selected{box && `, ${plural(ids.length, "container")}`}
+        {lapse(span(selection) * viewing.unit)} selected
+        {box && `, ${plural(ids.length, "container")}`}
         <IconButton
           icon="close"
           label="Clear the selection"
@@ -80,9 +81,12 @@ function Tables({ viewing, arranged, selection, box }: TablesProps) {
   const { pane, timeline } = arranged;
   const params = { ...shift(selection, pane.offset), ...scopeOf(arranged, box) };
   const resource = useResource(timelineUrl("stats", pane.feed.subject, params), stats);
-  const colour = (id: number) =>
-    css(viewing.palette.colourOf(timeline.values[id]));
-  return <Loaded resource={resource}>{(value) => <Figures {...value} colour={colour} timeUnit={viewing.unit} />}</Loaded>;
+  const colour = (id: number) => css(viewing.palette.colourOf(timeline.values[id]));
+  return (
+    <Loaded resource={resource}>
+      {(value) => <Figures {...value} colour={colour} timeUnit={viewing.unit} />}
+    </Loaded>
+  );
 }
 
 function Table({ heads, lines }: { heads: string[]; lines: Line[] }) {

@@ -96,7 +96,9 @@ export function Viewer({ home }: { home?: string }) {
   const [body, room] = useRoom();
   const scheme = useStore(theme);
   const inks = useMemo(readInks, [scheme]);
-  const palette = useMemo(() => new Palette(), []);
+  const [firstSource] = sources;
+  // eslint-disable-next-line react-hooks/exhaustive-deps -- other data starts with the best colours
+  const palette = useMemo(() => new Palette(), [firstSource]);
   const shared = useMemo(() => ({ pointerShare: 0.5, drawn: new WeakMap() }), []);
 
   const [first] = arranged;
@@ -135,7 +137,15 @@ export function Viewer({ home }: { home?: string }) {
   const open = (chosen: readonly string[]) => {
     // Times, names and filters belong to the first timeline.
     const times = { from: null, to: null, last: null, selection: null };
-    const names = { filters: [], only: [], hidden: [], toggled: [], search: "", group: "", unit: "" };
+    const names = {
+      filters: [],
+      only: [],
+      hidden: [],
+      toggled: [],
+      search: "",
+      group: "",
+      unit: "",
+    };
     const others = home ? without(chosen, home) : chosen;
     change({ sources: others, ...(chosen[0] !== sources[0] && { ...times, ...names }) });
   };

@@ -48,7 +48,7 @@ export function fitText(context: Context, text: string, room: number): string {
   const { width } = context.measureText(shown);
   if (width <= room) return shown;
   const letters = Array.from(shown);
-  for (let count = Math.floor((letters.length * room) / width); count >= 2; count--) {
+  for (let count = Math.floor((letters.length * room) / width); count >= 3; count--) {
     const cut = `${letters.slice(0, count).join("")}…`;
     if (context.measureText(cut).width <= room) return cut;
   }
@@ -76,7 +76,9 @@ function drawLabels(context: Context, labels: Label[], inks: Inks): void {
   context.font = font(11, 500);
   for (const { text, x, y, room, colour } of labels.filter(({ small }) => !small)) {
     context.fillStyle = css(colour);
-    context.fillText(fitText(context, text, room), x, y + 0.5);
+    // Cut at its end, every call of MPI would read "MPI_…".
+    const short = context.measureText(text).width > room ? text.replace(/^P?MPI_/, "") : text;
+    context.fillText(fitText(context, short, room), x, y + 0.5);
   }
   context.font = font(10);
   for (const { text, x, y, colour } of labels.filter(({ small }) => small)) {

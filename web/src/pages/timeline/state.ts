@@ -76,7 +76,7 @@ export class Pane {
     const { timeline, subject } = this.feed;
     if (this.role !== "run") return this.role === "load" ? "Load of its hosts" : "Hosts";
     if (timeline?.kind === "job") return `${timeline.name} (${timeline.source})`;
-    return subject.source.split("/").at(-1) ?? "";
+    return timeline?.name ?? subject.source.split("/").at(-1) ?? "";
   }
 
   /** Null until the catalog has come. Rows are laid out again only if they may have changed. */
