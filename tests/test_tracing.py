@@ -173,6 +173,8 @@ def test_waits_show_while_they_last_and_outlive_a_crash(cox, mpi):
     assert trace.states["thread 1.0"][1 : len(polls) + 1] == polls
     assert trace.calls("thread 1.0")[len(polls) + 1] == "Recv"
     assert set(trace.messages()) <= {("thread 0.1", "thread 1.0", 1, 9)}
+    means = [float(trace.containers[f"rank {rank}"][1]) for rank in (0, 1)]
+    assert means[1] < cox.show(job)["mean_utilisation"] < means[0]
     assert trace.steps["rank 1", "pending"][-1][2] == 5 - len(trace.links)
 
 

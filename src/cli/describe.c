@@ -344,6 +344,9 @@ static void describe_trace(struct sheet *sheet, const json_t *job)
     if (count)
         cox_buf_addf(&sheet->line, "utilisation %.0f%%, %.0f message%s pending; ",
                      utilisation / (double)count, pending, pending == 1 ? "" : "s");
+    else if (json_is_number(json_object_get(job, "mean_utilisation")))
+        cox_buf_addf(&sheet->line, "mean utilisation %.0f%%; ",
+                     cox_json_real(job, "mean_utilisation", 0));
     cox_buf_addf(&sheet->line, "see `cox trace view %s`", cox_job_label(job).text);
     end_line(sheet, "trace", COX_PLAIN_TEXT);
 }

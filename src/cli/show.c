@@ -24,6 +24,29 @@ static void ask_host(struct cox_client *client, json_t *job, const char *action,
     json_object_set_new(job, action, reply ? reply : json_null());
 }
 
+/* Over all its ranks and all their time, from its timeline. Null if that takes too long. */
+static void ask_mean_utilisation(struct cox_client *client, json_t *job)
+{
+    struct cox_error ignored;
+    struct cox_buf path = {0};
+    cox_client_set_deadline(client, cox_monotonic_ms() + HOST_PATIENCE_MS);
+    cox_buf_addf(&path, "/timelines/catalog?source=%s", cox_job_label(job).text);
+    json_t *catalog = cox_route_get(client, &path, &ignored);
+    const json_t *types = json_object_get(catalog, "types");
+    json_t *stats = NULL;
+    for (size_t id = 0; !stats && id < json_array_size(types); id++) {
+        if (!cox_streq(cox_json_word(json_array_get(types, id), "name"), "utilisation"))
+            continue;
+        cox_buf_addf(&path, "/timelines/stats?source=%s&types=%zu", cox_job_label(job).text, id);
+        stats = cox_route_get(client, &path, &ignored);
+    }
+    cox_client_set_deadline(client, 0);
+    json_t *mean = json_object_get(json_array_get(json_object_get(stats, "variables"), 0), "mean");
+    json_object_set(job, "mean_utilisation", mean ? mean : json_null());
+    json_decref(stats);
+    json_decref(catalog);
+}
+
 static void print_ranks(const json_t *ranks)
 {
     static const struct cox_column columns[] = {
@@ -173,6 +196,8 @@ static int show(struct cox_client *client, const struct cox_args *args, struct c
                      (reachable || json_array_size(json_object_get(job, "hosts")) > 1));
         ask_host(client, job, "disk",
                  reachable && json_is_number(json_object_get(job, "started_at")));
+        if (cox_json_bool(job, "trace") && cox_job_has_ended(job) && !cox_job_is_sweep(job))
+            ask_mean_utilisation(client, job);
         if (cox_args_flag(args, "json")) {
             cox_print_json(job);
         } else {

@@ -17,7 +17,8 @@ struct world {
     struct cox_buf records[2];
     double drift;
     size_t links, turned;
-    double worst_error, most_pending, last_pending;
+    size_t out_of_order;
+    double last_start, worst_error, most_pending, last_pending;
 };
 
 /* A link's size is the time at which it was really sent. */
@@ -38,6 +39,8 @@ static int take_slice(void *arg, const struct cox_slice *slice, struct cox_error
             } else if (type->kind == COX_LINK_TYPE) {
                 double sent = strtod(cox_details_field(it->details, "bytes"), NULL) / 1e9;
                 world->links++;
+                world->out_of_order += it->start <= world->last_start;
+                world->last_start = it->start;
                 world->turned += it->start == it->end;
                 world->worst_error = fmax(world->worst_error, fabs(it->start - sent));
             }
@@ -145,6 +148,26 @@ static void clocks_that_drift_are_aligned_closer_than_a_message_takes(void **sta
     }
 }
 
+static void a_clock_that_is_set_back_keeps_a_rank_s_order(void **state)
+{
+    (void)state;
+    struct world world = {0};
+    begin(&world);
+    for (int64_t at_ns = 10 * (int64_t)MS; at_ns < 11 * (int64_t)MS; at_ns += 10000) {
+        if (at_ns == 10200000) /* it is exact, where the first was 100 us ahead */
+            add(&world, 1,
+                (struct cox_trace_record){at_ns, COX_TRACE_CLOCK, .key = (uint64_t)at_ns});
+        add(&world, 1, (struct cox_trace_record){at_ns, COX_TRACE_SEND, .amount = (uint64_t)at_ns});
+        add(&world, 0, (struct cox_trace_record){at_ns + MS, COX_TRACE_RECEIVE, .number = 1});
+    }
+    deliver(&world, 1, 20 * (int64_t)MS);
+    deliver(&world, 0, 20 * (int64_t)MS);
+    finish(&world, 20 * (int64_t)MS);
+    assert_int_equal(world.links, 100);
+    assert_int_equal(world.out_of_order, 0);
+    assert_true(fabs(world.last_start - 0.01099) < 1e-6);
+}
+
 static void a_host_that_reports_late_does_not_change_what_was_pending(void **state)
 {
     (void)state;
@@ -183,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(clocks_that_drift_are_aligned_closer_than_a_message_takes),
+        cmocka_unit_test(a_clock_that_is_set_back_keeps_a_rank_s_order),
         cmocka_unit_test(a_host_that_reports_late_does_not_change_what_was_pending),
         cmocka_unit_test(messages_that_are_never_received_have_a_bound),
     };

@@ -59,12 +59,33 @@ void cox_assembly_destroy(struct cox_assembly *assembly)
 }
 
 /* Whole nanoseconds take least room in a store. Nothing can be from the future. */
-double cox_assembly_time(const struct cox_assembly *assembly, const struct cox_traced_host *host,
-                         int64_t time_ns)
+static double tidy_time(const struct cox_assembly *assembly, double time)
 {
-    double time = cox_host_clock_convert(&host->clock, cox_traced_seconds(host, time_ns));
     time = time > 0 ? COX_MIN(time, assembly->now) : 0;
     return (double)(int64_t)(time * 1e9 + 0.5) / 1e9;
+}
+
+static double host_time(const struct cox_assembly *assembly, const struct cox_traced_host *host,
+                        int64_t time_ns)
+{
+    return tidy_time(assembly,
+                     cox_host_clock_convert(&host->clock, cox_traced_seconds(host, time_ns)));
+}
+
+/* When its host's clock has been set back, a rank's time runs at half speed until the two meet. */
+double cox_assembly_time(const struct cox_assembly *assembly, struct cox_traced_rank *rank,
+                         int64_t time_ns)
+{
+    double own = cox_traced_seconds(rank->host, time_ns);
+    double time = host_time(assembly, rank->host, time_ns);
+    if (own < rank->own_latest) {
+        time = COX_MAX(time, tidy_time(assembly, rank->latest - (rank->own_latest - own)));
+        return COX_MAX(rank->start, COX_MIN(time, rank->latest));
+    }
+    double slowest = rank->latest + (own - rank->own_latest) / 2;
+    rank->latest = time < slowest ? tidy_time(assembly, slowest) : time;
+    rank->own_latest = own;
+    return rank->latest;
 }
 
 void cox_assembly_detail(struct cox_assembly *assembly, int tag, const char *name, uint64_t number)
@@ -291,7 +312,7 @@ static void begin_rank(struct cox_assembly *assembly, struct cox_traced_host *ho
     char name[NAME_BYTES];
     snprintf(name, sizeof(name), "rank %u", rank->number);
     add_launch_to(name, rank);
-    double time = cox_assembly_time(assembly, host, record->time_ns);
+    double time = host_time(assembly, host, record->time_ns);
     if (!host->container)
         host->container = add_container(assembly, host->name, assembly->legend.host, 0, 0);
     rank->container = add_container(assembly, name, assembly->legend.rank, host->container, time);
@@ -300,6 +321,7 @@ static void begin_rank(struct cox_assembly *assembly, struct cox_traced_host *ho
     rank->host = host;
     rank->process = host->process;
     rank->start = rank->latest = rank->sampled = rank->pending_time = time;
+    rank->own_latest = cox_traced_seconds(host, record->time_ns);
     rank->began_ns = rank->sampled_ns = record->time_ns;
     host->current = rank;
     cox_map_put(&host->processes, host->process, rank);
@@ -315,9 +337,7 @@ static void begin_rank(struct cox_assembly *assembly, struct cox_traced_host *ho
 static void take_of_rank(struct cox_assembly *assembly, struct cox_traced_rank *rank,
                          const struct cox_trace_record *record)
 {
-    double time = cox_assembly_time(assembly, rank->host, record->time_ns);
-    time = COX_MAX(time, rank->start);
-    rank->latest = COX_MAX(rank->latest, time);
+    double time = cox_assembly_time(assembly, rank, record->time_ns);
     switch (record->kind) {
     case COX_TRACE_ENTER:
     case COX_TRACE_LEAVE:
@@ -328,7 +348,7 @@ static void take_of_rank(struct cox_assembly *assembly, struct cox_traced_rank *
     case COX_TRACE_UNSEND:
     case COX_TRACE_LOST_SENDS:
     case COX_TRACE_LOST_RECEIVES:
-        cox_traffic_take(assembly, rank, record);
+        cox_traffic_take(assembly, rank, time, record);
         break;
     case COX_TRACE_STALL:
         if (!rank->losing && record->amount) {
@@ -397,7 +417,7 @@ int cox_assembly_take(struct cox_assembly *assembly, size_t part,
         } else if (record->kind == COX_TRACE_CLOCK) {
             on_clock(assembly, host, record);
         } else if (record->kind == COX_TRACE_SETTLED) {
-            host->settled = cox_assembly_time(assembly, host, record->time_ns);
+            host->settled = host_time(assembly, host, record->time_ns);
         } else if (host->current) {
             take_of_rank(assembly, host->current, record);
         }

@@ -60,6 +60,7 @@ struct cox_traced_rank {
     struct cox_traced_thread *threads;
     size_t thread_count;
     double start, latest; /* of its records */
+    double own_latest;    /* the same by its host's clock */
     bool losing, ended, closed;
 
     int64_t began_ns, sampled_ns, inside_ns;
@@ -106,7 +107,8 @@ static inline double cox_traced_seconds(const struct cox_traced_host *host, int6
     return (double)(int64_t)((uint64_t)time_ns - (uint64_t)host->base_ns) * 1e-9;
 }
 
-double cox_assembly_time(const struct cox_assembly *assembly, const struct cox_traced_host *host,
+/* A time of the rank's host as one of the timeline, in the order of the rank's others. */
+double cox_assembly_time(const struct cox_assembly *assembly, struct cox_traced_rank *rank,
                          int64_t time_ns);
 /* These give NULL for what is out of range, or past a limit. */
 struct cox_traced_rank *cox_assembly_rank(struct cox_assembly *assembly,
@@ -117,7 +119,7 @@ struct cox_traced_thread *cox_assembly_thread(struct cox_assembly *assembly,
 void cox_assembly_detail(struct cox_assembly *assembly, int tag, const char *name, uint64_t number);
 
 /* A record about messages. */
-void cox_traffic_take(struct cox_assembly *assembly, struct cox_traced_rank *rank,
+void cox_traffic_take(struct cox_assembly *assembly, struct cox_traced_rank *rank, double time,
                       const struct cox_trace_record *record);
 void cox_traffic_lose_count(struct cox_assembly *assembly, struct cox_traced_rank *rank);
 /* Record how many messages were pending, up to `time`. */

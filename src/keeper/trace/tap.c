@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SAMPLE_NS = 95000000, LONGEST_PAUSE_NS = 1000000 };
+enum { SAMPLE_NS = 95000000, LONGEST_PAUSE_NS = 1000000, FAR_BACK = 4096 };
 
 struct cox_tap {
     struct cox_trace_ring *ring;
@@ -106,6 +106,22 @@ static void end_pause(struct cox_tap *tap, struct cox_buf *records, uint16_t thr
     cox_trace_append(records, leave);
 }
 
+/* The lead may have the receive of the next message already, and would pair it with this one before
+ * hearing that it failed. An UNSEND whose SEND has gone is older than any such receive. */
+static void strike_failed_sends(struct cox_trace_record *records, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        struct cox_trace_record *failure = &records[at];
+        for (size_t back = 1; failure->kind == COX_TRACE_UNSEND && back <= COX_MIN(at, FAR_BACK);
+             back++) {
+            struct cox_trace_record *send = failure - back;
+            if (send->kind == COX_TRACE_SEND && send->thread == failure->thread &&
+                send->time_ns == failure->time_ns)
+                send->kind = failure->kind = 0;
+        }
+    }
+}
+
 static void sample(struct cox_tap *tap, struct cox_buf *records)
 {
     uint64_t inside = (uint64_t)tap->ring->inside;
@@ -120,6 +136,7 @@ bool cox_tap_drain(struct cox_tap *tap, struct cox_buf *records, bool last)
 {
     struct cox_trace_ring *ring = tap->ring;
     int64_t now_ns = cox_trace_now_ns();
+    size_t old_size = records->size;
     if (last && !tap->ended_ns)
         tap->ended_ns = now_ns;
     cox_trace_append(records,
@@ -134,6 +151,8 @@ bool cox_tap_drain(struct cox_tap *tap, struct cox_buf *records, bool last)
         end_pause(tap, records, (uint16_t)thread,
                   tap->ended_ns ? INT64_MAX : now_ns - LONGEST_PAUSE_NS);
     copy_records(tap, records, ring->written);
+    strike_failed_sends((void *)(records->data + old_size),
+                        (records->size - old_size) / sizeof(struct cox_trace_record));
     if (tap->ended_ns || now_ns - tap->sampled_ns >= SAMPLE_NS)
         sample(tap, records);
     if (tap->ended_ns)

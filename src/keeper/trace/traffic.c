@@ -125,7 +125,7 @@ static void pair(struct cox_assembly *assembly, const struct channel *channel, s
     const struct half *receive = channel->of_sends ? own : other;
     bool is_whole = send->thread && receive->thread;
     if (is_whole && correct_clocks(channel, send, receive) && own == receive)
-        own->time = cox_assembly_time(assembly, channel->to->host, own->time_ns);
+        own->time = cox_assembly_time(assembly, channel->to, own->time_ns);
     double end = COX_MAX(send->time, receive->time);
     uint32_t count = COX_MIN(own->count, other->count);
     own->count -= count;
@@ -187,10 +187,9 @@ static void withdraw(struct cox_assembly *assembly, struct channel *channel, dou
 }
 
 static struct half make_half(struct cox_assembly *assembly, struct cox_traced_rank *rank,
-                             const struct cox_trace_record *record)
+                             double time, const struct cox_trace_record *record)
 {
-    double time = cox_assembly_time(assembly, rank->host, record->time_ns);
-    struct half half = {.time_ns = record->time_ns, .time = COX_MAX(time, rank->start)};
+    struct half half = {.time_ns = record->time_ns, .time = time};
     if (record->kind == COX_TRACE_LOST_SENDS || record->kind == COX_TRACE_LOST_RECEIVES) {
         half.count = (uint32_t)COX_MIN(record->amount, UINT32_MAX);
         return half;
@@ -202,7 +201,7 @@ static struct half make_half(struct cox_assembly *assembly, struct cox_traced_ra
     return half;
 }
 
-void cox_traffic_take(struct cox_assembly *assembly, struct cox_traced_rank *rank,
+void cox_traffic_take(struct cox_assembly *assembly, struct cox_traced_rank *rank, double time,
                       const struct cox_trace_record *record)
 {
     struct cox_traced_rank *peer = cox_assembly_rank(assembly, rank->launch, record->number);
@@ -222,7 +221,7 @@ void cox_traffic_take(struct cox_assembly *assembly, struct cox_traced_rank *ran
     } else if (channel->from != from || channel->to != to) {
         return;
     }
-    struct half half = make_half(assembly, rank, record);
+    struct half half = make_half(assembly, rank, time, record);
     if (record->kind == COX_TRACE_UNSEND) {
         withdraw(assembly, channel, half.time);
     } else {
