@@ -6,6 +6,7 @@
 #include "timeline/store/store_file.h"
 #include "timeline/summary.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 enum { CASES = 300, LONGEST_CHAIN = 4 };
@@ -151,7 +152,8 @@ static int compare_lines(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* The oracle has no steps without length. */
+/* The oracle has no steps without length. It also adds in another order, which with some seeds past
+ * these rounds differently, and so parts a step in two. */
 static struct cox_strv lines_of(const struct world *world, bool with_instants)
 {
     struct cox_strv lines = {0};
@@ -553,6 +555,30 @@ static void test_filters_follow_a_store_from_when_it_is_empty(void **state)
     end_trial(&following.trial);
 }
 
+static int run_as_typed(void *arg, const struct cox_strv *words, struct cox_strv *argv,
+                        struct cox_error *err)
+{
+    (void)arg;
+    (void)err;
+    cox_strv_add_all(argv, words->items);
+    return 0;
+}
+
+/* The shell's child would hold the pipes open if only the shell were killed. */
+static void test_a_program_needs_leave_and_has_its_time(void **state)
+{
+    (void)state;
+    struct cox_error err;
+    struct trial trial = begin_trial(1, "pipe sh -c 'sleep 600; true'");
+    struct cox_filter_settings settings = {.program_limit_ms = 20};
+    assert_null(cox_filters_over(trial.filters, trial.store, &settings, &err));
+    assert_int_equal(err.code, EPERM);
+    settings.find_program = run_as_typed;
+    assert_null(cox_filters_over(trial.filters, trial.store, &settings, &err));
+    assert_int_equal(err.code, ETIMEDOUT);
+    end_trial(&trial);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -562,6 +588,7 @@ int main(void)
         cmocka_unit_test(test_a_group_with_a_grain_has_the_share_of_each_state),
         cmocka_unit_test(test_statistics_are_those_of_the_rows),
         cmocka_unit_test(test_filters_follow_a_store_from_when_it_is_empty),
+        cmocka_unit_test(test_a_program_needs_leave_and_has_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "cli/trace/commands.h"
 
 #include "base/fs.h"
+#include "base/text.h"
 #include "cli/trace/feed.h"
 #include "timeline/decimal.h"
 #include "timeline/format/dump.h"
@@ -20,6 +21,8 @@ struct dumping {
 
 static int write_view(const char *path, const struct cox_buf *text, struct cox_error *err)
 {
+    if (cox_streq(path, "/dev/stdout") || cox_streq(path, "-"))
+        path = NULL; /* opening it again would truncate a file that it is redirected to */
     int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : STDOUT_FILENO;
     int result = fd < 0 ? -1 : cox_write_all(fd, text->data, text->size);
     if (result < 0)

@@ -122,7 +122,11 @@ static int feed_store(const struct cox_trace_request *request, int fd, const cha
     struct cox_timeline *store = fd < 0 ? NULL : cox_store_file_adopt(fd, name, err);
     if (!store)
         return -1;
-    if (!store->finished)
+    int64_t damaged = cox_store_file_damaged_bytes(store);
+    if (damaged)
+        cox_print_note("warning: %s is damaged, and its last %s cannot be read", name,
+                       cox_size_label(damaged).text);
+    else if (!store->finished)
         cox_print_note("warning: %s is still being written, or was cut short", name);
     store->finished = true; /* for us, so that a name that it lacks is an error */
     struct cox_query query = COX_WHOLE_QUERY;

@@ -16,7 +16,7 @@ struct vote {
 
 struct line {
     uint32_t group;        /* its index */
-    uint32_t source, type; /* the members' type, and the one given */
+    uint32_t source, type; /* a type of the members, and the one given */
     bool is_wanted, changed;
     enum cox_fold fold;
     struct cox_blend *blend;
@@ -84,16 +84,14 @@ static bool stays(const struct cox_group *group, uint32_t container, const struc
 static struct line *line_for(struct grouping *grouping, const struct cox_group *group,
                              uint32_t source, struct cox_error *err)
 {
-    uint32_t index = (uint32_t)(group - grouping->catalog.groups);
-    struct line *line = cox_map_get(&grouping->lines, cox_series_key(index, source));
-    if (line)
-        return line;
     const struct cox_filter *filter = grouping->stage.filter;
     const struct cox_type *members_type = &grouping->stage.mirror.in->types[source];
     struct cox_type_use use = {source, group->type, members_type->from_type, members_type->to_type};
     uint32_t type = cox_group_type(&grouping->catalog, use, err);
-    if (!type)
-        return NULL;
+    uint32_t index = (uint32_t)(group - grouping->catalog.groups);
+    struct line *line = cox_map_get(&grouping->lines, cox_series_key(index, type));
+    if (line || !type)
+        return line;
     line = cox_alloc(1, sizeof(*line));
     bool is_share = !filter->fold_is_given && cox_streq(members_type->unit, "%");
     *line =
@@ -102,7 +100,7 @@ static struct line *line_for(struct grouping *grouping, const struct cox_group *
                       .type = type,
                       .is_wanted = cox_stage_is_wanted(&grouping->stage, group->container, type),
                       .fold = is_share ? COX_FOLD_MEAN : filter->made.fold};
-    cox_map_put(&grouping->lines, cox_series_key(index, source), line);
+    cox_map_put(&grouping->lines, cox_series_key(index, type), line);
     return line;
 }
 
@@ -174,9 +172,8 @@ static int add_links(struct grouping *grouping, const struct cox_series *series,
 static uint32_t mark(struct cox_stage *stage, const struct cox_input *input,
                      const struct cox_entity *entity)
 {
-    (void)stage;
-    (void)input;
-    return entity->value;
+    const struct member *member = input->owner;
+    return cox_group_value(&((struct grouping *)stage)->catalog, member->line->type, entity->value);
 }
 
 static void count_vote(struct line *line, uint32_t value, bool is_cast)
@@ -203,9 +200,7 @@ static void note_change(struct cox_stage *stage, struct cox_input *input,
     struct member *member = input->owner;
     struct line *line = member->line;
     if (input->kind == COX_EVENT_TYPE) {
-        cox_sweep_add_event(grouping->sweep, line->output,
-                            cox_group_value(&grouping->catalog, line->type, change->value),
-                            change->count);
+        cox_sweep_add_event(grouping->sweep, line->output, change->value, change->count);
         return;
     }
     if (input->kind == COX_VARIABLE_TYPE) {
@@ -247,8 +242,7 @@ static void settle(struct cox_stage *stage)
             cox_sweep_set_number(grouping->sweep, line->output,
                                  cox_tally_result(&line->tally, line->fold));
         else
-            cox_sweep_set_state(grouping->sweep, line->output, line->vote_count,
-                                cox_group_value(&grouping->catalog, line->type, winner(line)));
+            cox_sweep_set_state(grouping->sweep, line->output, line->vote_count, winner(line));
     }
     grouping->changed = NULL;
 }

@@ -1,6 +1,7 @@
 #include "timeline/filter/group_catalog.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -38,7 +39,8 @@ static int copy_values(struct cox_group_catalog *catalog, struct cox_error *err)
             if (value.type != cox_ids_get(&catalog->copy_sources, copy))
                 continue;
             value.type = cox_ids_get(&catalog->copy_ids, copy);
-            uint32_t made = cox_catalog_add_value(mirror->own, value, err);
+            uint32_t made = cox_catalog_find_value(mirror->own, value.type, value.name);
+            made = made ? made : cox_catalog_add_value(mirror->own, value, err);
             if (!made)
                 return -1;
             cox_names_put(&catalog->value_copies, value.type, (const char *)&id, sizeof(id), made);
@@ -47,6 +49,35 @@ static int copy_values(struct cox_group_catalog *catalog, struct cox_error *err)
     catalog->copies_with_values = catalog->copy_count;
     catalog->values_copied = mirror->in->value_count;
     return 0;
+}
+
+/* Groups that were made one after another share their types. So a copy says which type of container
+ * it first belonged to, and takes that into its name if the name is another's. */
+static uint32_t find_or_add_copy(struct cox_catalog *own, struct cox_type type, const char *holder,
+                                 struct cox_error *err)
+{
+    static const char field[] = "Grouped";
+    const char *origin = cox_details_field(type.details, field);
+    struct cox_buf details = {0};
+    if (!origin) {
+        origin = holder;
+        cox_details_add(&details, (struct cox_detail){COX_FIELD_STRING, false, field, origin});
+        type.details = details.data;
+    }
+    char *longer = cox_strdupf("%s.%s", origin, type.name);
+    uint32_t id = 0;
+    for (int tries = 0; !id && tries < 2; tries++) {
+        uint32_t namesake = cox_catalog_find_type(own, type.parent, type.name);
+        if (namesake && own->types[namesake].kind == type.kind &&
+            cox_streq(cox_details_field(own->types[namesake].details, field), origin))
+            id = namesake;
+        else if (namesake)
+            type.name = longer;
+    }
+    id = id ? id : cox_catalog_add_type(own, type, err);
+    cox_buf_free(&details);
+    free(longer);
+    return id;
 }
 
 uint32_t cox_group_type(struct cox_group_catalog *catalog, struct cox_type_use use,
@@ -60,14 +91,12 @@ uint32_t cox_group_type(struct cox_group_catalog *catalog, struct cox_type_use u
     uint32_t id = cox_names_get(&catalog->copies, 0, (const char *)&use, sizeof(use));
     if (id)
         return id;
-    char *longer = NULL;
-    if (use.parent != type.parent && cox_catalog_find_type(mirror->in, use.parent, type.name))
-        type.name = longer = cox_strdupf("%s.%s", mirror->in->types[type.parent].name, type.name);
+    const char *holder = mirror->in->types[type.parent].name;
     type.parent = cox_mirror_type(mirror, use.parent);
     type.from_type = cox_mirror_type(mirror, use.from);
     type.to_type = cox_mirror_type(mirror, use.to);
-    id = cox_catalog_add_type(mirror->own, type, err);
-    free(longer);
+    id = type.kind == COX_LINK_TYPE ? cox_catalog_add_type(mirror->own, type, err)
+                                    : find_or_add_copy(mirror->own, type, holder, err);
     if (!id)
         return 0;
     cox_names_put(&catalog->copies, 0, (const char *)&use, sizeof(use), id);
