@@ -58,19 +58,19 @@ static double formula(const struct world *world, uint32_t box, double time)
 static double is_heavy(const struct world *world, uint32_t box, double time)
 {
     double number = load(world, box, time);
-    return isnan(number) ? NAN : number > 2 || state_at(world, box, "job", time) == 'b';
+    return isnan(number) ? NAN : (double)(number > 2 || state_at(world, box, "job", time) == 'b');
 }
 
 static double is_active(const struct world *world, uint32_t box, double time)
 {
     char job = state_at(world, box, "job", time);
-    return lives(world, box, "node", time) ? job && job != 'c' : NAN;
+    return lives(world, box, "node", time) ? (double)(job && job != 'c') : NAN;
 }
 
 static double is_outside(const struct world *world, uint32_t box, double time)
 {
     char state = state_at(world, box, "state", time);
-    return lives(world, box, "thread", time) ? state != 'a' && state != 'b' : NAN;
+    return lives(world, box, "thread", time) ? (double)(state != 'a' && state != 'b') : NAN;
 }
 
 static double passing_rate(const struct world *world, uint32_t box, double time)

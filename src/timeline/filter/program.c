@@ -183,7 +183,7 @@ struct cox_program *cox_program_start(const struct cox_filter *filter,
     int result = settings->find_program
                      ? settings->find_program(settings->arg, &filter->words, &argv, err)
                      : cox_fail(err, EPERM, "no program may be run here");
-    result = result < 0 ? -1 : launch(program, argv.items, err);
+    result = result < 0 || !argv.items ? -1 : launch(program, argv.items, err);
     cox_strv_free(&argv);
     if (result < 0) {
         cox_filter_blame(filter, err);
