@@ -70,7 +70,10 @@ def test_the_paper_counts_active_nodes_and_shows_chosen_users(cox):
         ["c", "active", 10, 20, 10, 3],
     ]
     chosen = rows(cox, "store", "select value eve, b* of pbs-task; hide type network.*")
-    assert chosen == [["n2", "pbs-task", 0, 10, 10, 0, "eve"], ["n2", "pbs-task", 10, 20, 10, 0, "bob"]]
+    assert chosen == [
+        ["n2", "pbs-task", 0, 10, 10, 0, "eve"],
+        ["n2", "pbs-task", 10, 20, 10, 0, "bob"],
+    ]
 
 
 def test_the_paper_sums_the_network_by_switch_and_by_cluster(cox):
@@ -185,7 +188,9 @@ def test_an_endless_pipe_gives_sums_as_it_goes(cox, before):
 
 def test_a_long_trace_that_goes_back_in_time_sums_right(cox):
     steps = 300000  # more than a slice, and more than is sorted in memory
-    cox.write("trace", START + "".join(f"7 {t} V {who} {t}\n" for who in "ab" for t in range(steps)))
+    cox.write(
+        "trace", START + "".join(f"7 {t} V {who} {t}\n" for who in "ab" for t in range(steps))
+    )
     spec = "sum Var as total; select type total"
     cox("trace", "import", "trace", "-o", "store", "--filter", spec)
     (total,) = cox.json("trace", "stats", "store", "--from", "1000", "--to", "299000")["variables"]

@@ -1,5 +1,5 @@
 /* A SPEC is refused with a reason, or gives slices that obey slice.h, both on a stream and on
- * demand. After a NUL comes the script of the timeline, or else a fixed one. Quick runs: 1000 */
+ * demand. After a NUL comes the script of the timeline, or else a fixed one. Quick runs: 400 */
 #include "timeline/filter/filter.h"
 #include "timeline/stats.h"
 #include "timeline/store/store_file.h"

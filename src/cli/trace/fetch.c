@@ -86,8 +86,11 @@ int cox_trace_fetch(const struct cox_trace_request *request, struct cox_error *e
         return -1;
     struct cox_client *client = cox_client_create(err);
     int result = client ? download(client, request, fd, err) : -1;
-    if (result < 0 && (!client || err->code == ENOENT) && !cox_streq(request->source, "hosts"))
-        cox_error_prefix(err, "'%s' is no file, and as a job", request->source);
+    if (result < 0 && (!client || err->code == ENOENT) && !cox_streq(request->source, "hosts")) {
+        cox_error_prefix(err, "'%s' is no file", request->source);
+        if (client)
+            cox_error_hint(err, "a SOURCE is a file, `hosts`, or one of `cox jobs --all`");
+    }
     cox_client_destroy(client);
     if (result == 0)
         return fd;
