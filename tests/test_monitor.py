@@ -5,8 +5,10 @@ import itertools
 import os
 import re
 import signal
+import subprocess
 import time
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -116,6 +118,33 @@ def test_a_crash_of_the_server_loses_no_sample_and_no_job(cox):
     steps = [step for step in steps if step.end > killed - 0.1 and step.start < back]
     assert steps[0].start < killed
     assert all(a.end == b.start for a, b in itertools.pairwise(steps))
+
+
+@pytest.mark.namespaces
+def test_the_timeline_leaves_the_last_of_a_disk_and_then_catches_up(cox):
+    cox.home.mkdir()
+    mount = f"mount -t tmpfs -o size=24m,mode=700 none {cox.home} && echo ready && exec cat"
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount]
+    holder = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cox.cleanups.callback(holder.communicate)
+    assert holder.stdout.readline() == b"ready\n"
+    enter = f"nsenter -t {holder.pid} --user --mount --preserve-credentials"
+    cox.prefix = [*enter.split(), "env", "-C", str(cox.dir)]
+    filler = Path(f"/proc/{holder.pid}/root{cox.home}/filler")
+
+    across = cox.submit("-J", "across", *WAIT_FOR_GO)
+    until(lambda: history(cox, "job"))
+    filler.write_bytes(bytes(12 << 20))
+    cox.write("go", "")
+    cox("wait", across)
+    cox("run", "-J", "during", "true")
+    assert [row.value for row in history(cox, "job")] == ["across"]
+    assert "hosts.cox' is not written while its disk has under 16 MiB" in cox("monitor").stdout
+    filler.unlink()
+    held = history(cox, "job")
+    assert [row.value for row in held] == ["across", "during"]
+    assert held[0].end == pytest.approx(cox.show(across)["ended_at"], abs=0.01)
+    assert cox.json("monitor")["timeline"]["trouble"] is None
 
 
 def test_probes_are_bounded_and_reach_a_volunteer_only_by_name(cox):
@@ -228,7 +257,7 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
     sums = [int(float(row.value)) for row in history(cox, "load") if row.container == "s1" and row.start > whole]
     assert 60 in sums
     assert all(value | 2 | 4 == 62 for value in sums), sums
-    assert history(cox, "watts")[-1].container == "node2" or history(cox, "watts")[-1].end < killed
+    assert not [row for row in history(cox, "watts") if row.container == "node6" and row.start > whole]
 
 
 @pytest.mark.slow

@@ -56,6 +56,15 @@ bool cox_metric_is_under(const char *name, const char *stem)
     return strncmp(name, stem, length) == 0 && strchr(".-", name[length]);
 }
 
+bool cox_metric_is_under_any(const json_t *stems, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(stems); i++) {
+        if (cox_metric_is_under(name, json_string_value(json_array_get(stems, i))))
+            return true;
+    }
+    return false;
+}
+
 void cox_put_real(struct cox_buf *out, double value)
 {
     int64_t bits = 0;

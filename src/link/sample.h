@@ -83,6 +83,7 @@ bool cox_metric_text_is_plain(const char *text, size_t most_bytes);
 
 /* Whether `name` is `stem`, or goes on from it with a dot or, for an instance of PCP's, a dash. */
 bool cox_metric_is_under(const char *name, const char *stem);
+bool cox_metric_is_under_any(const json_t *stems, const char *name); /* an array of strings */
 
 void cox_reading_encode(const struct cox_reading *reading, struct cox_buf *out);
 void cox_sample_encode(int64_t taken_ms, int64_t span_ms, const struct cox_buf *readings,

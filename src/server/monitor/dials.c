@@ -4,7 +4,6 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "server/monitor/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,11 +72,28 @@ void cox_dials_destroy(struct cox_dials *dials)
     free(dials);
 }
 
+/* The unit of a metric that the plan asks for by name: the probe's, or `said` by the host for one
+ * of PCP's. NULL if the plan does not ask for it. */
+static const char *planned_unit(const json_t *plan, const char *metric, const char *said)
+{
+    const json_t *probes = json_object_get(plan, "probes");
+    for (size_t i = 0; i < json_array_size(probes); i++) {
+        const json_t *probe = json_array_get(probes, i);
+        const char *unit = cox_json_word(probe, "unit");
+        const char *name = cox_json_word(probe, "name");
+        if (cox_metric_is_under(metric, name) && metric[strlen(name)] != '-')
+            return unit ? unit : "";
+    }
+    return cox_metric_is_under_any(json_object_get(json_object_get(plan, "pcp"), "metrics"), metric)
+               ? said
+               : NULL;
+}
+
 /* Its unit, or NULL if the plan does not ask for it. */
 static const char *asked_unit(const json_t *plan, const struct cox_reading *reading)
 {
     if (reading->metric == COX_NAMED_METRIC)
-        return cox_plan_unit(plan, reading->name, reading->unit);
+        return planned_unit(plan, reading->name, reading->unit);
     return cox_json_int(plan, "metrics", 0) >> reading->metric & 1 ? reading->unit : NULL;
 }
 
@@ -96,7 +112,7 @@ void cox_dials_set_plan(struct cox_dials *dials, json_t *plan)
     void *next = NULL;
     json_object_foreach_safe(dials->names, next, name, number)
     {
-        if (!cox_plan_unit(plan, name, ""))
+        if (!planned_unit(plan, name, ""))
             json_object_del(dials->names, name);
     }
 }
@@ -259,7 +275,7 @@ void cox_dials_take_troubles(struct cox_dials *dials, const struct cox_frame *fr
     json_object_foreach (said, source, value) {
         bool asked = cox_streq(source, "pcp")
                          ? json_object_get(dials->plan, "pcp") != NULL
-                         : !strchr(source, '.') && cox_plan_unit(dials->plan, source, NULL);
+                         : !strchr(source, '.') && planned_unit(dials->plan, source, NULL);
         char *text = asked ? cox_json_to_str(value) : NULL;
         if (text)
             json_object_set_new(dials->troubles, source,

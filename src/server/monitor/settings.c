@@ -153,23 +153,14 @@ static void work_out(struct cox_collection *collection)
     cox_strv_free(&specs);
 }
 
-static bool is_under_any(const json_t *stems, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(stems); i++) {
-        if (cox_metric_is_under(name, json_string_value(json_array_get(stems, i))))
-            return true;
-    }
-    return false;
-}
-
 static bool is_collected(const struct cox_collection *collection, const char *name)
 {
     for (uint32_t metric = 0; metric < COX_HOST_METRIC_COUNT; metric++) {
         if (cox_streq(cox_metrics[metric].name, name))
             return collection->metrics >> metric & 1;
     }
-    return is_under_any(json_object_get(collection->settings, "pcp"), name) ||
-           is_under_any(json_object_get(collection->settings, "probes"), name);
+    return cox_metric_is_under_any(json_object_get(collection->settings, "pcp"), name) ||
+           cox_metric_is_under_any(json_object_get(collection->settings, "probes"), name);
 }
 
 static int check_operands(const struct cox_collection *collection, struct cox_error *err)
@@ -308,18 +299,4 @@ json_t *cox_collection_plan(const struct cox_collection *collection, const char 
         json_object_set_new(plan, "pcp", pcp);
     }
     return plan;
-}
-
-const char *cox_plan_unit(const json_t *plan, const char *metric, const char *said)
-{
-    const json_t *probes = json_object_get(plan, "probes");
-    for (size_t i = 0; i < json_array_size(probes); i++) {
-        const json_t *probe = json_array_get(probes, i);
-        const char *unit = cox_json_word(probe, "unit");
-        const char *name = cox_json_word(probe, "name");
-        if (cox_metric_is_under(metric, name) && metric[strlen(name)] != '-')
-            return unit ? unit : "";
-    }
-    return is_under_any(json_object_get(json_object_get(plan, "pcp"), "metrics"), metric) ? said
-                                                                                          : NULL;
 }

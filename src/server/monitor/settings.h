@@ -33,8 +33,5 @@ json_t *cox_collection_choices(const struct cox_collection *collection);
 /* The payload of PLAN for a host of this pool. */
 json_t *cox_collection_plan(const struct cox_collection *collection, const char *pool,
                             bool trusted);
-/* The unit of a metric that the plan asks for by name: the probe's, or `said` by the host for one
- * of PCP's. NULL if the plan does not ask for it. */
-const char *cox_plan_unit(const json_t *plan, const char *metric, const char *said);
 
 #endif
