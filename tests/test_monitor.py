@@ -224,25 +224,37 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
     cox("hosts", "label", "node[1-5]", "switch=s1")
     cox("hosts", "label", "node6", "switch=s2")
 
-    def messages_per_interval():
-        start, before = time.monotonic(), cox.json("monitor")["received"]["messages"]
-        until(lambda: cox.json("monitor")["received"]["messages"] >= before + 20)
-        count = cox.json("monitor")["received"]["messages"] - before
-        return count / (time.monotonic() - start) * 0.25
+    def messages_for_each_step(container, variable):
+        def received():
+            return cox.json("monitor")["received"]["messages"]
+
+        start, before = time.time(), received()
+        count = until(lambda: (count := received() - before) >= 36 and count)
+        end = time.time()
+        steps = [row for row in history(cox, variable) if row.container == container]
+        return count / sum(start < row.end < end for row in steps)
 
     def await_sums(s1, many):
         wanted = {("load", "s1"): s1, ("load", "s2"): 64, ("many", None): many, ("peak", None): 65}
         until(lambda: wanted == {(s["name"], s["switch"]): s["value"] for s in cox.json("top")["sums"]})
 
-    every_sample = messages_per_interval()
+    until(lambda: len({row.container for row in history(cox, "watts")}) == 6)
+    assert messages_for_each_step("node6", "watts") > 4.5
     specs = ("sum watts by switch as load", "count where watts > 3 as many")
     specs += ("max watts + 1 by pool as peak",)
     cox("monitor", "set", *(f"--filter={spec}" for spec in specs))
     await_sums(62, 5)
     whole = time.time()
-    assert messages_per_interval() < every_sample * 0.7  # two switches and the local host, not six
+    assert messages_for_each_step("s2", "load") < 4  # two switches and the local host
 
-    # A relay that hangs, then one that dies. Each host's value is a bit of the sum.
+    # A leaf that hangs, a relay that hangs, and one that dies. Each host is one bit of the sum.
+    leaf = cox.agent_pid("node5")
+    os.kill(leaf, signal.SIGSTOP)
+    try:
+        await_sums(30, 4)
+    finally:
+        os.kill(leaf, signal.SIGCONT)
+    await_sums(62, 5)
     hung = cox.agent_pid("node1")
     os.kill(hung, signal.SIGSTOP)
     try:
@@ -256,7 +268,7 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
     await_sums(62, 5)
     sums = [int(float(row.value)) for row in history(cox, "load") if row.container == "s1" and row.start > whole]
     assert 60 in sums
-    assert all(value | 2 | 4 == 62 for value in sums), sums
+    assert all(value | 2 | 4 == 62 or value == 30 for value in sums), sums
     assert not [row for row in history(cox, "watts") if row.container == "node6" and row.start > whole]
 
 
