@@ -37,7 +37,9 @@ def sample(scale: Scale) -> Iterator[Result]:
 
         def fetch(times: int) -> None:
             options = ["-h", f"unix:{pmcd.socket}", "-o", "csv", "-t", str(INTERVAL_SECONDS)]
-            rows = subprocess.check_output(["pmrep", *options, "-s", str(times), *METRICS], env=cox.env)
+            rows = subprocess.check_output(
+                ["pmrep", *options, "-s", str(times), *METRICS], env=cox.env
+            )
             if len(rows.splitlines()) <= times:
                 raise BenchError(f"pmrep gave only {rows!r}")
 

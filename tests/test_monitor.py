@@ -193,7 +193,7 @@ every = 1h
     labels = {"host": "ann", "pool": "home", "name": "heat.a\\b", "unit": "degC"}
     assert [each.value for each in families["cox_host_reading"] if each.labels == labels] == [41.5]
     assert [each.value for each in families["cox_host_up"]] == [1, 1]
-    assert "a\"b\\c\\nd" in cox("top").stdout
+    assert 'a"b\\c\\nd' in cox("top").stdout
 
     cox("monitor", "set", "--probes", "heat")
     until(lambda: not troubles(cox) and "private" not in top_hosts(cox)[local]["readings"])
@@ -236,7 +236,11 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
 
     def await_sums(s1, many):
         wanted = {("load", "s1"): s1, ("load", "s2"): 64, ("many", None): many, ("peak", None): 65}
-        until(lambda: wanted == {(s["name"], s["switch"]): s["value"] for s in cox.json("top")["sums"]})
+        until(
+            lambda: (
+                wanted == {(s["name"], s["switch"]): s["value"] for s in cox.json("top")["sums"]}
+            )
+        )
 
     until(lambda: len({row.container for row in history(cox, "watts")}) == 6)
     assert messages_for_each_step("node6", "watts") > 4.5
@@ -266,10 +270,16 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
     finally:
         os.kill(hung, signal.SIGCONT)
     await_sums(62, 5)
-    sums = [int(float(row.value)) for row in history(cox, "load") if row.container == "s1" and row.start > whole]
+    sums = [
+        int(float(row.value))
+        for row in history(cox, "load")
+        if row.container == "s1" and row.start > whole
+    ]
     assert 60 in sums
     assert all(value | 2 | 4 == 62 or value == 30 for value in sums), sums
-    assert not [row for row in history(cox, "watts") if row.container == "node6" and row.start > whole]
+    assert not [
+        row for row in history(cox, "watts") if row.container == "node6" and row.start > whole
+    ]
 
 
 @pytest.mark.slow
@@ -299,11 +309,17 @@ def test_day_three_which_switch_is_busy_and_who_had_a_host(cox, net):
     def busy():
         first = cox.json("top")["switches"][0]
         shares = [each["cpu"] or 0 for host in first["hosts"] for each in host["jobs"]]
-        return first["readings"].get("network.out", 0) > 1e5 and min(shares, default=0) > 0.03 and first
+        return (
+            first["readings"].get("network.out", 0) > 1e5
+            and min(shares, default=0) > 0.03
+            and first
+        )
 
     first = until(busy)
     assert first["name"] == "s2"
-    assert first["readings"]["network.out"] == sum(h["readings"]["network.out"] for h in first["hosts"])
+    assert first["readings"]["network.out"] == sum(
+        h["readings"]["network.out"] for h in first["hosts"]
+    )
     with Screen(cox) as screen:
         screen.start("cox top")
         screen.expect(">s2")
@@ -333,9 +349,11 @@ def test_day_three_which_switch_is_busy_and_who_had_a_host(cox, net):
     back = time.time()
     until(lambda: not top_hosts(cox)["node1"]["old"])
     steps = until(
-        lambda: (rows := [row for row in history(cox, "load") if row.container == "node1"])[-1].end
-        > back
-        and [row for row in rows if row.end > cut]
+        lambda: (
+            (rows := [row for row in history(cox, "load") if row.container == "node1"])[-1].end
+            > back
+            and [row for row in rows if row.end > cut]
+        )
     )
     assert all(a.end == b.start for a, b in itertools.pairwise(steps))
 
