@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,7 @@ class Desktop:
 
     def press_key(self):
         self.presses += 1
+        self.pressed_at = time.time()
         os.pwrite(self.interrupts.fileno(), b"  1: %9d  1-edge i8042\n" % self.presses, 0)
 
     def start_task(self, *options):
@@ -72,14 +74,15 @@ def test_tasks_run_last_stop_for_the_owner_and_go_on_afterwards(cox, net, deskto
 
     why = "suspended on desktop, since its owner is using the keyboard or mouse"
     while_doing(desktop.press_key, lambda: why in cox("why", job).stdout, "the suspension")
-    assert is_stopped(pid)
+    while_doing(desktop.press_key, lambda: is_stopped(pid), "the task to stop")
     while_doing(
         desktop.press_key, lambda: cox.host("desktop")["owner_active"], "the host to say so"
     )
 
     waiting = cox.submit("-p", "lab", "true")
     cox("wait", waiting)
-    assert not is_stopped(pid), "a task started while the owner was there"
+    assert cox.show(waiting)["started_at"] > desktop.pressed_at + 1, "the owner was still there"
+    until(lambda: not is_stopped(pid), "the task to go on")
     assert is_stopped(paused)
     until(lambda: "suspended" not in cox("why", job).stdout, "the reason to go")
 

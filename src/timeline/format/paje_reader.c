@@ -230,11 +230,11 @@ static int read_blocks(struct reader *reader, struct cox_paje_lines *lines, stru
 {
     struct cox_import *import = reader->import;
     const struct cox_paje_block *block = NULL;
+    int64_t unflushed_since_ms = 0;
     int more = 0;
     while ((more = cox_paje_lines_next(lines, &block, err)) > 0) {
         if ((block->unfinished ? take_unfinished : take_block)(reader, block, err) < 0 ||
-            (!cox_source_is_file(import->source) && cox_source_is_quiet(import->source) &&
-             cox_recorder_flush(import->recorder, err) < 0))
+            cox_import_pace(import, &unflushed_since_ms, err) < 0)
             return -1;
     }
     if (!more && reader->header.within)

@@ -343,13 +343,15 @@ static void list_steps(struct writer *writer, const struct cox_series *series, s
         const struct cox_entity *step = &series->entities[i];
         bool open = step->flags & COX_OPEN;
         bool written = step->flags & COX_CONTINUED && begun->depth && begun->number == step->number;
-        if (begun->may_owe_gap && begun->last_time < step->start)
+        if (begun->may_owe_gap)
             list(writer, COX_PAJE_SET, begun->last_time, series, &gap);
         if (!written)
             list(writer, COX_PAJE_SET, step->start, series, step);
         begun->depth = open;
         begun->number = step->number;
-        bool followed = i + 1 < series->count && step[1].start <= step->end;
+        /* The next one would swallow a step of no length. */
+        bool followed =
+            i + 1 < series->count && step[1].start <= step->end && step->start < step->end;
         if (!open && !followed && step->end < container_end)
             list(writer, COX_PAJE_SET, step->end, series, &gap);
         begun->may_owe_gap = !open && !followed && step->end >= container_end;

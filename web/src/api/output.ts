@@ -12,7 +12,7 @@ import * as types from "./types";
 const DRAW_GAP_MS = 80;
 // Reading all of a flood would leave the page ever further behind, so it skips ahead once it has
 // read this much more than a rate that even a slow browser keeps up.
-const FLOOD_BYTES = 4 << 20;
+const FLOOD_BYTES = 1 << 20;
 const EASY_BYTES_PER_MS = 256;
 
 export interface Output {
