@@ -65,7 +65,7 @@ def filters(scale: Scale) -> Iterator[Result]:
         folding = Cost(fold_seconds(cox, store), 0)
         yield by_time("a window of one group of everything", folding, peer, 0.005)
 
-        paths = {cox.dir / f"{times}.paje": times * scale(100000, least=20000) for times in (10, 1)}
+        paths = {cox.dir / f"{times}.paje": times * scale(100000, least=60000) for times in (10, 1)}
         for path, steps in paths.items():
             with path.open("w") as out:
                 subprocess.run(["awk", f"-vsteps={steps}", HOST_BY_HOST], stdout=out, check=True)
