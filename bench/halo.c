@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CELLS = 4096, HALO = 256, TRIAL_SWEEPS = 2000, TRIALS = 20 };
+enum { CELLS = 4096, HALO = 256, TRIAL_SWEEPS = 100, TRIALS = 400 };
 
 static double cells[2][HALO + CELLS + HALO];
 
