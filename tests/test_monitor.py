@@ -170,7 +170,7 @@ command = echo no sensor >&2 && exit 3
 every = 1h
 """,
     )
-    Volunteer(cox, "ann")(*add_pool(cox), "--name", "ann")
+    Volunteer(cox, "guest")(*add_pool(cox), "--name", "guest")
     local = cox.host()["name"]
     until(lambda: len(troubles(cox)) == 3)
     assert troubles(cox) == {
@@ -179,7 +179,7 @@ every = 1h
         "broken": "exited with 3: no sensor",
     }
     until(lambda: not alive(int(cox.await_file("child"))))
-    until(lambda: {row.container for row in history(cox, "heat.a\\b")} == {local, "ann"})
+    until(lambda: {row.container for row in history(cox, "heat.a\\b")} == {local, "guest"})
     assert set(cox.await_file("ran").split()) == {local}
 
     name = 'a"b\\c\nd\udcff'
@@ -190,7 +190,7 @@ every = 1h
     (memory,) = families["cox_job_memory_bytes"]
     assert (memory.labels["job_id"], memory.labels["job_name"]) == (str(job), 'a"b\\c\nd\ufffd')
     assert 1e5 < memory.value < 1e8
-    labels = {"host": "ann", "pool": "home", "name": "heat.a\\b", "unit": "degC"}
+    labels = {"host": "guest", "pool": "home", "name": "heat.a\\b", "unit": "degC"}
     assert [each.value for each in families["cox_host_reading"] if each.labels == labels] == [41.5]
     assert [each.value for each in families["cox_host_up"]] == [1, 1]
     assert 'a"b\\c\\nd' in cox("top").stdout
@@ -249,6 +249,7 @@ def test_the_tree_sends_sums_and_outlives_its_relays(cox, lab):
     cox("monitor", "set", *(f"--filter={spec}" for spec in specs))
     await_sums(62, 5)
     whole = time.time()
+    assert {each["switch"] for each in cox.json("top", "--switch", "s2")["sums"]} == {"s2", None}
     assert messages_for_each_step("s2", "load") < 4  # two switches and the local host
 
     # A leaf that hangs, a relay that hangs, and one that dies. Each host is one bit of the sum.

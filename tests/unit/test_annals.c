@@ -42,7 +42,7 @@ static void add(struct bench *bench, int64_t second, struct cox_note note)
 {
     note.time_ms = EPOCH_MS + second * 1000;
     note.pool = "lab";
-    note.owner = "ann";
+    note.owner = "own";
     cox_notes_add(&bench->notes, note);
 }
 
@@ -173,7 +173,7 @@ static void jobs_overlap_and_follow_their_host_across_a_crash_and_a_new_switch(v
 
     expect(&bench, "job",
            "n1/n1.slot1 10-30 heat1;n1/n1.slot2 20-40 heat2;n1/n1.slot1 40-50 heat2;");
-    expect(&bench, "user", "s1/n1 10-30 ann1;s1/n1 30-40 ann2;s2/n1 40-50 ann2;");
+    expect(&bench, "user", "s1/n1 10-30 own1;s1/n1 30-40 own2;s2/n1 40-50 own2;");
     expect(&bench, "state", "s1/n1 0-28 up;s1/n1 35-40 up;s2/n1 40-50 up;");
     expect(&bench, "load", "s1/n1 0-5 1;s1/n1 5-10 2;s1/n1 20-25 3;");
     finish(&bench);

@@ -201,7 +201,7 @@ static void every_host_is_summed_once_or_named_as_missing(void **state)
     assert_int_equal(cox_folds_add(&tree.folds, "sum load by switch", &err), 0);
     assert_int_equal(cox_folds_add(&tree.folds, "count where load > 500", &err), 0);
     assert_int_equal(cox_folds_add(&tree.folds, "select type load", &err), -1);
-    assert_int_equal(cox_folds_add(&tree.folds, "count where user == ann", &err), -1);
+    assert_int_equal(cox_folds_add(&tree.folds, "count where user == root", &err), -1);
     uint64_t seed = 4;
     for (uint32_t count = 1; count <= HOSTS; count += count / 3 + 1) {
         for (size_t i = 0; i < count; i++) {

@@ -112,14 +112,15 @@ static json_t *view_totals(const struct cox_monitor *monitor, json_t *switches, 
     for (const struct cox_total *total = monitor->totals;
          total && total < monitor->totals + monitor->total_count; total++) {
         const struct cox_reading *reading = &total->dial.reading;
+        json_t *group = total->group ? json_object_get(switches, total->group) : NULL;
+        if (total->group && !group)
+            continue;
         json_array_append_new(
             views, json_pack("{s:s,s:s?,s:s?,s:f,s:s,s:I,s:f}", "name", reading->name, "pool",
                              total->pool, "switch", total->group, "value", reading->value, "unit",
                              reading->unit, "hosts", (json_int_t)total->hosts, "age",
                              (double)(now_ms - total->dial.time_ms) / 1000));
-        json_t *group =
-            total->group && total->summed ? json_object_get(switches, total->group) : NULL;
-        if (!group)
+        if (!group || !total->summed)
             continue;
         char *key = cox_strdupf("%s %s", reading->name, total->group);
         add_to(begun, key, reading->value);
