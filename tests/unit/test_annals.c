@@ -97,7 +97,7 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
             if (!cox_streq(catalog->types[series->type].name, survey->type) ||
                 !cox_entity_is_final(slice, entity))
                 continue;
-            double start = entity->start - EPOCH_MS / 1000;
+            double start = entity->start - (double)EPOCH_MS / 1000;
             const char *job = cox_details_field(entity->details, "job");
             survey->first_start = survey->count++ ? survey->first_start : start;
             survey->last_length = entity->end - entity->start;
