@@ -86,7 +86,8 @@ static void test_an_action_is_offered_only_where_it_fits(void **state)
     (void)state;
     expect("on = host\ncommand = tell", "ann", "not offered");
     expect("on = MPI*\nvalue = b*, carl\ncommand = tell", "ann", "not offered");
-    expect("on = MPI*\nvalue = b*, carl\nin = Hosts\ncommand = tell\xc2\xa0{kind}", "bob", "tell|state|");
+    expect("on = MPI*\nvalue = b*, carl\nin = Hosts\ncommand = tell\xc2\xa0{kind}", "bob",
+           "tell|state|");
     expect("on = *\nin = job, file\ncommand = tell", "ann", "not offered");
     expect("on = *\ncommand = tell {field.user}", "ann", "not offered");
 }

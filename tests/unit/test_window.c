@@ -172,7 +172,13 @@ static void test_a_microsecond_stays_exact_at_the_end_of_a_week(void **state)
     assert_int_equal(head->lane_count, 1);
 }
 
-/* To 1%, at every zoom of a store that is long enough to have summaries. */
+static bool borders_exact(struct marks marks, const struct cox_mark *mark)
+{
+    return (mark > marks.at && !mark[-1].state.mixed) ||
+           (mark + 1 < marks.at + marks.count && !mark[1].state.mixed);
+}
+
+/* With no false gap, at every zoom of a store that is long enough to have summaries. */
 static void test_the_marks_hold_each_values_time(void **state)
 {
     enum { COUNT = 200000 };
@@ -195,11 +201,13 @@ static void test_the_marks_hold_each_values_time(void **state)
         struct marks marks = lane(draw(*state, everything, terms), RANK_0, STATE, 0);
         for (const struct cox_mark *mark = marks.at; mark < marks.at + marks.count; mark++) {
             double pixels = fminf(mark->x1, 500) - fmaxf(mark->x0, 0);
+            assert_true(mark->state.filled >= 253 || !mark->state.mixed ||
+                        borders_exact(marks, mark));
             drawn[mark->state.value] += pixels * mark->state.share / 255;
             drawn[mark->state.second] += pixels * mark->state.second_share / 255;
         }
-        assert_true(fabs(drawn[COMPUTE] - wanted[COMPUTE] * 500 / width) < 5);
-        assert_true(fabs(drawn[WAIT] - wanted[WAIT] * 500 / width) < 5);
+        assert_true(fabs(drawn[COMPUTE] - wanted[COMPUTE] * 500 / width) < 1);
+        assert_true(fabs(drawn[WAIT] - wanted[WAIT] * 500 / width) < 1);
     }
     free(times);
 }
@@ -238,7 +246,7 @@ static void test_only_a_crowded_window_asks_for_coarser_summaries(void **state)
         cox_buf_truncate(&bench->picture, 0);
         assert_int_equal(cox_window_draw(&spy.timeline, &lines, terms, &bench->picture, &err), 0);
         assert_int_equal(spy.reads, 1 + crowded);
-        assert_true(fabs(spy.grain - (crowded ? 24000 : 2000)) < 1);
+        assert_true(fabs(spy.grain - (crowded ? 32000 : 2000)) < 1);
         struct marks marks = lane((const void *)bench->picture.data, RANK_0, STATE, 0);
         assert_true(marks.at->x0 == 0 && marks.at[marks.count - 1].x1 == 100);
         assert_in_range(marks.at->state.filled, 127, 128);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOTS = 64, MOST_VALUES = 48, FULL = 255 };
+enum { SLOTS = 64, MOST_VALUES = 48, FULL = 255, MINGLED_GRAINS = 4 };
 
 /* In pixels. An entity that takes no time must still be seen. */
 static const double least_width = 1e-6;
@@ -145,26 +145,67 @@ static float *make_plane(struct cox_lane *lane, uint32_t value)
     return plane->time;
 }
 
-void cox_lane_add_state(struct cox_lane *lane, const struct cox_entity *state)
+static inline float *plane_for(struct cox_lane *lane, uint32_t value)
 {
-    struct extent at;
-    if (!place(lane->canvas, state, &at))
-        return;
-    if (!(state->flags & COX_MERGED) && stands_alone(lane, state, at)) {
-        add_exact(lane, state, at,
-                  (struct cox_mark){.state = {state->value, .share = FULL, .filled = FULL}});
-        return;
-    }
-    const struct plane *usual = lane->planes ? &lane->planes[state->value % SLOTS] : NULL;
-    float *time = usual && usual->time && usual->value == state->value
-                      ? usual->time
-                      : make_plane(lane, state->value);
-    struct cover cover = cover_of(lane, at);
-    float share = state->flags & COX_MERGED ? COX_MAX(state->share, (float)least_width) : 1;
+    const struct plane *usual = lane->planes ? &lane->planes[value % SLOTS] : NULL;
+    return usual && usual->time && usual->value == value ? usual->time : make_plane(lane, value);
+}
+
+static inline void spread(float *time, struct cover cover, float share)
+{
     time[cover.first] += cover.first_part * share;
     for (uint32_t x = cover.first + 1; x < cover.last; x++)
         time[x] += share;
     time[cover.last] += cover.last_part * share;
+}
+
+static void add_state(struct cox_lane *lane, const struct cox_entity *state)
+{
+    struct extent at;
+    bool merged = state->flags & COX_MERGED;
+    if (!place(lane->canvas, state, &at))
+        return;
+    if (!merged && stands_alone(lane, state, at))
+        add_exact(lane, state, at,
+                  (struct cox_mark){.state = {state->value, .share = FULL, .filled = FULL}});
+    else
+        spread(plane_for(lane, state->value), cover_of(lane, at),
+               merged ? COX_MAX(state->share, (float)least_width) : 1);
+}
+
+/* A merged state has others between its pieces. Each over its own span, they would overfill some
+ * pixels and leave gaps that never were in others, so all are spread over the span of all. */
+static void add_mingled(struct cox_lane *lane, const struct cox_entity *const states[],
+                        size_t count, double end)
+{
+    struct cox_entity whole = {.start = states[0]->start, .end = end};
+    struct extent at;
+    if (!place(lane->canvas, &whole, &at))
+        return;
+    struct cover cover = cover_of(lane, at);
+    double scale = 1 / (end - whole.start);
+    for (size_t i = 0; i < count; i++) {
+        double share = (states[i]->end - states[i]->start) * scale * states[i]->share;
+        spread(plane_for(lane, states[i]->value), cover, (float)COX_MAX(share, least_width));
+    }
+}
+
+void cox_lane_add_states(struct cox_lane *lane, const struct cox_entity *const states[],
+                         size_t count, double grain)
+{
+    for (size_t first = 0, next = 1; first < count; first = next++) {
+        double limit = states[first]->start + grain * MINGLED_GRAINS;
+        double end = states[first]->end;
+        for (; end <= limit && next < count && states[next]->start < end &&
+               states[next]->end <= limit;
+             next++)
+            end = COX_MAX(end, states[next]->end);
+        if (next - first > 1 && end > states[first]->start)
+            add_mingled(lane, states + first, next - first, end);
+        else
+            for (size_t i = first; i < next; i++)
+                add_state(lane, states[i]);
+    }
 }
 
 static inline void add_to_cell(struct step_cell *cell, const struct cox_mark *step, float weight)

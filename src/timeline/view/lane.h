@@ -41,7 +41,9 @@ struct cox_lane *cox_lane_create(struct cox_canvas *canvas, enum cox_type_kind k
                                  uint32_t members);
 void cox_lane_destroy(struct cox_lane *lane); /* accepts NULL */
 
-void cox_lane_add_state(struct cox_lane *lane, const struct cox_entity *state);
+/* Those of one series and depth, in order, from a slice of that grain. */
+void cox_lane_add_states(struct cox_lane *lane, const struct cox_entity *const states[],
+                         size_t count, double grain);
 void cox_lane_add_step(struct cox_lane *lane, const struct cox_entity *step);
 void cox_lane_add_event(struct cox_lane *lane, const struct cox_entity *event);
 

@@ -13,7 +13,7 @@ enum { THRIFTY_BYTES = 48 << 20, MOST_BYTES = 96 << 20, WORD = 4 };
 
 /* A window that would take more entities than this is read from summaries of so many pixels. Each
  * column of such a picture mixes hundreds, and it comes several times sooner. */
-enum { CROWD = 300000, BLUR_PIXELS = 6 };
+enum { CROWD = 250000, BLUR_PIXELS = 8 };
 
 /* The lanes of one type on one line. */
 struct band {
@@ -29,6 +29,8 @@ struct window {
     struct cox_names members; /* how many containers of a type a fold has */
     struct cox_slice_draft links_in_view;
     struct cox_summary *links;
+    const struct cox_entity **picked; /* a series' states of one depth */
+    size_t picked_capacity;
     bool may_blur, crowded;
     size_t entities;
 };
@@ -73,6 +75,7 @@ static void destroy(struct window *window)
     cox_names_free(&window->members);
     cox_slice_draft_free(&window->links_in_view);
     cox_summary_destroy(window->links);
+    free(window->picked);
     free(window);
 }
 
@@ -102,23 +105,45 @@ static struct band *find_band(struct window *window, const struct cox_series *se
     return band;
 }
 
+static struct cox_lane *find_lane(struct window *window, struct band *band, uint32_t depth,
+                                  enum cox_type_kind kind)
+{
+    if (!band->lanes[depth])
+        band->lanes[depth] = cox_lane_create(&window->canvas, kind, band->members);
+    return band->lanes[depth];
+}
+
+static void draw_states(struct window *window, const struct cox_slice *slice,
+                        const struct cox_series *series)
+{
+    struct band *band = find_band(window, series);
+    if (series->count > window->picked_capacity) {
+        window->picked = cox_realloc(window->picked, series->count, sizeof(struct cox_entity *));
+        window->picked_capacity = series->count;
+    }
+    for (uint32_t depth = 0, deepest = 0; depth <= deepest && depth < band->depths; depth++) {
+        size_t count = 0;
+        for (size_t i = 0; i < series->count; i++) {
+            const struct cox_entity *state = window->picked[count] = &series->entities[i];
+            count += state->depth == depth && cox_entity_is_final(slice, state);
+            deepest = COX_MAX(deepest, state->depth);
+        }
+        if (count)
+            cox_lane_add_states(find_lane(window, band, depth, COX_STATE_TYPE), window->picked,
+                                count, slice->grain);
+    }
+}
+
 static void draw_series(struct window *window, const struct cox_slice *slice,
                         const struct cox_series *series, enum cox_type_kind kind)
 {
-    struct band *band = find_band(window, series);
+    struct cox_lane *lane = find_lane(window, find_band(window, series), 0, kind);
     for (size_t i = 0; i < series->count; i++) {
         const struct cox_entity *entity = &series->entities[i];
-        uint32_t depth = kind == COX_STATE_TYPE ? entity->depth : 0;
-        if (depth >= band->depths || !cox_entity_is_final(slice, entity))
-            continue;
-        if (!band->lanes[depth])
-            band->lanes[depth] = cox_lane_create(&window->canvas, kind, band->members);
-        if (kind == COX_STATE_TYPE)
-            cox_lane_add_state(band->lanes[depth], entity);
-        else if (kind == COX_VARIABLE_TYPE)
-            cox_lane_add_step(band->lanes[depth], entity);
-        else
-            cox_lane_add_event(band->lanes[depth], entity);
+        if (kind == COX_EVENT_TYPE)
+            cox_lane_add_event(lane, entity);
+        else if (cox_entity_is_final(slice, entity))
+            cox_lane_add_step(lane, entity);
     }
 }
 
@@ -166,6 +191,8 @@ static int take(void *arg, const struct cox_slice *slice, struct cox_error *err)
             continue;
         if (kind == COX_LINK_TYPE)
             keep_links(window, series);
+        else if (kind == COX_STATE_TYPE)
+            draw_states(window, slice, series);
         else
             draw_series(window, slice, series, kind);
         if (window->canvas.bytes > MOST_BYTES) {
@@ -264,9 +291,11 @@ int cox_window_draw(struct cox_timeline *timeline, const struct cox_lines *lines
 {
     for (int grain_pixels = 1;; grain_pixels = BLUR_PIXELS) {
         struct window *window = create(lines, terms);
-        struct cox_query query = {.from = terms.from,
-                                  .to = terms.to,
-                                  .grain = grain_pixels / window->canvas.scale,
+        double grain = grain_pixels / window->canvas.scale;
+        /* The margins bring all that is mingled with the states at the edges. */
+        struct cox_query query = {.from = terms.from - 2 * grain,
+                                  .to = terms.to + 2 * grain,
+                                  .grain = grain,
                                   .wants = wants,
                                   .wants_arg = window};
         window->may_blur = grain_pixels == 1;

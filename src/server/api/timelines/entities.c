@@ -151,5 +151,5 @@ void cox_get_entities(struct cox_exchange *exchange)
     struct cox_buf *text = &search->inquiry.reply;
     cox_dump_exactly(json_incref(search->answer), text);
     cox_buf_add_char(text, '\n');
-    cox_reply_bytes(exchange, 200, "application/json", text->data, text->size, NULL);
+    cox_inquiry_send(&search->inquiry, "application/json");
 }

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 enum {
+    PIECE_BYTES = 128 << 10,
     IMPORT_LOOK_MS = 20,
     ROSTER_LIFE_MS = 500,    /* while its job runs, */
     ROSTER_LIFE_IN_COSTS = 8 /* or this many times what it took to make */
@@ -259,6 +260,23 @@ bool cox_inquiry_is_answered(struct cox_inquiry *inquiry)
                      (int64_t)inquiry->order.failed_spec - 1);
     cox_reply_json_with(inquiry->exchange, 400, failure, NULL);
     return false;
+}
+
+static void send_piece(struct cox_exchange *exchange)
+{
+    struct cox_inquiry *inquiry = exchange->state;
+    size_t size = COX_MIN(inquiry->reply.size - inquiry->sent, (size_t)PIECE_BYTES);
+    cox_request_write(exchange->request, inquiry->reply.data + inquiry->sent, size);
+    inquiry->sent += size;
+    if (inquiry->sent == inquiry->reply.size)
+        cox_request_finish(exchange->request);
+}
+
+void cox_inquiry_send(struct cox_inquiry *inquiry, const char *type)
+{
+    cox_reply_begin(inquiry->exchange, 200, type, (int64_t)inquiry->reply.size, NULL);
+    inquiry->exchange->on_drained = send_piece;
+    send_piece(inquiry->exchange);
 }
 
 bool cox_inquiry_is_finished(const struct cox_inquiry *inquiry, const struct cox_timeline *timeline)

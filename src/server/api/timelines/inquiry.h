@@ -34,6 +34,7 @@ struct cox_inquiry {
     struct cox_volume_order order;
     struct cox_import_order import;
     struct cox_buf reply; /* for the work to fill */
+    size_t sent;
     struct cox_error err;
 
     char *path;
@@ -50,6 +51,9 @@ void *cox_inquiry_begin(struct cox_exchange *exchange, size_t size,
 enum cox_inquiry_outcome cox_inquiry_advance(struct cox_inquiry *inquiry);
 /* The same for a route that waits for an import. True once it is answered; a failure is replied. */
 bool cox_inquiry_is_answered(struct cox_inquiry *inquiry);
+
+/* Answer with `reply`, as fast as the client takes it. The handler is not run again. */
+void cox_inquiry_send(struct cox_inquiry *inquiry, const char *type);
 
 const char *cox_source_kind_name(enum cox_source_kind kind);
 bool cox_inquiry_is_finished(const struct cox_inquiry *inquiry,

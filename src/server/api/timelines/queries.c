@@ -98,12 +98,6 @@ static json_t *view_job(const struct cox_inquiry *inquiry)
                      hosts, "traced", inquiry->traced);
 }
 
-static void send_reply(struct cox_inquiry *inquiry, const char *type)
-{
-    cox_reply_bytes(inquiry->exchange, 200, type, inquiry->reply.data, inquiry->reply.size, NULL);
-    cox_buf_free(&inquiry->reply);
-}
-
 void cox_get_catalog(struct cox_exchange *exchange)
 {
     struct cox_inquiry *inquiry = exchange->state;
@@ -119,7 +113,7 @@ void cox_get_catalog(struct cox_exchange *exchange)
     json_decref(job);
     if (inquiry->kind == COX_SOURCE_FILE)
         cox_bureau_note_file(inquiry->bureau, inquiry->source);
-    send_reply(inquiry, "application/json");
+    cox_inquiry_send(inquiry, "application/json");
 }
 
 struct drawing {
@@ -179,7 +173,7 @@ void cox_get_window(struct cox_exchange *exchange)
 {
     struct drawing *drawing = exchange->state ? exchange->state : begin_drawing(exchange);
     if (drawing && cox_inquiry_is_answered(&drawing->inquiry))
-        send_reply(&drawing->inquiry, "application/vnd.coxswain.window");
+        cox_inquiry_send(&drawing->inquiry, "application/vnd.coxswain.window");
 }
 
 static int count(struct cox_inquiry *inquiry, struct cox_volume *volume, struct cox_error *err)
@@ -212,5 +206,5 @@ void cox_get_timeline_stats(struct cox_exchange *exchange)
     if (!inquiry)
         inquiry = cox_inquiry_begin(exchange, sizeof(*inquiry), count);
     if (inquiry && cox_inquiry_is_answered(inquiry))
-        send_reply(inquiry, "application/json");
+        cox_inquiry_send(inquiry, "application/json");
 }
