@@ -34,6 +34,7 @@ TYPES = HEADER + (
     '4 STATE work "0 0 .8"\n4 STATE MPI_Send ".8 0 0"\n'
 )
 ODD = "<img/src=x>"
+T2 = f"{ODD} › t2"
 # Ten seconds. From 6 to 8, t0 has far more states than pixels; at 9 it has one of a microsecond.
 RUN = TYPES + (
     f"5 0 node 0 n0\n5 0 node 0 {ODD}\n5 0 thread n0 t0\n5 0 thread n0 t1\n5 0 thread {ODD} t2\n"
@@ -110,7 +111,7 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     (cox.home / "cox.ini").write_text(action + "command = echo {container} {field.Size}\n")
     console.base = cox("web", "--print").stdout.partition("#")[0]
     console.driver.get(cox("trace", "view", "--print", path).stdout.strip())
-    console.lists(NAMES, [ODD, "t2", "n0", "t0", "t1"])
+    console.lists(NAMES, [T2, "n0", "t0", "t1"])
     assert "token" not in console.driver.current_url
     shows(console, BLUE, "t0", 0.45)
     shows(console, RED, "t0", 0.48, 23)
@@ -126,9 +127,9 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     console.click("Run")
     console.sees("t0 800", "dialog")
     console.click("Close")
-    on_arrow = {k: (place(console, "t0", 0.1, 11)[k] + place(console, "t2", 0.3, 11)[k]) / 2 for k in "xy"}
+    on_arrow = {k: (place(console, "t0", 0.1, 11)[k] + place(console, T2, 0.3, 11)[k]) / 2 for k in "xy"}
     mouse(console, "mouseMoved", on_arrow)
-    console.sees(f"To\n{ODD} › t2\nStart\n1.00 s\nLasts\n2 s", "[role=tooltip]")
+    console.sees(f"To\n{T2}\nStart\n1.00 s\nLasts\n2 s", "[role=tooltip]")
 
     drag(console, place(console, "t0", 0), place(console, "t1", 0.4), SHIFT)
     console.sees("2 containers", ".statistics")
@@ -139,7 +140,7 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     shows(console, WHITE, "t1", 0.9)
     console.click("Remove 1 value hidden")
     console.click("Fold n0")
-    console.lists(NAMES, [ODD, "t2", "n0"])
+    console.lists(NAMES, [T2, "n0"])
     shows(console, BLUE, "n0", 0.35, 16)
     shows(console, RED, "n0", 0.35, 5)
     console.click("Unfold n0")
@@ -221,6 +222,8 @@ def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
     host = until(cox.host)["name"]
     cox("hosts", "label", host, "switch=s1")
     console.open("hosts?by=switch")
+    cox.api("PATCH", "/monitor", {"interval": 0.5})
+    console.sees("/s out", ".traffic")
     console.click("Timeline of switch=s1")
     console.sees("only switch s1", ".filter-bar")
     console.click("Collect")
@@ -245,7 +248,7 @@ def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
     before = console.texts(".overview-span")
     until(lambda: console.texts(".overview-span") != before, "the timeline to grow")
 
-    console.click("rank 1")
+    console.click("rank 1 › thread 1.0")
     console.click("Cancel this job")
     console.click("Run")
     cox.await_state(1, "cancelled")

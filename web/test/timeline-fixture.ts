@@ -34,7 +34,7 @@ export const catalog = buildCatalog({
     type: [0, 1, 2, 2, 3, 3, 3],
     parent: [0, 0, 1, 1, 3, 3, 2],
     start: [0, 0, 0, 0, 0, 0, 0],
-    end: [],
+    end: [null, null, 8],
   },
   series: { container: [2, 3, 4, 5, 6], type: [5, 5, 4, 4, 4], depths: [0, 0, 2, 1, 1] },
 });
@@ -48,6 +48,8 @@ export const PLAIN: Choices = {
   search: "",
   compact: false,
   filtered: false,
+  since: -Infinity,
+  headings: true,
 };
 
 const float = (value: number) => new Uint32Array(Float32Array.of(value).buffer)[0] ?? 0;

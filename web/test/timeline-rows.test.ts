@@ -4,7 +4,14 @@ import { buildCatalog, idRanges, pathOf } from "../src/lib/timeline/catalog";
 import { Palette } from "../src/lib/timeline/colours";
 import { examplesFor, quoteName } from "../src/lib/timeline/examples";
 import { hitAt } from "../src/lib/timeline/hit";
-import { anchorY, bandOf, layOut, shareRoom, type Choices } from "../src/lib/timeline/layout";
+import {
+  anchorY,
+  bandOf,
+  layOut,
+  nameOfRow,
+  shareRoom,
+  type Choices,
+} from "../src/lib/timeline/layout";
 import { legendOf } from "../src/lib/timeline/legend";
 import { paintRows, type Highlight } from "../src/lib/timeline/paint";
 import { Picture } from "../src/lib/timeline/picture";
@@ -44,10 +51,7 @@ const SHEET = sheetOf(
 
 const rowsOf = (choices: Partial<Choices>, of = catalog) =>
   layOut(of, { ...PLAIN, ...choices })
-    .rows.map(
-      (row) =>
-        `${of.containers[row.container]?.name ?? ""}${row.folded ? "+" : ""}:${row.kind[0] ?? ""}`,
-    )
+    .rows.map((row) => `${nameOfRow(of, row)}${row.folded ? "+" : ""}:${row.kind[0] ?? ""}`)
     .join(" ");
 
 function middleOf(scene: Scene, container: number, depth = 0): number {
@@ -81,6 +85,10 @@ test("rows can be folded, grouped, hidden and found", () => {
   assert.equal(rowsOf({ group: "node", search: "T0" }), "node9:v t0:s");
   assert.equal(rowsOf({ only: ["node:node10"] }), "node10:v t2:s");
   assert.equal(rowsOf({ search: "nothing" }), "");
+  assert.equal(rowsOf({ since: 8 }), "node9:v t/1:s t0:s");
+  const bare = { hiddenTypes: new Set(["load"]) };
+  assert.equal(rowsOf(bare), "site:h node9:h t/1:s t0:s node10 › t2:s");
+  assert.equal(rowsOf({ ...bare, headings: false }), "t/1:s t0:s t2:s");
   assert.equal(idRanges([70, 3, 1, 2, 2]), "1-3,70");
   assert.deepEqual(shareRoom([900, 100, 700], 600), [250, 100, 250]);
 });

@@ -133,7 +133,7 @@ test("runs line up by their starts, and a job with its hosts by the clock", () =
 
   const chosen = { hiddenTypes: ["state"], shownTypes: ["hosts:load"] };
   const hidden = (role: "run" | "hosts") =>
-    ["state", "load", "processor"].map((name) => hiddenTypes(chosen, role).has(name));
+    ["state", "load", "disk.read"].map((name) => hiddenTypes(chosen, role).has(name));
   assert.deepEqual(
     [hidden("run"), hidden("hosts")],
     [

@@ -6,7 +6,7 @@ import type { Params } from "../lib/route";
 import { MOST_LINKS } from "../lib/timeline/scene";
 import type { Ask } from "../lib/timeline/sheets";
 import { get, request, url } from "./client";
-import { anything, flag, list, maybe, number, oneOf, or, record, text } from "./shape";
+import { anything, dictionary, flag, list, maybe, number, oneOf, or, record, text } from "./shape";
 
 const words = or(text, "");
 const amount = or(number, 0);
@@ -148,3 +148,7 @@ export const monitor = record({
   troubles: list(record({ hosts: text, source: words, message: text })),
 });
 export type Monitor = ReturnType<typeof monitor>;
+
+export const top = record({
+  switches: list(record({ name: text, readings: dictionary(reading) })),
+});

@@ -109,6 +109,13 @@ export function lineage(catalog: Catalog, id: number): Container[] {
   return [...lineage(catalog, container.parent), container];
 }
 
+/** Its name after its parent's, since "thread 0" alone says little. */
+export const placeOf = (catalog: Catalog, id: number) =>
+  lineage(catalog, id)
+    .slice(-2)
+    .map(({ name }) => name)
+    .join(" › ") || containerName(catalog, id);
+
 /** Ids change with the filters and from run to run, so an address names a container by its path. */
 export const pathOf = (catalog: Catalog, id: number) =>
   `/${lineage(catalog, id)

@@ -1,6 +1,14 @@
 // From a catalog and the user's choices to rows: one for each series of each container in view.
 
-import { findPaths, typeOf, type Catalog, type Container, type Series } from "./catalog";
+import {
+  containerName,
+  findPaths,
+  placeOf,
+  typeOf,
+  type Catalog,
+  type Container,
+  type Series,
+} from "./catalog";
 
 export const MOST_DEPTHS = 16;
 const ROW_PADDING = 2;
@@ -22,6 +30,8 @@ export interface Row {
   bands: number;
   /** It is its container's first, and so bears the name. */
   first: boolean;
+  /** Its parent has no row, and is named here. */
+  withParent?: boolean;
   /** It stands for all below its container too. */
   folded: boolean;
 }
@@ -48,6 +58,10 @@ export interface Choices {
   compact: boolean;
   /** Filters leave the containers that they hide in the catalog, with no series. */
   filtered: boolean;
+  /** Containers that ended by this time are left out. */
+  since: number;
+  /** False leaves out the rows that only name a parent. */
+  headings: boolean;
 }
 
 const ABOVE = 1;
@@ -102,8 +116,11 @@ export function layOut(catalog: Catalog, choices: Choices): Layout {
   const rows: Row[] = [];
   let top = 0;
 
-  const isShown = ({ id, type }: Container) =>
-    shownType[type] && !hidden.has(id) && required.every((marks) => marks[id]);
+  const isShown = ({ id, type, end }: Container) =>
+    end > choices.since &&
+    shownType[type] &&
+    !hidden.has(id) &&
+    required.every((marks) => marks[id]);
 
   const gather = (container: Container, into: Map<number, Series>) => {
     anchors[container.id] = rows.length;
@@ -137,21 +154,29 @@ export function layOut(catalog: Catalog, choices: Choices): Layout {
       add(type, kind, stacked ? Math.max(1, Math.min(depths, MOST_DEPTHS)) : 1);
     }
     const shown = folded ? [] : children.filter(isShown);
-    const passedOver = !folded && (id === 0 || (trunk && shown.length === 1));
+    const lone = shown.length === 1 ? shown[0] : undefined;
+    const needless = id === 0 || (shown.length > 0 && !choices.headings) || (trunk && lone);
+    const joined = series.length === 0 && !needless && lone?.children.length === 0;
+    const passedOver = !folded && (needless || joined);
     if (series.length === 0 && !passedOver) add(0, "heading", 1);
     if (rows.length > own) anchors[id] = own;
     const below = rows.length > own ? level + 1 : level;
     for (const child of shown) visit(child, below, trunk && shown.length === 1);
+    const joint = joined && rows[own];
+    if (joint) joint.withParent = true;
     // A process's messages look best on the states of its one thread.
-    const heir = shown.length === 1 ? (anchors[shown[0]?.id ?? 0] ?? -1) : -1;
+    const heir = anchors[lone?.id ?? -1] ?? -1;
     const hasStates = rows[anchors[id] ?? -1]?.kind === "state";
-    if (!hasStates && rows[heir]?.kind === "state") anchors[id] = heir;
+    if (joined || (!hasStates && rows[heir]?.kind === "state")) anchors[id] = heir;
   };
 
   const [root] = catalog.containers;
   if (root) visit(root, 0, true);
   return { rows, height: top, anchors };
 }
+
+export const nameOfRow = (catalog: Catalog, { container, withParent }: Row) =>
+  withParent ? placeOf(catalog, container) : containerName(catalog, container);
 
 /** The index of the row that holds `y`; the count of rows if it is below them all. */
 export function rowIndexAt({ rows }: Layout, y: number): number {

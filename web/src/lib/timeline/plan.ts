@@ -10,10 +10,12 @@ const HOSTS_SPAN = 3600;
 const LEAST_HOSTS_SPAN = 60;
 const MOST_UNFOLDED_HOSTS = 16;
 const HOST_DETAIL = [
-  ...["processor", "cpu.used", "cpu.jobs", "disk.read", "disk.write", "load"],
-  ...["network.in", "job.cpu", "job.memory"],
+  ...["cpu.used", "cpu.jobs", "disk.read", "disk.write", "load"],
+  ...["network.in", "job.cpu", "job.memory", "cpu.wait", "memory.available"],
 ];
-const NOT_LOAD = [...HOST_DETAIL, "state", "user", "slot", "job"];
+const NOT_LOAD = [...HOST_DETAIL, "processor", "state", "user", "slot", "job", "memory.used"];
+/** They would push the ranks' states apart, and the Ranks tab has them. */
+const RANK_DETAIL = ["utilisation", "pending"];
 
 /** A run is a job or a file. "load" is `hosts` again, as it is shown under a job. */
 export type Role = "run" | "hosts" | "load";
@@ -24,8 +26,9 @@ export const typeKey = (role: Role, name: string) => (role === "run" ? name : `h
 export function hiddenTypes(
   view: Pick<View, "hiddenTypes" | "shownTypes">,
   role: Role,
+  traced = false,
 ): Set<string> {
-  const usual = { run: [], hosts: HOST_DETAIL, load: NOT_LOAD }[role];
+  const usual = { run: traced ? RANK_DETAIL : [], hosts: HOST_DETAIL, load: NOT_LOAD }[role];
   const prefix = typeKey(role, "");
   return new Set([
     ...usual.filter((name) => !view.shownTypes.includes(typeKey(role, name))),
@@ -41,10 +44,25 @@ function usualGroup(view: View, role: Role, catalog: Catalog): string {
   return count("host") > MOST_UNFOLDED_HOSTS && count("switch") > 1 ? "switch" : "";
 }
 
-/** `jobHosts` are those whose load is shown. */
-export function choicesFor(view: View, role: Role, catalog: Catalog, jobHosts: string[]): Choices {
+export interface Setting {
+  role: Role;
+  traced: boolean;
+  /** Those whose load is shown. */
+  jobHosts: string[];
+  since: number;
+}
+
+/** Hosts come and go for ever, so those that had gone by `from` get no row. This is the latest end
+ * among them, which changes far less often than `from` does. */
+export const lastEndBy = ({ containers }: Catalog, from: number) =>
+  containers.reduce((last, { end }) => (end <= from ? Math.max(last, end) : last), -Infinity);
+
+export function choicesFor(view: View, catalog: Catalog, setting: Setting): Choices {
+  const { role, traced, jobHosts, since } = setting;
   return {
-    hiddenTypes: hiddenTypes(view, role),
+    hiddenTypes: hiddenTypes(view, role, traced),
+    since,
+    headings: role !== "load",
     hidden: view.hidden,
     toggled: view.toggled,
     group: view.group || usualGroup(view, role, catalog),

@@ -63,6 +63,7 @@ export function quantity(value: number, unit: string): string {
   const power = Math.floor(Math.log10(Math.abs(value)) / 3);
   const prefix = Math.abs(value) >= 1e4 ? "kMGTP"[power - 1] : undefined;
   const number = prefix ? measure(value / 1000 ** power, 3) + prefix : measure(value, 3);
+  if (number === "1" && /^(CPU|message|task)s$/.test(unit)) return `1 ${unit.slice(0, -1)}`;
   return unit === "%" ? `${number}%` : `${number} ${unit}`.trim();
 }
 

@@ -93,11 +93,21 @@ interface GroupProps extends Actions {
   /** The container of the timeline that holds just these hosts, if one does. */
   container?: string;
   hosts: types.Host[];
+  /** It stands before the buttons. */
+  note?: ComponentChildren;
   /** More buttons for its heading. */
   children?: ComponentChildren;
 }
 
-export function HostGroup({ title, pool, container, hosts, children, ...actions }: GroupProps) {
+export function HostGroup({
+  title,
+  pool,
+  container,
+  hosts,
+  note,
+  children,
+  ...actions
+}: GroupProps) {
   const [rowCount, setRowCount] = useState(FIRST_ROWS);
   const many = hosts.length > FIRST_ROWS;
   // Where not all have a row, those that need attention come first.
@@ -107,6 +117,7 @@ export function HostGroup({ title, pool, container, hosts, children, ...actions 
   const hidden = hosts.length - rowCount;
   const buttons = (
     <div class="row group-buttons">
+      {note}
       {hosts.length > 0 && (container ?? hosts.length <= MAX_LINKED_HOSTS) && (
         <TimelineLink
           of={title}

@@ -14,6 +14,7 @@ import { setParams } from "../../ui/navigation";
 import { DrainDialog, HostDialog } from "./HostDialogs";
 import { HostGroup } from "./HostGroup";
 import { AddPoolDialog, ChecksDialog, RemovePoolDialog, SlotsDialog } from "./PoolDialogs";
+import { Traffic, useSwitches } from "./Traffic";
 
 type Task =
   | { kind: "add" }
@@ -28,6 +29,7 @@ export function Hosts({ params }: { params: Route["params"] }) {
   const hosts = useResource("/hosts", list(types.host), { staleOn: () => true, ...fresh });
   const pools = useResource("/pools", list(types.pool), { staleOn: isNews, ...fresh });
   const [task, setTask] = useState<Task | null>(null);
+  const switches = useSwitches(by === "switch");
   const known = valueOf(hosts) ?? [];
   const opened = known.find((host) => host.name === params.host);
   const onChange = () => setRevision((last) => last + 1);
@@ -61,7 +63,12 @@ export function Hosts({ params }: { params: Route["params"] }) {
           const title = value === null ? `No ${by}` : value ? `${by}=${value}` : by;
           const container = by === "switch" && value ? `switch:${value}` : undefined;
           return (
-            <HostGroup key={title} hosts={members} {...{ title, container, onDrain, onChange }} />
+            <HostGroup
+              key={title}
+              hosts={members}
+              {...{ title, container, onDrain, onChange }}
+              note={<Traffic of={switches.find(({ name }) => name === value)} />}
+            />
           );
         })
       : all.flatMap((pool) => {

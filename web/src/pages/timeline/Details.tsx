@@ -9,7 +9,14 @@ import { printable } from "../../lib/bytes";
 import { pause } from "../../lib/coalesce";
 import { count, plural } from "../../lib/format";
 import { href } from "../../lib/route";
-import { containerName, lineage, pathOf, typeOf, valueName } from "../../lib/timeline/catalog";
+import {
+  containerName,
+  lineage,
+  pathOf,
+  placeOf,
+  typeOf,
+  valueName,
+} from "../../lib/timeline/catalog";
 import type { Hit } from "../../lib/timeline/hit";
 import { between, shift, withMargin } from "../../lib/timeline/range";
 import { decimalsFor, lapse, moment, percent, quantity } from "../../lib/timeline/units";
@@ -123,13 +130,6 @@ function Exact({ entity, grain, ...asked }: Asked & { entity: Entity; grain: num
     </>
   );
 }
-
-/** Its name after its parent's, since "thread 0" alone says little. */
-const placeOf = (timeline: Timeline, id: number) =>
-  lineage(timeline, id)
-    .slice(-2)
-    .map(({ name }) => name)
-    .join(" › ") || containerName(timeline, id);
 
 /** What the picture alone tells. */
 function Rough({ hit, grain, ...asked }: Asked & { hit: Hit; grain: number }) {

@@ -119,7 +119,7 @@ export function Legend({ viewing, family, title, onHighlight }: LegendProps) {
       {listed(false).map((entry) => (
         <div key={`${entry.type.kind} ${entry.type.name}`}>
           {typeSwitch(entry)}
-          {hasValues(entry) && values(entry)}
+          {hasValues(entry) && !first.choices.hiddenTypes.has(entry.type.name) && values(entry)}
         </div>
       ))}
       <div class="legend-containers">{listed(true).map(typeSwitch)}</div>

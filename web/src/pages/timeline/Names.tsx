@@ -1,8 +1,8 @@
 // The tree of containers, beside the diagram.
 
 import { printable } from "../../lib/bytes";
-import { containerName, pathOf, typeOf } from "../../lib/timeline/catalog";
-import type { Row } from "../../lib/timeline/layout";
+import { pathOf, typeOf } from "../../lib/timeline/catalog";
+import { nameOfRow, type Row } from "../../lib/timeline/layout";
 import { rowsInView, type Scene } from "../../lib/timeline/scene";
 import { toggle } from "../../lib/timeline/view";
 import { Icon } from "../../ui/Icon";
@@ -21,7 +21,7 @@ export function Names({ viewing, arranged: { pane, timeline }, scene }: NamesPro
   const { view, change, pick, setPick } = viewing;
   const entry = (row: Row, index: number) => {
     const { container, folded } = row;
-    const name = printable(containerName(timeline, container));
+    const name = printable(nameOfRow(timeline, row));
     const type = row.type > 0 ? printable(typeOf(timeline, row.type).name) : "";
     const children = timeline.containers[container]?.children ?? [];
     const foldable = children.some(

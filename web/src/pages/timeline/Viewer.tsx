@@ -5,7 +5,6 @@ import { printable } from "../../lib/bytes";
 import { size } from "../../lib/format";
 import { Palette } from "../../lib/timeline/colours";
 import { shareRoom } from "../../lib/timeline/layout";
-import { rangeOf, wholeOf } from "../../lib/timeline/plan";
 import { between, shift, withMargin } from "../../lib/timeline/range";
 import { TRACE_UNITS } from "../../lib/timeline/units";
 import { without } from "../../lib/timeline/view";
@@ -30,7 +29,9 @@ import { usePanes, useView, type Pane } from "./state";
 import { Statistics } from "./Statistics";
 import { Toolbar } from "./Toolbar";
 
-const LEAST_ROOM_PX = 380;
+const LEAST_ROOM_PX = 440;
+/** Of the room, what the hosts' load may take from a job that needs more. */
+const LOAD_SHARE = 0.36;
 const LEAST_PANEL_PX = 96;
 const PAGE_END_PX = 18;
 const MOST_WARNINGS = 3;
@@ -87,7 +88,7 @@ export function Viewer({ home }: { home?: string }) {
   const [view, change] = useView();
   const listed = home ? [home, ...without(view.sources, home)] : view.sources;
   const sources = listed.length > 0 ? listed : ["hosts"];
-  const { panes, arranged, onClock, hasLoad } = usePanes(sources, view);
+  const { panes, arranged, whole, range, onClock, hasLoad } = usePanes(sources, view);
   const [dialog, setDialog] = useState<"open" | "export" | "collect" | null>(null);
   const [pick, setPick] = useState<Pick | null>(null);
   const [box, setBox] = useState<Box | null>(null);
@@ -103,8 +104,6 @@ export function Viewer({ home }: { home?: string }) {
 
   const [first] = arranged;
   const runs = arranged.filter(({ pane }) => pane.role === "run");
-  const whole = wholeOf(arranged.map(({ pane }) => ({ ...pane.timing, offset: pane.offset })));
-  const range = rangeOf(view, whole, runs.length === 0);
   const origin =
     arranged.length === 1 || onClock || hasLoad ? (first?.timeline.origin ?? null) : null;
   const dated = view.axis ? view.axis === "clock" : first?.timeline.kind !== "job";
@@ -129,6 +128,7 @@ export function Viewer({ home }: { home?: string }) {
     const layout = arranged.find((each) => each.pane === pane)?.layout;
     return Math.max(LEAST_PANEL_PX, layout ? layout.height + AXIS_PX + 6 : room);
   });
+  if (panes[1]?.role === "load") needs[1] = Math.min(needs[1] ?? 0, Math.round(LOAD_SHARE * room));
   const heights = shareRoom(needs, room - panes.length);
   const spare = room - panes.length - heights.reduce((sum, height) => sum + height, 0);
   const heightOf = (index: number) =>

@@ -1,7 +1,8 @@
 // The view as a PNG file, with the names and the legend that the page has as text.
 
-import { containerName, typeOf } from "../../lib/timeline/catalog";
+import { typeOf } from "../../lib/timeline/catalog";
 import { css } from "../../lib/timeline/colours";
+import { nameOfRow } from "../../lib/timeline/layout";
 import { legendOf } from "../../lib/timeline/legend";
 import { rowsInView } from "../../lib/timeline/scene";
 import type { Drawn } from "./context";
@@ -37,7 +38,7 @@ function drawNames(context: Context, { scene, style: { inks }, axis, title }: Pa
     const x = MARGIN - 4 + indentOf(row);
     const room = NAMES_PX - x - 8;
     context.font = font(12, 500);
-    const name = row.first ? containerName(catalog, row.container) : "";
+    const name = row.first ? nameOfRow(catalog, row) : "";
     const used = write(name, x, AXIS_PX + y, room, inks.text);
     context.font = font(11);
     context.textAlign = "right";

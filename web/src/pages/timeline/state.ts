@@ -5,7 +5,15 @@ import { Album, Feed } from "../../api/feed";
 import type { Subject, Timeline } from "../../api/timeline";
 import { href, parseRoute } from "../../lib/route";
 import { layOut, type Choices, type Layout } from "../../lib/timeline/layout";
-import { choicesFor, offsetOf, sharesClock, type Role, type Timing } from "../../lib/timeline/plan";
+import {
+  choicesFor,
+  lastEndBy,
+  offsetOf,
+  rangeOf,
+  sharesClock,
+  wholeOf,
+} from "../../lib/timeline/plan";
+import type { Role, Timing } from "../../lib/timeline/plan";
 import { parseView, viewParams, type View } from "../../lib/timeline/view";
 import { route } from "../../ui/navigation";
 
@@ -80,14 +88,17 @@ export class Pane {
   }
 
   /** Null until the catalog has come. Rows are laid out again only if they may have changed. */
-  arrange(view: View, jobHosts: string[]) {
+  arrange(view: View, jobHosts: string[], from: number) {
     const { timeline, problem } = this.feed;
     if (!timeline || problem) return null;
     const { hiddenTypes, shownTypes, hidden, toggled, group, only, search, rows } = view;
-    const made = [hiddenTypes, shownTypes, hidden, toggled, group, only, search, rows, jobHosts];
+    const { role } = this;
+    const since = role === "run" ? -Infinity : lastEndBy(timeline, from + this.offset);
+    const setting = { role, jobHosts, since, traced: timeline.job?.traced ?? false };
+    const made = [hiddenTypes, shownTypes, hidden, toggled, group, only, search, rows, setting];
     const key = JSON.stringify(made);
     if (this.laidOut?.key !== key || this.laidOut.timeline !== timeline) {
-      const choices = choicesFor(view, this.role, timeline, jobHosts);
+      const choices = choicesFor(view, timeline, setting);
       this.laidOut = { key, timeline, choices, layout: layOut(timeline, choices) };
     }
     return { pane: this, ...this.laidOut };
@@ -130,15 +141,23 @@ export function usePanes(sources: readonly string[], view: View) {
     if (!panes.includes(pane) && open.delete(pane.key)) pane.close();
   }
 
-  const arranged = panes.flatMap((pane) => pane.arrange(view, jobHosts) ?? []);
-  const timings = arranged.map(({ pane }) => pane.timing);
+  const ready = panes.filter(({ feed }) => feed.timeline && !feed.problem);
+  const timings = ready.map((pane) => pane.timing);
   const onClock = sharesClock(view, timings);
-  for (const { pane } of arranged)
-    pane.offset = offsetOf(timings[0] ?? pane.timing, pane.timing, onClock);
-  return { panes, arranged, onClock, hasLoad };
+  for (const pane of ready) pane.offset = offsetOf(timings[0] ?? pane.timing, pane.timing, onClock);
+  const whole = wholeOf(ready.map(({ timing, offset }) => ({ ...timing, offset })));
+  const range = rangeOf(
+    view,
+    whole,
+    ready.every(({ role }) => role !== "run"),
+  );
+  const arranged = ready.flatMap(
+    (pane) => pane.arrange(view, jobHosts, (pane.role === "load" ? whole : range).from) ?? [],
+  );
+  return { panes, arranged, whole, range, onClock, hasLoad };
 }
 
-/** The size of an element's content, as it changes. */
+/** The width of an element's content, as it changes. */
 export function useWidth<T extends HTMLElement>() {
   const ref = useRef<T>(null);
   const [width, setWidth] = useState(0);
