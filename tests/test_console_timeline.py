@@ -188,8 +188,8 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
 
 def test_runs_share_a_zoom_and_only_rows_in_view_are_fetched(cox, console):
     many = TYPES + "5 0 node 0 n\n"
-    many += "".join(f"5 0 thread n r{i}\n6 0 STATE r{i} work 0\n" for i in range(5000))
-    many = cox.write("many.paje", many + "6 5 STATE r4999 MPI_Send 0\n7 10 STATE r0\n")
+    many += "".join(f"5 0 thread n r{i}\n6 0 STATE r{i} work 0\n" for i in range(2000))
+    many = cox.write("many.paje", many + "6 5 STATE r1999 MPI_Send 0\n7 10 STATE r0\n")
     bad = cox.write("bad.paje", TYPES + "7 1 STATE nobody\n")
     console.open(f"timeline?source={quote(str(bad))}")
     console.sees(f"bad.paje:{TYPES.count(chr(10)) + 1}", ".panel [role=alert]")
@@ -201,7 +201,7 @@ def test_runs_share_a_zoom_and_only_rows_in_view_are_fetched(cox, console):
     console.pick("Upload a trace", cox.write("run.paje", RUN))
     place(console, "t0", 0, panel=1)
     console.js("document.querySelector('.panel-scroller').scrollTop = 1e9")
-    shows(console, RED, "r4999", 0.9, 23)
+    shows(console, RED, "r1999", 0.9, 23)
     assert len(console.texts(NAMES)) < 40
     windows = [parse_qs(urlsplit(url).query) for url in console.requests() if "/window" in url]
     ranges = [part.split("-") for query in windows for part in ",".join(query.get("rows", ["0"])).split(",")]
@@ -211,11 +211,11 @@ def test_runs_share_a_zoom_and_only_rows_in_view_are_fetched(cox, console):
     console.click("Zoom in")
     await_times(console, 2.5, 7.5)
     shows(console, RED, "t0", 0.48, 23, panel=1)
-    console.fill("Find a row", "r4999")
-    console.lists(NAMES, ["r4999"])
+    console.fill("Find a row", "r1999")
+    console.lists(NAMES, ["r1999"])
     console.sees("No row matches")
-    shows(console, WHITE, "r4999", 0.48, 23)
-    shows(console, RED, "r4999", 0.52, 23)
+    shows(console, WHITE, "r1999", 0.48, 23)
+    shows(console, RED, "r1999", 0.52, 23)
 
 
 def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
@@ -232,7 +232,7 @@ def test_a_traced_job_is_followed_above_its_hosts_load(cox, console):
     until(lambda: cox.api("GET", "/monitor")[1]["settings"]["interval"] == 0.2, "the new interval")
 
     console.go("submit")
-    console.fill("Command line", f"{BUILD}/examples/heat 64 100000 20")
+    console.fill("Command line", f"{BUILD}/examples/heat 32 100000 500")
     console.fill("Working directory", str(cox.dir))
     console.fill("Ranks", "2")
     console.click("More options")

@@ -35,7 +35,8 @@ export function examplesFor(catalog: Catalog): Example[] {
   if (holder) {
     const name = quoteName(holder.name);
     const held = valuesOf(holder).some((value) => value.name === "nobody") ? "!= nobody" : "== *";
-    if (valuesOf(holder).length > 0) offer("Count active nodes", `count where ${name} ${held}${by(cluster)} as active`);
+    if (valuesOf(holder).length > 0)
+      offer("Count active nodes", `count where ${name} ${held}${by(cluster)} as active`);
     const user = valuesOf(holder).find((value) => value.name !== "nobody");
     if (user) offer("Chosen users only", `select value ${quoteName(user.name)} of ${name}`);
   }

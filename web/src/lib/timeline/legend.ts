@@ -4,6 +4,7 @@ import { typeOf, type Catalog, type Kind, type Type, type Value } from "./catalo
 import type { Picture } from "./picture";
 
 const FEW_VALUES = 24;
+const UNSEEN = -1;
 const ORDER: Kind[] = ["state", "link", "event", "variable", "container"];
 
 export interface LegendEntry {
@@ -13,10 +14,12 @@ export interface LegendEntry {
 }
 
 /** For each value, the time of its states, or else a trifle for each mark. */
-function weigh(catalog: Catalog, picture: Picture): Map<number, number> {
-  const weights = new Map<number, number>();
-  const add = (value: number, weight: number) =>
-    value > 0 && weights.set(value, (weights.get(value) ?? 0) + weight);
+function weigh(catalog: Catalog, picture?: Picture): Float64Array {
+  const weights = new Float64Array(catalog.values.length).fill(UNSEEN);
+  const add = (value: number, weight: number) => {
+    weights[value] = Math.max(0, weights[value] ?? 0) + weight;
+  };
+  if (!picture) return weights;
   for (const lane of picture.lanes) {
     const { kind } = typeOf(catalog, lane.type);
     if (kind === "variable") continue;
@@ -51,16 +54,13 @@ export function legendOf(shown: { catalog: Catalog; picture?: Picture }[]): Lege
       for (const { type } of container.series) used.add(type);
     }
     catalog.types.forEach((type, id) => id > 0 && used.has(id) && entryOf(type));
-    const weights = picture ? weigh(catalog, picture) : new Map<number, number>();
     // A pixel names only its two commonest values, so a rare one may never be seen from afar.
-    (catalog.values.length <= FEW_VALUES ? catalog.values : []).forEach(({ type }, id) => {
-      if (id > 0 && used.has(type) && !weights.has(id)) weights.set(id, 0);
-    });
-    for (const [id, weight] of weights) {
+    const listsAll = catalog.values.length <= FEW_VALUES;
+    for (const [id, weight] of weigh(catalog, picture).entries()) {
       const value = catalog.values[id];
-      if (!value) continue;
+      if (!value || id === 0 || (weight === UNSEEN && !(listsAll && used.has(value.type)))) continue;
       const { values } = entryOf(typeOf(catalog, value.type));
-      values.set(value.name, [value, weight + (values.get(value.name)?.[1] ?? 0)]);
+      values.set(value.name, [value, Math.max(0, weight) + (values.get(value.name)?.[1] ?? 0)]);
     }
   }
   return [...entries.values()]

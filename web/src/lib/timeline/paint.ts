@@ -182,22 +182,24 @@ class Painter {
     const band = bandOf(row, lane.depth);
     const top = band.top - scene.scroll;
     const bottom = top + band.height - (row.bands > 1 ? 1 : 0);
+    let floor = bottom;
+    const stack = (x0: number, x1: number, value: number, share: number) => {
+      if (share <= 0 || (value > 0 && isHidden(scene, value))) return;
+      const ceiling = Math.min(floor - share * (bottom - top), bottom - 1);
+      raster.fill(x0, ceiling, x1, floor, this.colour(row.type, value));
+      floor = ceiling;
+    };
     this.eachSpan(piece, lane, (index, x0, x1) => {
       const mark = piece.picture.state(lane, index);
       const colour = this.colour(row.type, mark.value);
       if (mark.mixed) {
-        // A bar of the values' shares, in a fixed order, so that neighbours join up into bands.
-        let floor = bottom;
-        const stack = (value: number, share: number) => {
-          if (share <= 0 || (value > 0 && isHidden(scene, value))) return;
-          const ceiling = Math.min(floor - share * (bottom - top), bottom - 1);
-          raster.fill(x0, ceiling, x1, floor, this.colour(row.type, value));
-          floor = ceiling;
-        };
-        if (mark.second < mark.value) stack(mark.second, mark.secondShare);
-        stack(mark.value, mark.share);
-        if (mark.second >= mark.value) stack(mark.second, mark.secondShare);
-        stack(0, mark.filled - mark.share - mark.secondShare - 1 / 255);
+        // In a fixed order, so that neighbours join up into bands.
+        const { value, share, second, secondShare } = mark;
+        floor = bottom;
+        if (second < value) stack(x0, x1, second, secondShare);
+        stack(x0, x1, value, share);
+        if (second >= value) stack(x0, x1, second, secondShare);
+        stack(x0, x1, 0, mark.filled - share - secondShare - 1.5 / 255);
       } else if (!isHidden(scene, mark.value)) {
         raster.fill(x0, top, x1, bottom, colour);
         if (x1 - x0 >= 4 && piece.picture.end(lane, index) < piece.to) {

@@ -65,15 +65,12 @@ export function clipArrow(arrow: Arrow, width: number, height: number): Arrow | 
   return { ...arrow, ...start, x1: x0 + leave * dx, y1: y0 + leave * dy };
 }
 
-/** How many links are near the view, if there are too many to draw; otherwise 0. */
-export function excessLinks({ sheets }: Scene): number {
-  const total = sheets[0]?.picture.links.reduce((sum, { count }) => sum + count, 0) ?? 0;
-  // Past this the server lets one stand for a long stretch, which would look like a burst.
-  return total > MOST_LINKS ? total : 0;
-}
+/** Past the limit, the server lets one link stand for a long stretch, which would look like a burst. */
+export const hasTooManyLinks = ({ sheets }: Scene) =>
+  (sheets[0]?.picture.links ?? []).reduce((sum, { count }) => sum + count, 0) > MOST_LINKS;
 
 export function arrowsInView(scene: Scene): Arrow[] {
-  if (excessLinks(scene) > 0) return [];
+  if (hasTooManyLinks(scene)) return [];
   return (scene.sheets[0]?.picture.links ?? []).flatMap((link) => {
     if (scene.hiddenTypes.has(typeOf(scene.catalog, link.type).name)) return [];
     const arrow = isHidden(scene, link.value) ? null : arrowOf(scene, link);

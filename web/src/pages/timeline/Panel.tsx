@@ -7,7 +7,7 @@ import { hitAt, type Hit } from "../../lib/timeline/hit";
 import { bandOf, rowsBetween } from "../../lib/timeline/layout";
 import { between, clamp, shift, span, timeAt, withMargin, zoom } from "../../lib/timeline/range";
 import type { Range } from "../../lib/timeline/range";
-import { arrowOf, clipArrow, excessLinks, xOf, type Scene } from "../../lib/timeline/scene";
+import { arrowOf, clipArrow, xOf, type Scene } from "../../lib/timeline/scene";
 import { askFor } from "../../lib/timeline/sheets";
 import { lapse } from "../../lib/timeline/units";
 import { Button } from "../../ui/controls";
@@ -58,7 +58,7 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
   const axis = { base, ticks: ticks.map((tick) => ({ ...tick, time: tick.time / unit + offset })) };
 
   const { from, to } = scene.range;
-  const look = [timeline, layout, from, to, width, height, scene.scroll];
+  const look = [timeline, layout, from, to, width, height, scene.scroll, devicePixelRatio];
   /* eslint-disable react-hooks/exhaustive-deps -- these name all that the scene is made of */
   useLayoutEffect(() => album.want(askFor(scene, feed.growth)), [...look, feed.growth]);
   useLayoutEffect(() => {
@@ -169,9 +169,7 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
               {hovered && <Outline scene={scene} hit={hovered} />}
               {picked && <Outline scene={scene} hit={picked} picked />}
             </svg>
-            {excessLinks(scene) > 0 && layout.rows.length > 0 && (
-              <span class="stage-note">Too many arrows to draw: zoom in</span>
-            )}
+            
             {layout.rows.length === 0 && <Vacant arranged={arranged} />}
           </div>
         </div>

@@ -129,6 +129,12 @@ interface Line {
   note?: string;
 }
 
+function variableLine({ type, unit, min, mean, max }: Stats["variables"][number]): Line {
+  const brief = unit === "%" || unit.startsWith("bytes");
+  const cell = (value: number | null) => (value === null ? UNKNOWN : quantity(value, brief ? unit : ""));
+  return { name: brief || !unit ? type : `${type} (${unit})`, cells: [min, mean, max].map(cell) };
+}
+
 function Figures(figures: Stats & { colour: (value: number) => string; timeUnit: number }) {
   const { states, variables, events, links, exact, colour, timeUnit } = figures;
   const time = (length: number | null) => (length === null ? UNKNOWN : lapse(length * timeUnit));
@@ -158,12 +164,7 @@ function Figures(figures: Stats & { colour: (value: number) => string; timeUnit:
       ))}
       <Table
         heads={["Variable", "Least", "Mean", "Most"]}
-        lines={variables.map(({ type, unit, min, mean, max }) => ({
-          name: type,
-          cells: [min, mean, max].map((value) =>
-            value === null ? UNKNOWN : quantity(value, unit),
-          ),
-        }))}
+        lines={variables.map(variableLine)}
       />
       <Table
         heads={["Link", "Size", "Mean", "Count"]}

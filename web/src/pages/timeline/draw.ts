@@ -5,7 +5,7 @@ import type { Axis } from "../../lib/timeline/axis";
 import { css, parseColour } from "../../lib/timeline/colours";
 import { isDimmed, paintRows, type Inks, type Label, type Style } from "../../lib/timeline/paint";
 import { Raster } from "../../lib/timeline/raster";
-import { arrowsInView, crowding, xOf, type Arrow, type Scene } from "../../lib/timeline/scene";
+import { arrowsInView, crowding, hasTooManyLinks, xOf, type Arrow, type Scene } from "../../lib/timeline/scene";
 import { resolveColour } from "../../ui/theme";
 
 export const AXIS_PX = 34;
@@ -126,6 +126,11 @@ function drawAxis(context: Context, scene: Scene, axis: Axis, inks: Inks): void 
   context.fillStyle = css(inks.line);
   context.fillRect(0, AXIS_PX - 1, scene.width, 1);
   context.font = font(11);
+  if (hasTooManyLinks(scene)) {
+    const note = "Too many arrows to draw at this zoom";
+    context.fillStyle = css(inks.muted);
+    context.fillText(note, scene.width - context.measureText(note).width - 6, 9);
+  }
   for (const { time, label } of axis.ticks) {
     const x = Math.round(xOf(scene, time));
     context.fillStyle = css(inks.line);
