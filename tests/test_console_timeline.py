@@ -127,7 +127,9 @@ def test_a_trace_is_drawn_explored_filtered_and_exported(cox, console):
     console.click("Run")
     console.sees("t0 800", "dialog")
     console.click("Close")
-    on_arrow = {k: (place(console, "t0", 0.1, 11)[k] + place(console, T2, 0.3, 11)[k]) / 2 for k in "xy"}
+    on_arrow = {
+        k: (place(console, "t0", 0.1, 11)[k] + place(console, T2, 0.3, 11)[k]) / 2 for k in "xy"
+    }
     mouse(console, "mouseMoved", on_arrow)
     console.sees(f"To\n{T2}\nStart\n1.00 s\nLasts\n2 s", "[role=tooltip]")
 
@@ -204,7 +206,11 @@ def test_runs_share_a_zoom_and_only_rows_in_view_are_fetched(cox, console):
     shows(console, RED, "r1999", 0.9, 23)
     assert len(console.texts(NAMES)) < 40
     windows = [parse_qs(urlsplit(url).query) for url in console.requests() if "/window" in url]
-    ranges = [part.split("-") for query in windows for part in ",".join(query.get("rows", ["0"])).split(",")]
+    ranges = [
+        part.split("-")
+        for query in windows
+        for part in ",".join(query.get("rows", ["0"])).split(",")
+    ]
     assert max(int(ends[-1]) - int(ends[0]) for ends in ranges) < 80
 
     console.select("Panels", "Side by side")

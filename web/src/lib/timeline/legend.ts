@@ -58,7 +58,8 @@ export function legendOf(shown: { catalog: Catalog; picture?: Picture }[]): Lege
     const listsAll = catalog.values.length <= FEW_VALUES;
     for (const [id, weight] of weigh(catalog, picture).entries()) {
       const value = catalog.values[id];
-      if (!value || id === 0 || (weight === UNSEEN && !(listsAll && used.has(value.type)))) continue;
+      if (!value || id === 0 || (weight === UNSEEN && !(listsAll && used.has(value.type))))
+        continue;
       const { values } = entryOf(typeOf(catalog, value.type));
       values.set(value.name, [value, Math.max(0, weight) + (values.get(value.name)?.[1] ?? 0)]);
     }

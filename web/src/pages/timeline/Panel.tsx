@@ -169,7 +169,7 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
               {hovered && <Outline scene={scene} hit={hovered} />}
               {picked && <Outline scene={scene} hit={picked} picked />}
             </svg>
-            
+
             {layout.rows.length === 0 && <Vacant arranged={arranged} />}
           </div>
         </div>

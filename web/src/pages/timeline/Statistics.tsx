@@ -131,7 +131,8 @@ interface Line {
 
 function variableLine({ type, unit, min, mean, max }: Stats["variables"][number]): Line {
   const brief = unit === "%" || unit.startsWith("bytes");
-  const cell = (value: number | null) => (value === null ? UNKNOWN : quantity(value, brief ? unit : ""));
+  const cell = (value: number | null) =>
+    value === null ? UNKNOWN : quantity(value, brief ? unit : "");
   return { name: brief || !unit ? type : `${type} (${unit})`, cells: [min, mean, max].map(cell) };
 }
 
@@ -162,10 +163,7 @@ function Figures(figures: Stats & { colour: (value: number) => string; timeUnit:
           lines={states.filter((state) => state.type === type).map(stateLine)}
         />
       ))}
-      <Table
-        heads={["Variable", "Least", "Mean", "Most"]}
-        lines={variables.map(variableLine)}
-      />
+      <Table heads={["Variable", "Least", "Mean", "Most"]} lines={variables.map(variableLine)} />
       <Table
         heads={["Link", "Size", "Mean", "Count"]}
         lines={links.map((link) => ({

@@ -5,7 +5,14 @@ import type { Axis } from "../../lib/timeline/axis";
 import { css, parseColour } from "../../lib/timeline/colours";
 import { isDimmed, paintRows, type Inks, type Label, type Style } from "../../lib/timeline/paint";
 import { Raster } from "../../lib/timeline/raster";
-import { arrowsInView, crowding, hasTooManyLinks, xOf, type Arrow, type Scene } from "../../lib/timeline/scene";
+import {
+  arrowsInView,
+  crowding,
+  hasTooManyLinks,
+  xOf,
+  type Arrow,
+  type Scene,
+} from "../../lib/timeline/scene";
 import { resolveColour } from "../../ui/theme";
 
 export const AXIS_PX = 34;
