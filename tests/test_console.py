@@ -165,8 +165,10 @@ def test_every_view_fits_a_phone_names_its_controls_and_keeps_markup_as_text(cox
         f"jobs/1/files?file={long}.csv": ".file-text",
         f"jobs/1/plot?path={long}.csv": ".series",
         "jobs/1/events": "td.grow",
+        "jobs/1/timeline": ".panel h2",
         f"jobs/{long}x": "[role=alert]",
         "hosts": ".host",
+        "timeline": ".names li",
         "submit": ".submit",
     }.items():
         console.go(view)

@@ -69,7 +69,8 @@ image.src = `data:image/png;base64,${data}`;
 image.decode().then(() => {
     const context = new OffscreenCanvas(image.width, image.height).getContext("2d");
     context.drawImage(image, 0, 0);
-    const colours = (...box) => [...new Set(new Uint32Array(context.getImageData(...box).data.buffer))];
+    const pixels = (box) => new Uint32Array(context.getImageData(...box).data.buffer);
+    const colours = (...box) => [...new Set(pixels(box))];
     done([colours(0, 80, 400, 200).length, colours(0, image.height - 60, image.width, 60)]);
 });
 """

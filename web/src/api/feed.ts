@@ -135,7 +135,7 @@ export class Album extends Emitter<void> {
   }
 
   /** True if what is wished for is at hand. */
-  get settled(): boolean {
+  private get settled(): boolean {
     const [newest] = this.sheets;
     return !this.wish || (newest !== undefined && answers(newest.ask, this.wish));
   }

@@ -16,7 +16,6 @@ const reading = maybe(number);
 export interface Subject {
   source: string;
   filter: readonly string[];
-  runs?: string;
 }
 
 export const timelineUrl = (route: string, subject: Subject, params: Params = {}) =>

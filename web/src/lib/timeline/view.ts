@@ -20,17 +20,7 @@ const LISTS = {
 const TIMES = ["from", "to", "last"] as const;
 
 /** Where one is empty, the viewer chooses by the sources. */
-const WORDS = [
-  "search",
-  "group",
-  "rows",
-  "panels",
-  "align",
-  "axis",
-  "unit",
-  "load",
-  "runs",
-] as const;
+const WORDS = ["search", "group", "rows", "panels", "align", "axis", "unit", "load"] as const;
 
 export type View = Record<keyof typeof LISTS, readonly string[]> &
   Record<(typeof WORDS)[number], string> &

@@ -67,7 +67,6 @@ export function Panel({ viewing, arranged, height }: PanelProps) {
       const style = styleOf(viewing, pane);
       drawScene(canvas.current, devicePixelRatio, scene, style, axis);
       shared.drawn.set(pane, { scene, style, axis });
-      canvas.current.ariaBusy = String(!album.settled);
     });
     return () => cancelAnimationFrame(frame);
   }, [

@@ -112,10 +112,9 @@ export class Pane {
 
 export type Arranged = NonNullable<ReturnType<Pane["arrange"]>>;
 
-export const subjectOf = (source: string, view: Pick<View, "filters" | "runs">): Subject => ({
+export const subjectOf = (source: string, view: Pick<View, "filters">): Subject => ({
   source,
   filter: view.filters,
-  runs: view.runs,
 });
 
 /** A pane for each source, and under a job one for the load of its hosts. */
