@@ -334,7 +334,7 @@ static double end_family(struct cox_recorder *recorder, uint32_t container, doub
 {
     struct cox_catalog *catalog = recorder->catalog;
     if (!isinf(catalog->containers[container].end))
-        return time;
+        return COX_MAX(time, catalog->containers[container].end);
     const struct family *family = &recorder->families[container];
     double end = COX_MAX(time, catalog->containers[container].start);
     for (uint32_t child = family->first_child; child; child = recorder->families[child].sibling) {

@@ -33,6 +33,7 @@ struct begun {
     uint32_t depth; /* of what has not ended */
     double last_time, number;
     /* A variable that ended with its container, at `last_time`, has a gap if that comes back. */
+    bool had_details;
     bool may_owe_gap;
     struct cox_series series;
 };
@@ -342,13 +343,16 @@ static void list_steps(struct writer *writer, const struct cox_series *series, s
     for (size_t i = 0; i < series->count; i++) {
         const struct cox_entity *step = &series->entities[i];
         bool open = step->flags & COX_OPEN;
-        bool written = step->flags & COX_CONTINUED && begun->depth && begun->number == step->number;
+        bool written = step->flags & COX_CONTINUED && begun->depth &&
+                       begun->number == step->number &&
+                       begun->had_details == (step->details != NULL);
         if (begun->may_owe_gap)
             list(writer, COX_PAJE_SET, begun->last_time, series, &gap);
         if (!written)
             list(writer, COX_PAJE_SET, step->start, series, step);
         begun->depth = open;
         begun->number = step->number;
+        begun->had_details = step->details != NULL;
         /* The next one would swallow a step of no length. */
         bool followed =
             i + 1 < series->count && step[1].start <= step->end && step->start < step->end;

@@ -229,7 +229,8 @@ static int next_page(struct cox_chunk_tools *tools, struct page_walk *walk)
     walk->size = cox_varint_read(in);
     cox_cursor_read(in, &walk->checksum, sizeof(walk->checksum));
     walk->count = cox_varint_read(in);
-    if (walk->size > (size_t)(walk->end - walk->offset) || walk->count > PAGE_ENTITIES)
+    if (walk->size > (size_t)(walk->end - walk->offset) || !walk->count ||
+        walk->count > PAGE_ENTITIES)
         return damaged();
     if (walk->count > tools->entry_capacity) {
         tools->entry_capacity = walk->count;
