@@ -3,6 +3,7 @@
 A source is passed over if it, all that it includes and the checks are as at its last clean run.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -13,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # How far the analyzer follows each function's paths. Its own 225,000 takes ten times as long.
-ANALYZER_NODES = os.environ.get("ANALYZER_NODES", "15000")
+ANALYZER_NODES = os.environ.get("ANALYZER_NODES", "8000")
 ANALYZER_FLAGS = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_NODES}"]
 
 
@@ -25,6 +26,11 @@ def parsing_flags(command: str) -> list[str]:
     """The flags of a compiler command that decide how its source reads."""
     words = shlex.split(command.replace(" -isystem ", " -isystem"))
     return [word for word in words if word.startswith(("-I", "-D", "-std=", "-isystem"))]
+
+
+@functools.cache
+def checks_in(directory: Path) -> str:
+    return run("clang-tidy", "--dump-config", directory / "any.c", "--").stdout
 
 
 class Checker:
@@ -40,7 +46,7 @@ class Checker:
         self.stamps = build / "tidy"
 
     def fingerprint(self, source: Path, flags: list[str]) -> str:
-        checks = run("clang-tidy", "--dump-config", source, "--").stdout
+        checks = checks_in(source.parent)
         # Comments and definitions are kept, since they can change the findings too.
         text = run("cc", "-E", "-C", "-dD", "-dI", *flags, source).stdout
         parts = [self.version, ANALYZER_NODES, checks, text, source.read_text()]

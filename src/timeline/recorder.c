@@ -84,8 +84,18 @@ void cox_recorder_advance(struct cox_recorder *recorder, double time)
     note_time(recorder, time);
 }
 
+/* A change or a new child in a destroyed container brings it back, and its ancestors too. */
+static void revive(struct cox_recorder *recorder, uint32_t container)
+{
+    struct cox_catalog *catalog = recorder->catalog;
+    recorder->oddities[COX_ODD_DESTROYED]++;
+    for (; !isinf(catalog->containers[container].end);
+         container = catalog->containers[container].parent)
+        cox_catalog_end_container(catalog, container, INFINITY, NULL);
+}
+
 /* Containers may have been added to the catalog behind our back. */
-static void meet_containers(struct cox_recorder *recorder)
+static void meet_containers(struct cox_recorder *recorder, bool are_new)
 {
     const struct cox_catalog *catalog = recorder->catalog;
     if (catalog->container_count > recorder->family_capacity) {
@@ -101,6 +111,9 @@ static void meet_containers(struct cox_recorder *recorder)
         recorder->families[id].sibling = parent->first_child;
         parent->first_child = id;
         note_time(recorder, catalog->containers[id].start);
+        if (are_new && isinf(catalog->containers[id].end) &&
+            !isinf(catalog->containers[catalog->containers[id].parent].end))
+            revive(recorder, catalog->containers[id].parent);
     }
     recorder->family_count = catalog->container_count;
 }
@@ -165,7 +178,7 @@ static void begin_slice(struct cox_recorder *recorder, double last_end)
 static int hand_over(struct cox_recorder *recorder, bool last, struct cox_error *err)
 {
     struct cox_catalog *catalog = recorder->catalog;
-    meet_containers(recorder);
+    meet_containers(recorder, true);
     bool is_first = isinf(recorder->last_end);
     struct cox_slice slice = {.catalog = catalog, .last = last};
     slice.start = COX_MIN(recorder->earliest, recorder->last_end);
@@ -189,7 +202,7 @@ static int hand_over(struct cox_recorder *recorder, bool last, struct cox_error 
 
 int cox_recorder_flush(struct cox_recorder *recorder, struct cox_error *err)
 {
-    meet_containers(recorder);
+    meet_containers(recorder, true);
     bool timeless = isinf(recorder->latest);
     if (timeless &&
         (isinf(recorder->last_end) || recorder->catalog_size == catalog_size(recorder->catalog)))
@@ -212,7 +225,7 @@ static struct cox_track *add_track(struct cox_recorder *recorder, struct cox_mom
                  COX_MOST_SERIES);
         return NULL;
     }
-    meet_containers(recorder);
+    meet_containers(recorder, true);
     struct cox_track *track = cox_tracks_add(&recorder->tracks, at.container, at.type);
     track->sibling = recorder->families[at.container].first_track;
     recorder->families[at.container].first_track = track;
@@ -231,7 +244,7 @@ static inline struct cox_track *track_at(struct cox_recorder *recorder, struct c
 int cox_recorder_resume(struct cox_recorder *recorder, const struct cox_slice *slice,
                         struct cox_error *err)
 {
-    meet_containers(recorder);
+    meet_containers(recorder, false);
     for (const struct cox_series *series = slice->series;
          series && series < slice->series + slice->series_count; series++) {
         struct cox_moment at = {0, series->container, series->type};
@@ -250,16 +263,6 @@ int cox_recorder_resume(struct cox_recorder *recorder, const struct cox_slice *s
     }
     begin_slice(recorder, slice->end);
     return 0;
-}
-
-/* A change in a destroyed container brings it back, and its ancestors too. */
-static void revive(struct cox_recorder *recorder, uint32_t container)
-{
-    struct cox_catalog *catalog = recorder->catalog;
-    recorder->oddities[COX_ODD_DESTROYED]++;
-    for (; !isinf(catalog->containers[container].end);
-         container = catalog->containers[container].parent)
-        cox_catalog_end_container(catalog, container, INFINITY, NULL);
 }
 
 /* The track for a change, whose time is made to fit it. */
@@ -357,7 +360,7 @@ int cox_record_destroy(struct cox_recorder *recorder, double time, uint32_t cont
 {
     if (recorder->room <= 0 && hand_over(recorder, false, err) < 0)
         return -1;
-    meet_containers(recorder);
+    meet_containers(recorder, true);
     note_time(recorder, time);
     if (details)
         details = keep_both(recorder, recorder->catalog->containers[container].details, details);
@@ -457,6 +460,10 @@ static inline int change_number(struct cox_recorder *recorder, struct cox_moment
     struct cox_entity *step = track->depth ? &track->entities[track->open[0]] : NULL;
     if (adding && step)
         number += step->number;
+    if (isnan(number)) {
+        close_all(track, at.time);
+        return 0;
+    }
     if (!step || step->start < at.time) {
         close_all(track, at.time);
         step = append(recorder, track, at.time);

@@ -59,7 +59,8 @@ int cox_record_reset(struct cox_recorder *recorder, struct cox_moment at, struct
 int cox_record_state(struct cox_recorder *recorder, struct cox_moment at,
                      struct cox_value_ref value, const char *details, struct cox_error *err);
 
-/* Changes at one instant make one step. Adding to a variable that has no value starts from 0. */
+/* Changes at one instant make one step. Adding to a variable that has no value starts from 0.
+ * A result that is not a number ends it. */
 int cox_record_set(struct cox_recorder *recorder, struct cox_moment at, double number,
                    const char *details, struct cox_error *err);
 int cox_record_add(struct cox_recorder *recorder, struct cox_moment at, double amount,
