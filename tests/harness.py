@@ -45,6 +45,16 @@ def alive(pid: int) -> bool:
         return False
 
 
+def whereabouts(pid: int) -> str:
+    """Its name and state, and where in the kernel each thread waits, to explain a hang."""
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().split()[:3]
+        waits = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/wchan")]
+    except OSError:
+        return f"{pid} is gone"
+    return " ".join(state + waits)
+
+
 class UnixConnection(http.client.HTTPConnection):
     def __init__(self, path: str) -> None:
         super().__init__("localhost", timeout=TIMEOUT)
@@ -124,8 +134,7 @@ class Cox:
         return found
 
     def _options(self, env: Env | None, options: dict[str, Any]) -> dict[str, Any]:
-        if "input" not in options:
-            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdin", subprocess.DEVNULL)
         defaults = {"cwd": self.dir, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         if options.get("text", True):
             defaults |= {"text": True, "errors": "surrogateescape"}
@@ -139,8 +148,17 @@ class Cox:
         self, *args: object, code: int | None = 0, env: Env | None = None, **options: Any
     ) -> subprocess.CompletedProcess[Any]:
         """Run a command to its end. `code` is the exit code it must have, or None for any."""
-        options.setdefault("timeout", TIMEOUT)
-        done = subprocess.run(self._argv(args), check=False, **self._options(env, options))
+        timeout, given = options.pop("timeout", TIMEOUT), options.pop("input", None)
+        if given is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.start(*args, env=env, **options) as process:
+            try:
+                output = process.communicate(given, timeout)
+            except BaseException as error:
+                error.add_note("\n".join(map(whereabouts, {process.pid, *self.processes()})))
+                process.kill()
+                raise
+        done = subprocess.CompletedProcess(process.args, process.returncode, *output)
         assert code in (None, done.returncode), f"{args}: exit {done.returncode}\n{done.stderr}"
         return done
 

@@ -67,7 +67,7 @@ def test_a_sweep_on_the_labs_hosts_from_pool_to_archive(cox, lab):
         files = {
             "/".join(member.name.split("/")[-2:]): archive.extractfile(member).read().decode()
             for member in archive
-            if member.isfile()
+            if member.isfile() and not member.name.endswith(".cox")
         }
     (record,) = (text for name, text in files.items() if name.endswith("tasks.csv"))
     rows = list(csv.DictReader(io.StringIO(record)))

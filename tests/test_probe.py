@@ -354,7 +354,7 @@ def archived(cox, job):
         return {
             member.name.removeprefix(f"job-{job}/"): tar.extractfile(member).read().decode()
             for member in tar
-            if member.isfile()
+            if member.isfile() and not member.name.endswith(".cox")
         }
 
 
@@ -366,6 +366,9 @@ def test_an_archive_holds_files_output_and_the_record(cox, here):
     subprocess.run(["tar", "-xf", cox.dir / "all.tar.zst"], cwd=here, check=True)
     assert contents(here / "job-1/work/tree") == contents(cox.dir / "tree")
     assert [path.name for path in (here / "job-1/work").iterdir()] == ["tree"]
+    runs = here / "job-1/runs.cox"
+    assert ", done" in cox("trace", "dump", "-u", runs).stdout
+    runs.unlink()
     record = {path.name: path.read_text() for path in (here / "job-1").iterdir() if path.is_file()}
     assert "said\n" in record.values()
     assert '"done"' in record["job.json"]
