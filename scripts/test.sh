@@ -127,7 +127,7 @@ test_everything() {
         leave_out browser "the browser tests need chromedriver, and a chromium that is not a snap"
     test_build build "$possible"
     run_console_tests
-    test_build build-asan "$possible and not browser and not slow" --one-case
+    test_build build-asan "$possible and not browser and not slow" --one-in 6
 }
 
 run_tests() {

@@ -10,7 +10,7 @@ from network import Network
 
 
 def pytest_addoption(parser):
-    parser.addoption("--one-case", action="store_true", help="run one case of each test")
+    parser.addoption("--one-in", type=int, default=1, help="run a fixed sample of the tests")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -19,10 +19,9 @@ def pytest_collection_modifyitems(config, items):
     def place(item):
         return zlib.crc32(item.nodeid.encode()) / (2 if item.get_closest_marker("slow") else 1)
 
-    items.sort(key=place)
-    if config.getoption("--one-case"):
-        cases = {(item.path, item.originalname): item for item in items}
-        items[:] = sorted(cases.values(), key=place)
+    every = config.getoption("--one-in")
+    chosen = (item for item in items if zlib.crc32(item.nodeid.encode()) % every == 0)
+    items[:] = sorted(chosen, key=place)
 
 
 @pytest.fixture
