@@ -153,12 +153,12 @@ class Cox:
             options["stdin"] = subprocess.PIPE
         with self.start(*args, env=env, **options) as process:
             try:
-                output = process.communicate(given, timeout)
+                out, err = process.communicate(given, timeout)
             except BaseException as error:
                 error.add_note("\n".join(map(whereabouts, {process.pid, *self.processes()})))
                 process.kill()
                 raise
-        done = subprocess.CompletedProcess(process.args, process.returncode, *output)
+        done = subprocess.CompletedProcess(process.args, process.returncode, out, err)
         assert code in (None, done.returncode), f"{args}: exit {done.returncode}\n{done.stderr}"
         return done
 

@@ -37,9 +37,16 @@ def test_a_sweep_on_the_labs_hosts_from_pool_to_archive(cox, lab):
     cox.write("sweep.sh", SWEEP)
     options = "-p lab -J sweep --retries 1 --array 1-500 -c 2 --mem 100M -t 30 -o out/%a.log"
     assert cox.submit(*options.split(), "sweep.sh") == 1
-    until(lambda: (n := cox.show(1)["tasks"])["done"] == 100 and n["running"] == 22)
+
+    def begun():
+        return [int(point) for point in cox.await_file("ran").split()]
+
+    # An early point that was sent ahead and taken back may now wait behind later ones.
+    until(lambda: sum(point > 100 for point in begun()) == 22, "every slot to be taken")
+    done = len(begun()) - 22
+    until(lambda: (n := cox.show(1)["tasks"])["done"] == done and n["running"] == 22, "the counts")
     _, row = cox("jobs").stdout.splitlines()
-    assert re.search(r"sweep +running .* ~\S+ .* 100 done, 22 running, 378 queued", row)
+    assert re.search(rf"sweep +running .* ~\S+ .* {done} done, 22 running, {478 - done} queued", row)
     assert "waiting for 2 CPUs" in cox("why", "1.317").stdout
 
     cox("server", "stop")  # she logs out
