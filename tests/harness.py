@@ -158,6 +158,7 @@ class Cox:
                 error.add_note("\n".join(map(whereabouts, {process.pid, *self.processes()})))
                 process.kill()
                 raise
+        done: subprocess.CompletedProcess[Any]
         done = subprocess.CompletedProcess(process.args, process.returncode, out, err)
         assert code in (None, done.returncode), f"{args}: exit {done.returncode}\n{done.stderr}"
         return done

@@ -46,7 +46,9 @@ def test_a_sweep_on_the_labs_hosts_from_pool_to_archive(cox, lab):
     done = len(begun()) - 22
     until(lambda: (n := cox.show(1)["tasks"])["done"] == done and n["running"] == 22, "the counts")
     _, row = cox("jobs").stdout.splitlines()
-    assert re.search(rf"sweep +running .* ~\S+ .* {done} done, 22 running, {478 - done} queued", row)
+    assert re.search(
+        rf"sweep +running .* ~\S+ .* {done} done, 22 running, {478 - done} queued", row
+    )
     assert "waiting for 2 CPUs" in cox("why", "1.317").stdout
 
     cox("server", "stop")  # she logs out
