@@ -47,6 +47,31 @@ static void ask_mean_utilisation(struct cox_client *client, json_t *job)
     json_decref(catalog);
 }
 
+static void print_rank_table(const json_t *ranks, const struct cox_column *columns, size_t width,
+                             void (*add_row)(struct cox_table *table, const json_t *rank))
+{
+    size_t count = json_array_size(ranks);
+    if (count)
+        putchar('\n');
+    struct cox_table *table = cox_table_create(columns, width);
+    for (size_t i = 0; i < COX_MIN(count, (size_t)MAX_RANK_ROWS); i++)
+        add_row(table, json_array_get(ranks, i));
+    cox_table_finish(table);
+    if (count > MAX_RANK_ROWS)
+        printf("and %zu more, which --json lists\n", count - MAX_RANK_ROWS);
+}
+
+static void add_rank_row(struct cox_table *table, const json_t *rank)
+{
+    cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "rank", 0));
+    cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, cox_json_int(rank, "step", 0));
+    cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "pid", 0));
+    cox_table_add_field(table, COX_PLAIN_TEXT, rank, "host");
+    cox_table_add_field(table, COX_PLAIN_TEXT, rank, "cpus");
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_seconds_label(rank, "cpu_time").text);
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_bytes_label(rank, "mem_bytes").text);
+}
+
 static void print_ranks(const json_t *ranks)
 {
     static const struct cox_column columns[] = {
@@ -55,23 +80,17 @@ static void print_ranks(const json_t *ranks)
         {.title = "CPUS", .optional = true}, {.title = "CPU TIME", .right = true},
         {.title = "MEMORY", .right = true},
     };
-    size_t count = json_array_size(ranks);
-    if (count)
-        putchar('\n');
-    struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));
-    for (size_t i = 0; i < COX_MIN(count, (size_t)MAX_RANK_ROWS); i++) {
-        const json_t *rank = json_array_get(ranks, i);
-        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "rank", 0));
-        cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, cox_json_int(rank, "step", 0));
-        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "pid", 0));
-        cox_table_add_field(table, COX_PLAIN_TEXT, rank, "host");
-        cox_table_add_field(table, COX_PLAIN_TEXT, rank, "cpus");
-        cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_seconds_label(rank, "cpu_time").text);
-        cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_bytes_label(rank, "mem_bytes").text);
-    }
-    cox_table_finish(table);
-    if (count > MAX_RANK_ROWS)
-        printf("and %zu more, which --json lists\n", count - MAX_RANK_ROWS);
+    print_rank_table(ranks, columns, COX_COUNT(columns), add_rank_row);
+}
+
+static void add_traced_row(struct cox_table *table, const json_t *rank)
+{
+    int64_t launch = cox_json_int(rank, "launch", 0);
+    cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "rank", 0));
+    cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, launch > 1 ? launch : 0);
+    cox_table_add_field(table, COX_PLAIN_TEXT, rank, "host");
+    cox_table_add(table, COX_PLAIN_TEXT, "%.0f%%", cox_json_real(rank, "utilisation", 0));
+    cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "pending_messages", 0));
 }
 
 static void print_traced(const json_t *ranks)
@@ -82,22 +101,7 @@ static void print_traced(const json_t *ranks)
         {.title = "HOST"},
         {.title = "UTILISATION", .right = true},
         {.title = "PENDING", .right = true}};
-    size_t count = json_array_size(ranks);
-    if (count)
-        putchar('\n');
-    struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));
-    for (size_t i = 0; i < COX_MIN(count, (size_t)MAX_RANK_ROWS); i++) {
-        const json_t *rank = json_array_get(ranks, i);
-        int64_t launch = cox_json_int(rank, "launch", 0);
-        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "rank", 0));
-        cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, launch > 1 ? launch : 0);
-        cox_table_add_field(table, COX_PLAIN_TEXT, rank, "host");
-        cox_table_add(table, COX_PLAIN_TEXT, "%.0f%%", cox_json_real(rank, "utilisation", 0));
-        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(rank, "pending_messages", 0));
-    }
-    cox_table_finish(table);
-    if (count > MAX_RANK_ROWS)
-        printf("and %zu more, which --json lists\n", count - MAX_RANK_ROWS);
+    print_rank_table(ranks, columns, COX_COUNT(columns), add_traced_row);
 }
 
 /* One row stands for a task, or for one attempt at it. */
