@@ -2,13 +2,13 @@
 
 import statistics
 import subprocess
-import time
 from collections.abc import Iterator
-from urllib.parse import urlencode
+from contextlib import closing
 
-from bench.benchmarks import Scale
-from bench.measure import BenchError, Result
+from bench.benchmarks import Api, Scale
+from bench.measure import Result, seconds
 from bench.trace import Cost, by_memory, by_time, large_trace, median_costs
+from bench.window import fetch
 from harness import Cox
 
 WAITING = "count where MPI_STATE == PMPI_Wait"
@@ -31,18 +31,9 @@ HOST_BY_HOST = r"""BEGIN {
 
 def fold_seconds(cox: Cox, store: str) -> float:
     """The viewer's picture of the whole trace, with all its containers in one line."""
-    query = urlencode({"source": store, "filter": "group under #0", "pixels": 2000})
-    connection, times = cox.connect(), []
-    for _ in range(9):
-        start = time.perf_counter()
-        headers = {"Authorization": f"Bearer {cox.token()}"}
-        connection.request("GET", f"/api/v1/timelines/window?{query}", headers=headers)
-        reply = connection.getresponse()
-        body = reply.read()
-        if reply.status != 200:
-            raise BenchError(body.decode())
-        times.append(time.perf_counter() - start)
-    connection.close()
+    query = {"source": store, "filter": "group under #0", "pixels": 2000}
+    with closing(Api(cox)) as api:
+        times = [seconds(lambda: fetch(api, "window", query)) for _ in range(9)]
     return statistics.median(times)
 
 

@@ -44,6 +44,12 @@ def command(env: dict[str, str], *words: object) -> Work:
     return run
 
 
+def seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def time_in_turns(works: tuple[Work, Work], rounds: int) -> tuple[list[float], list[float]]:
     """Seconds for each round, after one to warm up. They take turns at going first."""
     times: tuple[list[float], list[float]] = ([], [])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.benchmarks import Scale, resident_mb
-from bench.measure import BenchError, Result, Work, command, describe
+from bench.measure import BenchError, Result, command, describe, seconds
 from harness import Cox, until
 from lab import Lab
 
@@ -29,12 +29,6 @@ def pretend_hosts(count: int, *, own_disks: bool = False) -> Iterator[Lab]:
             login.write_text(f"export COX_RUNTIME_DIR={cox.root}/$LAB_HOST\n{login.read_text()}")
         cox("server", "start")
         yield lab
-
-
-def seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def time_first_contact(lab: Lab, shape: str) -> float:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from urllib.parse import urlencode
 
-from bench.benchmarks import Scale
-from bench.measure import BenchError, Result
+from bench.benchmarks import Api, Scale
+from bench.measure import Result
 from bench.trace import cost, large_trace
-from harness import Cox, UnixConnection
+from harness import Cox
 
 PIXELS = 1500
 # Each zoom is 1.4 times the last, so that some fall just short of each level of summaries.
@@ -18,31 +18,25 @@ ZOOMS = [2 ** (-step / 2) for step in range(32)]
 PLACES = (0.03, 0.5, 0.97)
 
 
-def fetch(cox: Cox, connection: UnixConnection, route: str, query: dict[str, object]) -> bytes:
-    headers = {"Authorization": f"Bearer {cox.token()}"}
-    connection.request("GET", f"/api/v1/timelines/{route}?{urlencode(query)}", headers=headers)
-    reply = connection.getresponse()
-    data = reply.read()
-    if reply.status != 200:
-        raise BenchError(data.decode())
-    return data
+def fetch(api: Api, route: str, query: dict[str, object]) -> bytes:
+    return api.request("GET", f"/timelines/{route}?{urlencode(query)}")
 
 
 def window(scale: Scale) -> Iterator[Result]:
     """the viewer's slowest window, of all rows and 1,500 pixels, against pj_dump -q"""
     text = large_trace(scale)
     windows = []
-    with Cox() as cox, closing(cox.connect()) as connection:
+    with Cox() as cox, closing(Api(cox)) as api:
         source = cox.dir / "halo.cox"
         cox("trace", "import", text, "-o", source)
-        end = json.loads(fetch(cox, connection, "catalog", {"source": source}))["end"]
+        end = json.loads(fetch(api, "catalog", {"source": source}))["end"]
         for zoom, place in ((zoom, place) for zoom in ZOOMS for place in PLACES):
             start = end * (1 - zoom) * place
             query = {"source": source, "from": start, "to": start + end * zoom, "pixels": PIXELS}
             times = []
             for _ in range(scale(5, least=1)):
                 began = time.perf_counter()
-                size = len(fetch(cox, connection, "window", query))
+                size = len(fetch(api, "window", query))
                 times.append(time.perf_counter() - began)
             windows.append((statistics.median(times), zoom, size))
     peer = cost("pj_dump", "-q", text).seconds
