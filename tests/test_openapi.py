@@ -8,7 +8,19 @@ import jsonschema
 
 from harness import ROOT, until
 
-DOCUMENT = json.loads((ROOT / "src/server/openapi.json").read_text())
+
+def merge(whole, part):
+    for key, value in part.items():
+        if isinstance(value, dict):
+            merge(whole.setdefault(key, {}), value)
+        else:
+            assert key not in whole, f"two parts of the document define {key}"
+            whole[key] = value
+
+
+DOCUMENT = {}
+for part in sorted((ROOT / "src/server/openapi").glob("*.json")):
+    merge(DOCUMENT, json.loads(part.read_text()))
 OPERATIONS = {
     (method.upper(), path): operation
     for path, item in DOCUMENT["paths"].items()

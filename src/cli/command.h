@@ -49,7 +49,9 @@ extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_l
     cox_fanout_commands[], cox_host_commands[], cox_pool_commands[], cox_server_commands[],
     cox_web_commands[], cox_doctor_commands[], cox_demo_commands[], cox_help_commands[],
     cox_pool_key_commands[], cox_join_commands[], cox_top_commands[], cox_monitor_commands[],
-    cox_trace_commands[], cox_trace_view_commands[];
+    cox_trace_commands[], cox_trace_view_commands[], cox_steer_commands[], cox_live_commands[],
+    cox_balance_commands[], cox_ccs_commands[], cox_script_commands[], cox_pilot_commands[],
+    cox_queue_commands[], cox_usage_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

@@ -44,7 +44,16 @@ void cox_reply_embedded(struct cox_exchange *exchange, const char *name)
         cox_reply_failure(exchange, ENOENT, "this executable was built without '%s'", name);
 }
 
+/* The document is kept in parts, by subject. */
 void cox_get_openapi(struct cox_exchange *exchange)
 {
-    cox_reply_embedded(exchange, "web/openapi.json");
+    json_t *document = json_object();
+    for (const struct cox_embedded *file = cox_embedded_files; file->name; file++) {
+        if (!cox_starts_with(file->name, "openapi/"))
+            continue;
+        json_t *part = json_loadb(file->data, file->size, 0, NULL);
+        json_object_update_recursive(document, part);
+        json_decref(part);
+    }
+    cox_reply_json(exchange, 200, document);
 }

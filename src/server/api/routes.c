@@ -58,5 +58,13 @@ static const struct cox_route routes[] = {
     {0},
 };
 
-const struct cox_route *const cox_route_tables[] = {routes, cox_monitor_routes, cox_timeline_routes,
+const struct cox_route *const cox_route_tables[] = {routes,
+                                                    cox_monitor_routes,
+                                                    cox_timeline_routes,
+                                                    cox_pilot_routes,
+                                                    cox_queue_routes,
+                                                    cox_accounting_routes,
+                                                    cox_steering_routes,
+                                                    cox_live_routes,
+                                                    cox_ccs_routes,
                                                     NULL};
