@@ -55,5 +55,5 @@ void cox_get_openapi(struct cox_exchange *exchange)
         json_object_update_recursive(document, part);
         json_decref(part);
     }
-    cox_reply_json(exchange, 200, document);
+    cox_reply_json(exchange, document);
 }
