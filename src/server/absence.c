@@ -6,8 +6,8 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "server/control.h"
-#include "server/host.h"
 #include "server/parts.h"
+#include "server/pool.h"
 #include "server/run_steps.h"
 
 #include <stdio.h>
@@ -83,7 +83,8 @@ static int64_t tick_ms(const struct cox_grant *grant)
 static void on_tick(void *arg)
 {
     struct cox_grant *grant = arg;
-    grant->absent_ms += tick_ms(grant);
+    if (!grant->host->pool->cut_off)
+        grant->absent_ms += tick_ms(grant);
     cox_timer_set(grant->absence, tick_ms(grant));
     visit_runs(grant, lose_if_overdue, NULL);
 }

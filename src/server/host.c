@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sched/blame.h"
+#include "sched/lifetime.h"
 #include "server/monitor.h"
 #include "server/pool.h"
 #include "server/quarantine.h"
@@ -215,7 +216,12 @@ void cox_host_apply_settings(struct cox_host *host)
 bool cox_host_takes_work(const struct cox_host *host)
 {
     return host->conn && !host->removing && !host->dismissed && !host->draining &&
-           !host->quarantine && !host->owner;
+           !host->quarantine && !host->owner && !host->promised && !host->departed;
+}
+
+bool cox_host_outlasts(const struct cox_host *host, const struct cox_spec *spec)
+{
+    return !host->end_us || cox_spec_fits_in(spec, (host->end_us - cox_wall_us()) / 1000);
 }
 
 const char *cox_host_state_name(const struct cox_host *host)

@@ -31,6 +31,9 @@ struct cox_host {
     const char *stage; /* of an attempt to reach it that is under way, or NULL */
     char *failure, *failure_hint; /* why the last attempt failed, or NULL */
     int64_t failed_ms;
+    int64_t end_us; /* when its tasks must have ended, since its allocation does; or 0 */
+    /* A pilot's, for which a relay answers: its node has not started yet, or has come and gone. */
+    bool promised, departed;
     bool draining;
     struct cox_timer *quarantine; /* until it ends; NULL if there is none */
     char *last_failure;           /* of a task, for the reason of a quarantine */
@@ -61,6 +64,8 @@ struct cox_host *cox_host_named(struct cox_server *server, const char *name);
 
 /* Connected, and not draining, quarantined, in use by its owner or being removed. */
 bool cox_host_takes_work(const struct cox_host *host);
+/* Whether a task that starts there now has time to finish. */
+bool cox_host_outlasts(const struct cox_host *host, const struct cox_spec *spec);
 const char *cox_host_state_name(const struct cox_host *host); /* "up", "draining" or "down" */
 /* Append why it does not, or what else is wrong with it, and the way out. Either may be nothing. */
 void cox_host_explain(const struct cox_host *host, struct cox_buf *reason, struct cox_buf *hint);

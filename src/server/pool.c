@@ -27,6 +27,23 @@ struct cox_pool *cox_pool_find(const struct cox_server *server, const char *name
     return pool;
 }
 
+struct cox_pool *cox_pool_default(const struct cox_server *server)
+{
+    struct cox_pool *pool = TAILQ_FIRST(&server->pools);
+    while (pool && (pool->removing || !json_object_get(pool->settings, "allocation")))
+        pool = TAILQ_NEXT(pool, link);
+    return pool ? pool : server->local;
+}
+
+void cox_pools_work_changed(struct cox_server *server)
+{
+    struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link) {
+        if (pool->kind->work_changed)
+            pool->kind->work_changed(pool);
+    }
+}
+
 static const struct cox_pool_kind *find_kind(const char *name)
 {
     const struct cox_pool_kind *const *kind = cox_pool_kinds;

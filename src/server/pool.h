@@ -4,6 +4,8 @@
 
 #include "server/host.h"
 
+struct cox_job;
+
 struct cox_pool {
     struct cox_server *server;
     char *name;
@@ -12,7 +14,8 @@ struct cox_pool {
      * `gpus`, `labels` (an object), `start_tree`, `gather_tree` and `scratch`. */
     json_t *settings;
     bool removing;
-    void *state; /* the kind's */
+    bool cut_off; /* none of its hosts can be reached, which is not held against them */
+    void *state;  /* the kind's */
     int64_t created_us, started_ms;
     struct cox_strv warnings; /* about the last request, for its reply */
     struct cox_waiter starter;
@@ -41,6 +44,22 @@ struct cox_pool_kind {
     void (*describe)(const struct cox_pool *pool, json_t *view);
     /* Free `state`, the pool's and that of the hosts it still has. It may never have started. */
     void (*stop)(struct cox_pool *pool);
+
+    /* The rest is NULL, except for a kind whose hosts come and go with the work. */
+
+    const struct cox_engine *engine;
+    /* Whether it could ever supply hosts for a task, whatever hosts it has now. */
+    int (*could_hold)(const struct cox_pool *pool, const struct cox_spec *spec,
+                      struct cox_error *err);
+    void (*work_changed)(struct cox_pool *pool); /* after a pass of the scheduler; cheap */
+    /* Append what a waiting job waits for. False if that is only the hosts that the pool has. */
+    bool (*explain)(const struct cox_pool *pool, const struct cox_job *job, struct cox_buf *reason,
+                    struct cox_buf *hint);
+    /* When hosts that could hold a task of the job are expected, or 0. */
+    int64_t (*expected_us)(const struct cox_pool *pool, const struct cox_job *job);
+    /* Give back all that it holds, for a removal or `server stop --all`. False until that is done.
+     */
+    bool (*wind_up)(struct cox_pool *pool);
 };
 
 extern const struct cox_pool_kind *const cox_pool_kinds[]; /* ends with NULL */
@@ -65,6 +84,11 @@ int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_
 void cox_pool_restart(struct cox_pool *pool); /* only that, so that its hosts are tried again */
 /* Free a pool that has no host left, and remove it from the store. */
 void cox_pool_forget(struct cox_pool *pool);
+
+/* Where a job goes that names neither a queue nor hosts: `local`, or inside a batch job its nodes.
+ */
+struct cox_pool *cox_pool_default(const struct cox_server *server);
+void cox_pools_work_changed(struct cox_server *server); /* each kind's `work_changed` */
 
 /* Reads. Load the pools and their hosts, the local one first. */
 int cox_pools_load(struct cox_server *server, struct cox_error *err);

@@ -63,10 +63,15 @@ static const char *const migrations[] = {
     " part INTEGER NOT NULL DEFAULT 0, parts INTEGER, ranks INTEGER);"
     "CREATE INDEX runs_by_task ON runs (job, task);"
     "CREATE INDEX runs_with_output ON runs (job) WHERE out_end > out_start OR err_end > err_start;",
+
+    "CREATE TABLE pilots (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, pool TEXT NOT NULL,"
+    " key TEXT, engine_id TEXT, state INTEGER NOT NULL, nodes INTEGER, cpus INTEGER,"
+    " mem_bytes INTEGER, gpus INTEGER, time_ms INTEGER, asked INTEGER, started INTEGER,"
+    " ended INTEGER, reason BLOB, notes TEXT);",
 };
 
-static const char *const tables[] = {"settings", "blobs",  "sweeps", "pools",
-                                     "hosts",    "events", "jobs",   "runs"};
+static const char *const tables[] = {"settings", "blobs", "sweeps", "pools", "hosts",
+                                     "events",   "jobs",  "runs",   "pilots"};
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */

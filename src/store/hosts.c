@@ -4,21 +4,8 @@
 #include "store/sql.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { HOST_EVENTS_KEPT = 100000 };
-
-/* Empty if the column holds anything else, as it may after a repair. */
-static json_t *row_object(struct cox_row *row)
-{
-    struct cox_error ignored;
-    const char *text = cox_row_text(row);
-    json_t *value = cox_json_parse(text, strlen(text), &ignored);
-    if (json_is_object(value))
-        return value;
-    json_decref(value);
-    return json_object();
-}
 
 void cox_store_save_pool(struct cox_store *store, const struct cox_pool_record *pool)
 {
@@ -46,7 +33,7 @@ void cox_store_scan_pools(struct cox_store *store,
     while (cox_row_next(&row)) {
         struct cox_pool_record pool = {.name = cox_row_text(&row)};
         pool.kind = cox_row_text(&row);
-        pool.settings = row_object(&row);
+        pool.settings = cox_row_object(&row);
         pool.removing = cox_row_int(&row) != 0;
         pool.created_us = cox_row_int(&row);
         visit(arg, &pool);
@@ -98,7 +85,7 @@ static void read_host(struct cox_row *row, struct cox_host_record *host)
     host->detected.mem_bytes = cox_row_int(row);
     host->detected.gpus = cox_row_int(row);
     json_decref(host->notes);
-    host->notes = row_object(row);
+    host->notes = cox_row_object(row);
 }
 
 void cox_store_load_host(struct cox_store *store, struct cox_host_record *host)

@@ -2,6 +2,8 @@
 
 #include "base/mem.h"
 
+#include <string.h>
+
 void cox_row_end(struct cox_row *row)
 {
     sqlite3_reset(row->statement);
@@ -47,4 +49,15 @@ void cox_row_bytes(struct cox_row *row, struct cox_buf *out)
 {
     const void *data = sqlite3_column_blob(row->statement, row->column);
     cox_buf_add(out, data, (size_t)sqlite3_column_bytes(row->statement, row->column++));
+}
+
+json_t *cox_row_object(struct cox_row *row)
+{
+    struct cox_error ignored;
+    const char *text = cox_row_text(row);
+    json_t *value = cox_json_parse(text, strlen(text), &ignored);
+    if (json_is_object(value))
+        return value;
+    json_decref(value);
+    return json_object();
 }

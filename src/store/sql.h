@@ -6,7 +6,7 @@
 #ifndef COX_SQL_H
 #define COX_SQL_H
 
-#include "base/buf.h"
+#include "base/json.h"
 #include "model/state.h"
 #include "store/store.h"
 
@@ -32,6 +32,8 @@ int64_t cox_row_optional(struct cox_row *row); /* -1 for NULL */
 enum cox_state cox_row_state(struct cox_row *row);
 const char *cox_row_text(struct cox_row *row); /* borrowed; "" for NULL */
 char *cox_row_dup(struct cox_row *row);        /* NULL for NULL */
+/* A new object; empty if the column holds anything else, as it may after a repair. */
+json_t *cox_row_object(struct cox_row *row);
 void cox_row_bytes(struct cox_row *row, struct cox_buf *out);
 
 /* Record the counters in the database, as is needed before the newest rows are removed. */

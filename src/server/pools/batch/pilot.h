@@ -1,0 +1,39 @@
+/* pilot.h - a pilot in memory: a batch job whose nodes each run an agent, and so become hosts.
+ *
+ *   ASKING -> WAITING -> RUNNING -> LEAVING -> ENDED      any step may be passed over
+ *
+ * Only the engine's word ends one: an answer that shows it as ended, or a whole answer without it.
+ */
+#ifndef COX_BATCH_PILOT_H
+#define COX_BATCH_PILOT_H
+
+#include "server/pool.h"
+#include "store/pilots.h"
+
+struct cox_pilot {
+    struct cox_pool *pool;
+    struct cox_pilot_record record;
+    int64_t estimate_us; /* the engine's, of its start, or 0 */
+    void *site_state;    /* for its site to use */
+    TAILQ_ENTRY(cox_pilot) link;
+};
+
+/* A pool's pilots, oldest first: the one after `pilot`, or for NULL the first. Those that have
+ * ended are among them for a while. */
+struct cox_pilot *cox_pilot_next(const struct cox_pool *pool, const struct cox_pilot *pilot);
+struct cox_pilot *cox_pilot_of_host(const struct cox_host *host); /* NULL for any other host */
+void cox_pilot_save(struct cox_pilot *pilot);                     /* after a change to its record */
+
+/* Make the host of node `index` before the pilot has started, so that it can be given work. It has
+ * what was asked for and a name of our own, and the first agent of that node becomes it. Returns
+ * the host that the node has already, if it has one. */
+struct cox_host *cox_pilot_reserve_host(struct cox_pilot *pilot, int64_t index,
+                                        struct cox_error *err);
+
+/* Each node of each pilot that has started and not ended. `host` is NULL if it has not joined. */
+void cox_pilots_visit_running(const struct cox_server *server,
+                              void (*visit)(void *arg, const char *pool, const char *host,
+                                            int64_t cpus, int64_t started_us),
+                              void *arg);
+
+#endif
