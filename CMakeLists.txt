@@ -14,7 +14,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION MATCHES "^12\
   add_compile_options(-Werror)
   add_link_options(LINKER:--fatal-warnings)
 endif()
-include_directories(src)
+include_directories(src include)
 include(cmake/Embed.cmake)
 
 # Everything that goes into `cox`, and the unit tests of it, is built with these.

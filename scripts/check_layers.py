@@ -11,7 +11,7 @@ LIBRARIES = ["base", "model", "sched", "link", "stage", "timeline", "store", "po
 # These may include any library, but never one another. Only the files in src/ itself join them.
 PROGRAMS = ["server", "keeper", "agent", "cli"]
 # Built apart, each may include what the program that it serves may.
-HELPERS = {"pmix": "keeper", "preload": "keeper", "tracer": "keeper"}
+HELPERS = {"pmix": "keeper", "preload": "keeper", "tracer": "keeper", "libcox": "keeper"}
 LAYERS = [*LIBRARIES, *PROGRAMS, *HELPERS]
 PURE = ["model", "sched"]
 

@@ -48,6 +48,8 @@ char *cox_task_workdir(const struct cox_task *task);
 char *cox_task_aside(const struct cox_task *task);
 /* The store that --trace makes of this attempt; on a host that spools, the one in its spool. */
 char *cox_task_trace(const struct cox_task *task);
+/* Likewise, the journal of its steering. */
+char *cox_task_journal(const struct cox_task *task);
 /* On its host: the directory that it starts in, the file that -i gives it, and what to run for one
  * of its programs. */
 char *cox_task_run_dir(const struct cox_task *task);

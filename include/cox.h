@@ -1,0 +1,153 @@
+/* cox.h - let a running program be watched and steered through Coxswain.
+ *
+ *     cc prog.c $(pkg-config --cflags --libs cox)
+ *
+ *     double omega = 1.0;
+ *     cox_init();
+ *     cox_param_double("omega", &omega, 0.1, 1.9);
+ *     while (!converged) {
+ *         cox_series("residual", relax(omega), COX_MAX);
+ *         cox_step();
+ *     }
+ *     cox_finish();
+ *
+ * It works with any MPI or none. Outside Coxswain nothing is published and nothing changes, so one
+ * binary runs everywhere. Call it from one thread at a time.
+ *
+ * A name has 1 to 63 bytes: letters, digits, `_`, `-` and `.`, and a letter first. Strings are
+ * copied. A function that returns int gives 0, or -1 with cox_last_error() set, unless it says
+ * otherwise. */
+#ifndef COX_H
+#define COX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Starting, stepping and finishing */
+
+/* Call it on every rank, before or after MPI_Init. Returns 1 if the program can now be watched and
+ * steered, and 0 if it runs outside Coxswain or was turned away; cox_last_error() says which. */
+int cox_init(void);
+/* For a rank that will not call cox_step(), before it has. It is never steered or waited for, and
+ * may still publish. Implies cox_init(). */
+void cox_opt_out(void);
+/* Leave. Ending the process does the same. */
+void cox_finish(void);
+
+/* Call it equally often on every rank, where the program can take a change. Parameters change,
+ * actions run, objects move and the program pauses only in here, and in the same call on every
+ * rank. Returns how many changes this rank took. With none it costs a store and a load.
+ *
+ * To be paused or balanced, a rank must not get here with requests pending that another rank needs
+ * in order to get here too. */
+int cox_step(void);
+/* How often cox_step() has been called. Inside an action, that includes the present call. */
+int64_t cox_step_count(void);
+
+/* This process's number, and how many there are; 0 and 1 outside Coxswain. */
+int cox_rank(void);
+int cox_rank_count(void);
+
+const char *cox_last_error(void); /* never NULL */
+
+/* Parameters
+ *
+ * Register the same ones on every rank. The variable holds its first value, and must last until
+ * cox_finish(). Both ends of a range are allowed, and those of a double may be infinite. */
+
+int cox_param_double(const char *name, double *value, double min, double max);
+int cox_param_int(const char *name, int *value, int min, int max);
+int cox_param_int64(const char *name, int64_t *value, int64_t min, int64_t max);
+int cox_param_bool(const char *name, bool *value);
+/* `*index` counts from 0 among `choices`, such as "jacobi|sor". */
+int cox_param_choice(const char *name, int *index, const char *choices);
+/* `capacity` includes the final NUL. */
+int cox_param_text(const char *name, char *value, size_t capacity);
+
+/* A sentence for users about a parameter or an action that has been registered. */
+int cox_describe(const char *name, const char *help);
+
+/* Actions
+ *
+ * `arguments` is NULL, or a list such as "atoms: particles(gas), force: double -5..5 = 1". Each has
+ * a name, a type, perhaps a range, and perhaps a default, without which it must be given.
+ *
+ *     double, int      read with cox_arg_double and cox_arg_int
+ *     bool             cox_arg_int
+ *     text, a|b|c      cox_arg_text
+ *     ints             a list, typed as 1,5-9: cox_arg_ints
+ *     particles(NAME)  the same, and in the console the chosen particles of that set
+ *     region(NAME)     rectangles, typed as X0,Y0,X1,Y1,..., and in the console the selection on
+ *                      that field: cox_arg_region
+ *
+ * `run` is called inside cox_step(), on every rank or on those that the user chose. One that calls
+ * a collective must not be sent to chosen ranks: start `arguments` with "all ranks;" to forbid it.
+ */
+
+typedef void cox_action_fn(void *user);
+int cox_action(const char *name, const char *arguments, cox_action_fn *run, void *user);
+
+struct cox_rect {
+    double x0, y0, x1, y1; /* x0 <= x1 and y0 <= y1 */
+};
+
+/* Inside an action. An unknown name gives 0 or "", and what is pointed to lasts until the action
+ * returns. The last two return the count. */
+double cox_arg_double(const char *name);
+int64_t cox_arg_int(const char *name);
+const char *cox_arg_text(const char *name);
+size_t cox_arg_ints(const char *name, const int64_t **items);
+size_t cox_arg_region(const char *name, const struct cox_rect **items);
+
+/* Inside an action or a handler, at most once: answer with up to 1 MiB, or say why it failed. */
+int cox_reply(const char *text);
+int cox_reply_data(const void *data, size_t size);
+int cox_refuse(const char *why);
+/* In their place: returns a token, or -1, and the asker waits until cox_reply_to() is given it. */
+int64_t cox_reply_later(void);
+int cox_reply_to(int64_t token, const void *data, size_t size);
+
+/* Handlers, for `cox ccs`
+ *
+ * A handler is an action that takes plain bytes, and whose name may have up to 31 of any printable
+ * ASCII. `merge` says how the replies of several ranks become one; numbers are in the host's byte
+ * order, and are merged element by element. */
+
+enum cox_merge {
+    COX_MERGE_CONCAT, /* in the order of the ranks */
+    COX_MERGE_SUM_INT,
+    COX_MERGE_MIN_INT,
+    COX_MERGE_MAX_INT,
+    COX_MERGE_SUM_DOUBLE,
+    COX_MERGE_MIN_DOUBLE,
+    COX_MERGE_MAX_DOUBLE,
+    COX_MERGE_AND, /* bit by bit */
+    COX_MERGE_OR
+};
+
+typedef void cox_handler_fn(void *user, const void *data, size_t size);
+int cox_ccs_handler(const char *name, cox_handler_fn *run, void *user, enum cox_merge merge);
+
+/* Publishing */
+
+enum cox_reduction { COX_SUM, COX_MIN, COX_MAX, COX_MEAN, COX_EACH };
+
+/* This rank's value for the present step. Those of one step are reduced over the ranks. */
+void cox_series(const char *name, double value, enum cox_reduction reduction);
+
+/* Objects that can move */
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

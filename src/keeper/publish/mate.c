@@ -1,0 +1,15 @@
+#include "keeper/steer/helm.h"
+
+static void *create(struct cox_deck *deck)
+{
+    return deck;
+}
+
+static void destroy(void *state)
+{
+    (void)state;
+}
+
+const struct cox_mate cox_publishing_mate = {COX_STEER_FIRST_OF_PUBLISHING,
+                                             COX_STEER_FIRST_OF_BALANCING, .create = create,
+                                             .destroy = destroy};

@@ -1,0 +1,9 @@
+#include "libcox/core.h"
+
+void cox_publish_start(void)
+{
+}
+
+void cox_publish_finish(void)
+{
+}
