@@ -142,7 +142,43 @@ enum cox_reduction { COX_SUM, COX_MIN, COX_MAX, COX_MEAN, COX_EACH };
 /* This rank's value for the present step. Those of one step are reduced over the ranks. */
 void cox_series(const char *name, double value, enum cox_reduction reduction);
 
-/* Objects that can move */
+/* Objects that can move
+ *
+ * An object is a piece of the work, with an id from 0 to 2^53 that no other on any rank has. A
+ * balance moves objects from busy ranks to idle ones, inside cox_step(), by three functions:
+ *
+ *     pack      on the old owner: describe the object with cox_pack(), and keep it for now
+ *     unpack    on the new owner: make a copy from the `size` bytes that cox_unpack() gives
+ *     moved     then on every rank, for each object that has moved, in one order: note its new
+ *               owner, and if `from` is this rank, free it
+ *
+ * The first two return 0. If one returns anything else, having made nothing, the object stays where
+ * it was. None of the three may wait for another rank, or add or remove objects. A rank that does
+ * not call cox_objects() is given none, and outside Coxswain nothing moves. */
+
+typedef int cox_pack_fn(void *user, int64_t id);
+typedef int cox_unpack_fn(void *user, int64_t id, size_t size);
+typedef void cox_moved_fn(void *user, int64_t id, int from, int to);
+int cox_objects(cox_pack_fn *pack, cox_unpack_fn *unpack, cox_moved_fn *moved, void *user);
+
+/* Inside `pack` and `unpack`, as often as needed: the object's next `size` bytes. */
+int cox_pack(const void *data, size_t size);
+int cox_unpack(void *data, size_t size);
+
+/* This rank has made an object, or has done with it. One that moves needs neither call. */
+int cox_object_add(int64_t id);
+int cox_object_remove(int64_t id);
+
+/* Put these around the work on an object, as often in a step as you like; a begin also ends the one
+ * before. They count the calling thread's CPU time, and at most steps do nothing. */
+void cox_object_begin(int64_t id);
+void cox_object_end(void);
+/* Add to the object's time in this step what that clock misses, such as the work of a GPU. */
+void cox_object_cost(int64_t id, double seconds);
+
+/* Balance whenever the busiest rank stays this far above the mean, as 0.2 for 20%, or with 0 only
+ * when asked. One rank's call is enough, and `cox balance --auto` overrules it. */
+int cox_balance_above(double threshold);
 
 #pragma GCC visibility pop
 
