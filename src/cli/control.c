@@ -130,9 +130,12 @@ static int set_status(struct cox_client *client, const struct cox_args *args, st
 }
 
 static const char *const retry_options[] = {
-    "ntasks",          "cpus-per-task", "mem",      "mem-per-cpu", "gpus",          "gres", "nodes",
-    "ntasks-per-node", "partition",     "nodelist", "exclusive",   "oversubscribe", "nice", "time",
-    "signal",          "grace",         "retries",  "max-running", "max-failures",  NULL};
+    "ntasks",    "cpus-per-task", "mem",          "mem-per-cpu",
+    "gpus",      "gres",          "nodes",        "ntasks-per-node",
+    "partition", "nodelist",      "exclusive",    "oversubscribe",
+    "nice",      "time",          "signal",       "grace",
+    "retries",   "max-running",   "max-failures", "priority",
+    NULL};
 
 const struct cox_command cox_control_commands[] = {
     {

@@ -120,7 +120,7 @@ static void add_slurm_job(const struct cox_task *task, struct cox_strv *env)
     const struct cox_spec *spec = task->spec;
     add_text(env, "SLURM_JOB_NAME", spec->name);
     add_text(env, "SLURM_JOB_USER", spec->user);
-    add_text(env, "SLURM_JOB_PARTITION", spec->queue ? spec->queue : "local");
+    add_text(env, "SLURM_JOB_PARTITION", cox_spec_queue_name(spec));
     add_text(env, "SLURM_CLUSTER_NAME", "cox");
     add_text(env, "SLURM_SUBMIT_DIR", spec->submit_dir);
     add_text(env, "SLURM_SUBMIT_HOST", task->host);
@@ -173,8 +173,8 @@ static void add_pbs_job(const struct cox_task *task, struct cox_strv *env)
         add_text(env, submitters[i][0], cox_env_get(&spec->env, submitters[i][1]));
     add_text(env, "PBS_ENVIRONMENT", "PBS_BATCH");
     add_text(env, "PBS_JOBNAME", spec->name);
-    add_text(env, "PBS_QUEUE", spec->queue ? spec->queue : "local");
-    add_text(env, "PBS_O_QUEUE", spec->queue ? spec->queue : "local");
+    add_text(env, "PBS_QUEUE", cox_spec_queue_name(spec));
+    add_text(env, "PBS_O_QUEUE", cox_spec_queue_name(spec));
     add_text(env, "PBS_O_WORKDIR", spec->submit_dir);
     add_text(env, "PBS_O_HOST", task->host);
     add_text(env, "PBS_O_LOGNAME", spec->user);

@@ -27,7 +27,7 @@ const struct cox_option cox_job_options[] = {
     {"oversubscribe", 0, NULL, false, resources, "allow more ranks than CPUs, and bind none"},
     {"nice", 0, "N", false, resources, "the priority of its processes; 19 is the lowest"},
 
-    {"partition", 'p', "QUEUE", false, hosts, "the pool to run in, or several joined by commas"},
+    {"partition", 'p', "QUEUE", false, hosts, "the queue to run in; each pool is one"},
     {"nodes", 'N', "N", false, hosts, "hosts for each task, or a range such as 2-4"},
     {"ntasks-per-node", 0, "N", false, hosts, "ranks on each host"},
     {"nodelist", 'w', "HOSTS", false, hosts, "hosts to run on, such as node[01-04]"},
@@ -39,6 +39,7 @@ const struct cox_option cox_job_options[] = {
     {"time", 't', "TIME", false, limits, "time limit: 90s, 2h, minutes or HH:MM:SS"},
     {"signal", 0, "SIG@SECONDS", false, limits, "warn before the limit, as in USR1@60"},
     {"grace", 0, "SECONDS", false, limits, "time from SIGTERM to SIGKILL (10)"},
+    {"priority", 0, "N", false, limits, "its place in the queue: the higher, the sooner"},
     {"dependency", 'd', "LIST", false, limits, "wait for other jobs, as in afterok:7"},
     {"hold", 'H', NULL, false, limits, "wait for `cox release`"},
     {"retries", 0, "N", false, limits, "run a failed task again, up to N times"},

@@ -274,6 +274,8 @@ static int apply_option(struct cox_directives *directives, const char *spelling,
     case 'd':
     case 'w':
         return cox_settings_set(settings, "chdir", value, err);
+    case 'p':
+        return cox_settings_set(settings, "priority", value + (*value == '+'), err);
     case 'v':
         return apply_variables(settings, value, err);
     case 'W':

@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_NAME_BYTES = 255, MAX_STAGED_FILES = 10000, DEFAULT_WARNING_MS = 60000 };
 
@@ -153,6 +154,17 @@ static int set_nice(struct cox_settings *settings, const char *text, struct cox_
     if (!cox_parse_int(text, -20, 19, &nice))
         return cox_fail(err, EINVAL, "'%.80s' is not a whole number from -20 to 19", text);
     settings->spec->inherited.nice = (int)nice;
+    return 0;
+}
+
+static int set_priority(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    int64_t priority = COX_MAX_PRIORITY;
+    if (strcasecmp(text, "top") != 0 &&
+        !cox_parse_int(text, -COX_MAX_PRIORITY, COX_MAX_PRIORITY, &priority))
+        return cox_fail(err, EINVAL, "'%.80s' is neither TOP nor a whole number from %d to %d",
+                        text, -COX_MAX_PRIORITY, COX_MAX_PRIORITY);
+    settings->spec->priority = (int)priority;
     return 0;
 }
 
@@ -329,6 +341,7 @@ static const struct {
     {"exclude", set_exclude},
     {"constraint", set_constraint},
     {"nice", set_nice},
+    {"priority", set_priority},
     {"time", set_time},
     {"signal", set_signal},
     {"grace", set_grace},

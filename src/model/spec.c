@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum field_type { TEXT, LIST, FLAG, INT, UINT16, UINT32, INT64 };
+enum field_type { TEXT, LIST, FLAG, INT, SIGNED, UINT16, UINT32, INT64 };
 
 #define FIELD(name, type)                                                                          \
     {                                                                                              \
@@ -24,6 +24,8 @@ static const struct field {
     FIELD(user, TEXT),
     FIELD(queue, TEXT),
     FIELD(pools, TEXT),
+    FIELD(admitted_to, TEXT),
+    FIELD(priority, SIGNED),
     FIELD(hosts, TEXT),
     FIELD(excluded, TEXT),
     FIELD(constraint, TEXT),
@@ -104,6 +106,7 @@ static json_t *field_to_json(const struct field *field, const struct cox_spec *s
     case FLAG:
         return *(const bool *)slot ? json_true() : NULL;
     case INT:
+    case SIGNED:
         return nonzero(*(const int *)slot);
     case UINT16:
         return nonzero(*(const uint16_t *)slot);
@@ -131,6 +134,9 @@ static bool field_from_json(const struct field *field, const json_t *value, stru
     case INT:
         *(int *)slot = (int)number;
         return number >= 0 && number <= INT32_MAX;
+    case SIGNED:
+        *(int *)slot = (int)number;
+        return json_is_integer(value) && number >= INT32_MIN && number <= INT32_MAX;
     case UINT16:
         *(uint16_t *)slot = (uint16_t)number;
         return number >= 0 && number <= UINT16_MAX;
@@ -263,6 +269,13 @@ void cox_spec_destroy(struct cox_spec *spec)
 static int64_t portion(int64_t amount, uint32_t ranks, uint32_t all)
 {
     return ranks == all ? amount : amount / all * ranks + (amount % all * ranks + all - 1) / all;
+}
+
+const char *cox_spec_queue_name(const struct cox_spec *spec)
+{
+    if (spec->admitted_to)
+        return spec->admitted_to;
+    return spec->pools ? spec->pools : "local";
 }
 
 int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks)

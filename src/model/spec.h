@@ -10,7 +10,7 @@
 
 #include <sys/resource.h>
 
-enum { COX_SPEC_VERSION = 1, COX_MAX_RANKS = 1000000 };
+enum { COX_SPEC_VERSION = 1, COX_MAX_RANKS = 1000000, COX_MAX_PRIORITY = 1000000 };
 enum { COX_MAX_WORD_BYTES = (128 << 10) - 1 }; /* of one argument or variable, as in Linux */
 
 struct cox_program {
@@ -35,9 +35,11 @@ enum cox_kind { COX_PLAIN, COX_ARRAY, COX_SWEEP };
 
 struct cox_spec {
     char *name;
-    char *user;  /* for %u */
-    char *queue; /* -p, or NULL */
-    char *pools; /* that it was admitted to, joined by commas; NULL for local */
+    char *user;        /* for %u */
+    char *queue;       /* -p, or NULL */
+    char *pools;       /* that it was admitted to, joined by commas; NULL for local */
+    char *admitted_to; /* its queue, if that is one of cox.ini; otherwise it is named as `pools` */
+    int priority;      /* in its queue; the higher goes first */
     char *hosts, *excluded, *constraint; /* -w, -x and -C, or NULL */
     char *unfit; /* hosts that have been found unable to run it, or NULL; not stored */
 
@@ -104,6 +106,8 @@ struct cox_spec {
 json_t *cox_spec_to_json(const struct cox_spec *spec);
 struct cox_spec *cox_spec_from_json(const json_t *json, struct cox_error *err);
 void cox_spec_destroy(struct cox_spec *spec); /* accepts NULL */
+
+const char *cox_spec_queue_name(const struct cox_spec *spec); /* once it has been admitted */
 
 /* What a host that has `ranks` of a task's ranks gives it. */
 int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks);

@@ -17,7 +17,7 @@ static int check_amendable(const char *key, struct cox_error *err)
                                        "nice",          "time",          "signal",
                                        "grace",         "retries",       "max_running",
                                        "max_failures",  "gpus_per_node", "exclude",
-                                       "constraint",    "lost_after"};
+                                       "constraint",    "lost_after",    "priority"};
     for (size_t i = 0; i < COX_COUNT(keys); i++) {
         if (cox_streq(key, keys[i]))
             return 0;

@@ -133,8 +133,11 @@ static int amend(struct cox_job *job, const json_t *options, struct cox_error *e
                      : -1;
     if (result == 0 && changes)
         result = cox_spec_amend(job->spec, options, err);
-    if (result == 0)
+    if (result == 0) {
         cox_str_replace(&job->spec->pools, trial->pools);
+        cox_str_replace(&job->spec->admitted_to, trial->admitted_to);
+        job->spec->time_limit_ms = trial->time_limit_ms;
+    }
     cox_spec_destroy(trial);
     if (result < 0)
         return -1;

@@ -303,3 +303,13 @@ void cox_dispatch_committed(struct cox_server *server)
         cox_store_commit_now(server->store);
     cox_server_continue_stopping(server);
 }
+
+void cox_dispatch_note_host(struct cox_host *host)
+{
+    (void)host; /* each pass reads every host */
+}
+
+void cox_dispatch_forget_host(struct cox_host *host)
+{
+    (void)host;
+}

@@ -33,7 +33,7 @@ static int compare_ids(const void *a, const void *b)
 
 static bool belongs_to(const struct cox_job *job, const struct cox_pool *pool)
 {
-    return pool && cox_streq(job->spec->queue, pool->name) && job->record.state < COX_DONE;
+    return pool && cox_streq(job->spec->pools, pool->name) && job->record.state < COX_DONE;
 }
 
 /* Those with a task on one of the hosts, or that can run only in `pool`, which may be NULL. */

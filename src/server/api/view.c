@@ -169,7 +169,8 @@ static void set_request(json_t *view, const struct cox_job *job)
     cox_json_set_str(view, "kind", kinds[spec->kind]);
     cox_spec_command(spec, &text);
     set_buf(view, "command", &text);
-    cox_json_set_str(view, "queue", spec->pools ? spec->pools : "local");
+    cox_json_set_str(view, "queue", cox_spec_queue_name(spec));
+    cox_json_set_int(view, "priority", spec->priority);
     cox_json_set_str(view, "nodelist", spec->hosts);
     cox_json_set_str(view, "exclude", spec->excluded);
     cox_json_set_str(view, "constraint", spec->constraint);
