@@ -24,6 +24,7 @@ extern struct cox_self cox_self __attribute__((visibility("hidden")));
 /* Set cox_last_error, and return -1. */
 int cox_lib_fail(const char *fmt, ...) COX_PRINTF(1, 2);
 int cox_lib_check_name(const char *name);
+void cox_init_once(void); /* cox_init(), unless that has been called before */
 
 /* Send the keeper a message of two pieces, either of which may be empty, and 16 MiB at most. It
  * blocks while the keeper's socket is full. False if there is no keeper. */

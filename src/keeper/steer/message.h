@@ -18,6 +18,7 @@ enum cox_steer_message {
     COX_STEER_PARKED = 206,
     COX_STEER_APPLIED = 207,
     COX_STEER_ANSWER = 208,
+    COX_STEER_COMPLAINT = 209,
 
     /* To a rank. */
     COX_STEER_WELCOME = 210,
@@ -57,7 +58,7 @@ enum cox_change_kind {
     COX_CHANGE_BALANCE = 4
 };
 
-/* The form of a value in a CHANGE. Numbers take 8 bytes each, and text has a final NUL. */
+/* The form of a value in a CHANGE. Numbers take 8 bytes each, and text is its bytes. */
 enum cox_value_form { COX_FORM_INTS = 1, COX_FORM_DOUBLES = 2, COX_FORM_TEXT = 3 };
 
 /* What an APPLIED says of the change. */
@@ -67,6 +68,7 @@ enum {
     COX_MAX_NAME_BYTES = 63,
     COX_MAX_HANDLER_NAME_BYTES = 31,
     COX_MAX_DECLARATIONS = 256,
+    COX_MAX_VALUES = COX_MAX_DECLARATIONS, /* in one change */
     COX_MAX_DECLARED_TEXT_BYTES = 4096, /* a signature, choices, help, or the value of a text */
     COX_MAX_REPLY_BYTES = 1 << 20
 };
