@@ -10,7 +10,9 @@ BUILD_PACKAGES=(
 )
 MPICH_PACKAGES=(mpich libmpich-dev)
 SSH_PACKAGES=(openssh-server openssh-client:ssh openssh-sftp-server libnss-wrapper openssl)
+SLURM_PACKAGES=(munge slurmctld slurmd slurm-client iproute2 procps:ps)
 TEST_PACKAGES=(
+    "${SLURM_PACKAGES[@]}"
     "${SSH_PACKAGES[@]}" iproute2 nftables tcsh hostname:hostname
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
@@ -24,6 +26,7 @@ LINT_PACKAGES=(
     shellcheck:shellcheck libotf2-trace-dev
 )
 BENCH_PACKAGES=(
+    "${SLURM_PACKAGES[@]}"
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
     clustershell:clush pajeng:pj_dump pcp:pmrep libsimgrid-dev
     otf2-tools:otf2-print libotf2-trace-dev
@@ -45,12 +48,12 @@ apt_get() {
         apt-get -q -o DPkg::Lock::Timeout=-1 "$@" >&2
 }
 
-# Debian's pcp starts daemons that listen, at once and at every boot. We need only its programs, and
-# the table of metrics that its daemon would have made.
-install_pcp() {
-    SYSTEMD_OFFLINE=1 apt_get install -y --no-install-recommends pcp || return
+# install_idle 'DAEMON...' PACKAGE...: these packages start daemons that listen, at once and at every
+# boot. We need only their programs.
+install_idle() {
+    SYSTEMD_OFFLINE=1 apt_get install -y --no-install-recommends "${@:2}" || return
     local daemon
-    for daemon in pmproxy pmie pmlogger pmcd; do
+    for daemon in $1; do
         if have systemctl; then
             as_root env SYSTEMD_OFFLINE=1 systemctl -q disable "$daemon.service" >&2 || return
         else
@@ -59,6 +62,11 @@ install_pcp() {
             as_root update-rc.d -f "$daemon" remove >&2 || return
         fi
     done
+}
+
+# With the table of metrics that its daemon would have made.
+install_pcp() {
+    install_idle 'pmproxy pmie pmlogger pmcd' pcp || return
     as_root sh -c 'cd /var/lib/pcp/pmns && ./Rebuild -s' >&2
 }
 
@@ -99,6 +107,10 @@ need() {
     refresh_apt "${missing[@]}"
     [[ " ${missing[*]} " != *" pcp "* ]] || install_pcp ||
         die "cannot install pcp with its daemons off" "the reason is above"
+    for package in munge slurmctld slurmd; do # each has a daemon of its own name
+        [[ " ${missing[*]} " != *" $package "* ]] || install_idle "$package" "$package" ||
+            die "cannot install $package with its daemon off" "the reason is above"
+    done
     apt_get install -y --no-install-recommends "${missing[@]}" ||
         die "cannot install ${missing[*]}" "apt's reason is above"
 }

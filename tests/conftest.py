@@ -7,6 +7,7 @@ import pytest
 from harness import Cox
 from lab import Lab
 from network import Network
+from slurm import Slurm
 
 
 def pytest_addoption(parser):
@@ -41,3 +42,9 @@ def lab(cox):
 def net(cox):
     """A network for `net.add_host(NAME)`, which `cox` is then on. Mark the test `namespaces`."""
     return Network(cox)
+
+
+@pytest.fixture
+def slurm(cox):
+    """A real Slurm on loopback, once `slurm.up()` has started it."""
+    return Slurm(cox)
