@@ -23,7 +23,7 @@ static const char *pools_label(const char *pools)
     return pools ? pools : "local";
 }
 
-/* Returns how many hosts they have, or -1. */
+/* Returns whether they have hosts of their own, which do not come and go with the work; or -1. */
 static int check_pools(const struct cox_server *server, const char *pools, struct cox_error *err)
 {
     char *copy = cox_strdup(pools_label(pools));
@@ -32,7 +32,7 @@ static int check_pools(const struct cox_server *server, const char *pools, struc
         const char *name = strsep(&rest, ",");
         const struct cox_pool *pool = cox_pool_find(server, name);
         if (pool && !pool->removing) {
-            result |= !TAILQ_EMPTY(&pool->hosts);
+            result |= !TAILQ_EMPTY(&pool->hosts) && !pool->kind->could_hold;
         } else {
             cox_fail(err, EINVAL, "there is no queue '%s'", name);
             result = cox_error_hint(err, "`cox pool list` shows the ones that exist");
@@ -199,12 +199,31 @@ static int refuse_mixing(const struct cox_spec *spec, struct cox_span span,
                                "from one pool, or give -N 1 to use any one");
 }
 
+/* Of the pools that get hosts as work waits: 1 if one could get them for this job, -1 if none
+ * could, and 0 if there is no such pool. */
+static int check_supply(const struct cox_server *server, const struct cox_spec *spec,
+                        const char *pools, struct cox_error *err)
+{
+    int result = 0;
+    for (const struct cox_pool *pool = TAILQ_FIRST(&server->pools); pool && result <= 0;
+         pool = TAILQ_NEXT(pool, link)) {
+        if (pool->kind->could_hold && cox_pools_include(pools, pool->name))
+            result = pool->kind->could_hold(pool, spec, err) == 0 ? 1 : -1;
+    }
+    return result;
+}
+
 static int check_hosts(const struct cox_server *server, const struct cox_spec *spec,
                        const char *pools, struct cox_error *err)
 {
     int has_hosts = check_pools(server, pools, err);
-    if (has_hosts <= 0)
-        return has_hosts; /* a pool that nobody has joined yet may come to hold anything */
+    if (has_hosts < 0)
+        return -1;
+    int supply = spec->hosts ? 0 : check_supply(server, spec, pools, err);
+    if (supply > 0)
+        return 0;
+    if (!has_hosts && !spec->hosts)
+        return supply; /* a pool that nobody has joined yet may come to hold anything */
     struct cox_candidates found;
     cox_candidates_find(&found, server, spec, pools);
     guess_unmeasured(&found);
@@ -240,16 +259,19 @@ static void add_pool(struct cox_buf *pools, const struct cox_pool *pool)
 
 static bool is_own(const struct cox_pool *pool)
 {
-    return pool->kind->trusted && !pool->removing && !TAILQ_EMPTY(&pool->hosts);
+    return pool->kind->trusted && !pool->removing && !TAILQ_EMPTY(&pool->hosts) &&
+           !pool->kind->could_hold;
 }
 
-/* The first of the user's own pools that could run the job by itself, or NULL. */
+/* The first of the user's own pools that could run the job by itself, or NULL. A batch pool spends
+ * the user's grant, so it may be suggested but is never chosen. */
 static const struct cox_pool *pool_that_suits(const struct cox_server *server,
-                                              const struct cox_spec *spec)
+                                              const struct cox_spec *spec, bool to_suggest)
 {
     struct cox_error ignored;
     const struct cox_pool *pool = TAILQ_FIRST(&server->pools);
-    while (pool && !(is_own(pool) && check_hosts(server, spec, pool->name, &ignored) == 0))
+    while (pool && !((is_own(pool) || (to_suggest && pool->kind->could_hold)) &&
+                     check_hosts(server, spec, pool->name, &ignored) == 0))
         pool = TAILQ_NEXT(pool, link);
     return pool;
 }
@@ -268,9 +290,10 @@ static char *choose_pools(const struct cox_server *server, const struct cox_spec
                         (!spec->nodes_line && cox_span_asked(spec, 0).least > 1);
     if (pools.size)
         return cox_buf_take(&pools);
-    if (!looks_beyond)
-        return NULL;
-    const struct cox_pool *pool = pool_that_suits(server, spec);
+    const struct cox_pool *pool = cox_pool_default(server);
+    if (!looks_beyond || pool != server->local)
+        return cox_strdup(pool->name);
+    pool = pool_that_suits(server, spec, false);
     if (pool)
         return cox_strdup(pool->name);
     TAILQ_FOREACH (pool, &server->pools, link) {
@@ -315,7 +338,7 @@ int cox_admit(const struct cox_server *server, struct cox_spec *spec, struct cox
         result = fold_wish(server, spec, warnings, err);
     cox_str_replace(&spec->nodes_line, NULL);
     const struct cox_pool *other =
-        result < 0 && !spec->queue ? pool_that_suits(server, spec) : NULL;
+        result < 0 && !spec->queue ? pool_that_suits(server, spec, true) : NULL;
     if (other)
         cox_error_hint(err, "the pool '%s' could run it: add -p %s", other->name, other->name);
     return result;

@@ -145,7 +145,7 @@ static size_t offers_for(const struct cox_job *job, const struct choice *choice,
         const struct cox_grant *grant = cox_grant_find(job, offer->host);
         offer->required = span.required && i < choice->candidates.named_found;
         offer->avoided = false;
-        if (!grant || is_open(grant, span))
+        if ((!grant || is_open(grant, span)) && cox_host_outlasts(offer->host, job->spec))
             offers[count++] = offer;
     }
     return count;
@@ -242,9 +242,11 @@ static void prefetch(const struct pass *pass, struct cox_host *host)
     for (struct cox_grant *grant; (grant = next);) {
         next = LIST_NEXT(grant, host_link);
         struct cox_job *job = grant->job;
-        if (job->line != &host->server->queue || grant->recalled || grant->spanning)
+        if (job->line != &host->server->queue || grant->recalled || grant->spanning ||
+            host->promised)
             continue;
         if (place && fits && !grant->outdated && cox_host_has_labels(host, job->spec) &&
+            cox_host_outlasts(host, job->spec) &&
             (!place->awaited_by || job->record.id <= place->awaited_by))
             cox_grant_fill(grant, grant->width + cox_prefetch_depth(grant->width, job->typical_us,
                                                                     job->spec->pools != NULL));
@@ -280,6 +282,7 @@ void cox_dispatch_settle(struct cox_server *server)
 {
     cox_dependencies_settle(server);
     schedule(server);
+    cox_pools_work_changed(server);
     cox_jobs_save(server);
 }
 

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sched/lifetime.h"
 #include "server/candidates.h"
 #include "server/grant.h"
 
@@ -234,20 +235,49 @@ static void explain_several_hosts(const struct cox_job *job, struct cox_span spa
     add_holders(job, found->offers, found->count, COX_SHORT_OF_CPUS, reason);
 }
 
+static bool explain_supply(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+{
+    const struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &job->server->pools, link) {
+        if (pool->kind->explain && cox_pools_include(job->spec->pools, pool->name) &&
+            pool->kind->explain(pool, job, reason, hint))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether there were any. */
+static bool drop_short_lived(struct cox_candidates *found, const struct cox_spec *spec)
+{
+    size_t count = found->count;
+    found->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (cox_host_outlasts(found->offers[i]->host, spec))
+            found->offers[found->count++] = found->offers[i];
+    }
+    return found->count < count;
+}
+
 void cox_explain_waiting(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_spec *spec = job->spec;
-    if (explain_server(job->server, reason, hint))
+    if (explain_server(job->server, reason, hint) || explain_supply(job, reason, hint))
         return;
     struct cox_candidates found;
     cox_candidates_find(&found, job->server, spec, spec->pools);
     size_t all = found.count;
     cox_candidates_keep_working(&found);
     struct cox_span span = cox_span_on(spec, found.named, found.offers, found.count);
+    bool dropped = drop_short_lived(&found, spec);
     if (!all) {
         cox_buf_addf(reason, "waiting for a host to join '%s'",
                      spec->pools ? spec->pools : "local");
         add_hint(hint, "`cox pool list` shows the pools");
+    } else if (dropped && !cox_could_hold(spec, span, found.offers, found.count)) {
+        cox_buf_addf(reason, "waiting for hosts that last %s: those of '%s' end sooner",
+                     cox_duration_label(cox_spec_least_time_ms(spec)).text,
+                     cox_spec_queue_name(spec));
+        add_hint(hint, "a job with a shorter -t could start on them");
     } else if (found.count < all && !cox_could_hold(spec, span, found.offers, found.count)) {
         explain_absentees(found.storage, all, reason, hint);
     } else if (span.most > 1) {
