@@ -135,12 +135,53 @@ enum cox_merge {
 typedef void cox_handler_fn(void *user, const void *data, size_t size);
 int cox_ccs_handler(const char *name, cox_handler_fn *run, void *user, enum cox_merge merge);
 
-/* Publishing */
+/* Publishing
+ *
+ * None of these waits for a viewer or another rank. Those that return nothing pass over bad
+ * arguments, and set cox_last_error(). What is published belongs to step cox_step_count(), and is
+ * shown once the rank has come to the next. A rank that has opted out counts its calls instead. */
 
 enum cox_reduction { COX_SUM, COX_MIN, COX_MAX, COX_MEAN, COX_EACH };
 
-/* This rank's value for the present step. Those of one step are reduced over the ranks. */
+/* All the values of one step, from any rank, are reduced to one. COX_EACH keeps each rank's last.
+ */
 void cox_series(const char *name, double value, enum cox_reduction reduction);
+/* From 0 to 1. The job's is the least among the ranks that say. */
+void cox_progress(double done);
+/* A line of up to 255 bytes, for `cox jobs`. The job's is that of the lowest rank that has one. */
+void cox_status(const char *text);
+
+/* Whether a field or a set of particles would be copied in this step. Ask in order to save the work
+ * of preparing it, and on a rank that may have none of it to give. Ranks may get different answers.
+ */
+bool cox_watched(const char *name);
+/* One of this rank's tiles of a 2-D field: `ny` rows of `nx` values, with `stride` values from the
+ * start of one row to the next, or 0 for `nx`. It covers x0 to x1 and y0 to y1 of the world, and
+ * values[0] is at the corner (x0, y0). Tiles may differ in size and resolution. */
+void cox_field(const char *name, const double *values, int nx, int ny, int stride, double x0,
+               double y0, double x1, double y1);
+void cox_field_float(const char *name, const float *values, int nx, int ny, int stride, double x0,
+                     double y0, double x1, double y1);
+/* Some of this rank's particles. `values` give them colours, and may be NULL. So may `ids`, which
+ * then count from 0 on each rank. `stride_bytes` is 0 for plain arrays, or else the size of the
+ * struct that all four point into. */
+void cox_particles(const char *name, size_t count, const int64_t *ids, const double *x,
+                   const double *y, const double *values, size_t stride_bytes);
+/* While the program is paused, `draw` is called inside cox_step() when a viewer wants a picture. It
+ * publishes this rank's fields and particles, and must not wait for another rank. */
+void cox_on_redraw(cox_action_fn *draw, void *user);
+
+/* Up to 1 MiB for a panel or a client that listens for `tag`. The first goes from this rank alone.
+ * The second is joined with the same call of every other rank that steps, in the order of the
+ * ranks. Both return 0 for what is on its way, and 1 for what was dropped because it came too fast,
+ * or outside Coxswain. */
+int cox_publish(const char *tag, const void *data, size_t size);
+int cox_publish_gathered(const char *tag, const void *data, size_t size);
+
+/* Utilisation and queue length are measured without these, from MPI where there is one. A program
+ * that spins or queues work by other means can say when it waits, and how much waits for it. */
+void cox_waiting(bool waiting);
+void cox_queue_length(int64_t length);
 
 /* Objects that can move
  *
