@@ -6,11 +6,11 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
+#include "link/whereabouts.h"
 #include "server/api/api.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { FIRST_PORT = 8751, PORTS_TO_TRY = 256, REOPEN_MS = 1000 };
 
@@ -23,60 +23,22 @@ static bool stored_address(const struct cox_pool *pool, union cox_address *addre
            cox_address_parse(endpoint.host, endpoint.port, address);
 }
 
-/* Its name comes last, and still holds when its addresses have changed. */
-static void add_this_machine(bool with_ipv6, struct cox_strv *hosts)
-{
-    cox_own_addresses(with_ipv6, hosts);
-    while (hosts->count >= COX_MAX_ADDRESSES)
-        cox_strv_remove(hosts, hosts->count - 1);
-    char name[sizeof((struct cox_endpoint){0}.host)] = "";
-    if (!hosts->count)
-        cox_strv_add(hosts, "127.0.0.1");
-    else if (gethostname(name, sizeof(name) - 1) == 0 && !cox_starts_with(name, "localhost"))
-        cox_strv_add(hosts, name);
-}
-
 json_t *cox_volunteers_whereabouts(const struct cox_pool *pool)
 {
-    json_t *addresses = json_array();
-    json_t *whereabouts = json_pack("{s:o}", "addresses", addresses);
     union cox_address address;
-    if (!stored_address(pool, &address))
-        return whereabouts;
-    struct cox_endpoint own = cox_address_endpoint(&address);
-    struct cox_strv hosts = {0};
-    cox_json_to_strv(json_object_get(pool->settings, "advertise"), &hosts);
-    if (!hosts.count && cox_address_is_wildcard(&address)) {
-        add_this_machine(address.any.sa_family == AF_INET6, &hosts);
-        char mark[COX_NETWORK_MARK_SIZE];
-        cox_network_mark(mark);
-        cox_json_set_str(whereabouts, "network", mark);
-    } else if (!hosts.count) {
-        cox_strv_add(&hosts, own.host);
-    }
-    for (size_t i = 0; i < hosts.count; i++) {
-        struct cox_endpoint endpoint;
-        struct cox_error ignored;
-        if (cox_endpoint_parse(hosts.items[i], &endpoint, &ignored) < 0)
-            continue;
-        endpoint.port = endpoint.port < 0 ? own.port : endpoint.port;
-        char *text = cox_endpoint_format(&endpoint);
-        json_array_append_new(addresses, cox_json_str(text));
-        free(text);
-    }
-    cox_strv_free(&hosts);
-    return whereabouts;
+    return stored_address(pool, &address)
+               ? cox_whereabouts(&address, json_object_get(pool->settings, "advertise"))
+               : json_pack("{s:[]}", "addresses");
 }
 
-static int open_port(struct cox_volunteers *state, union cox_address *address,
-                     struct cox_error *err)
+static int open_at(struct cox_volunteers *state, const char *host, int port,
+                   union cox_address *address, struct cox_error *err)
 {
-    state->port =
-        cox_tls_port_open(state->pool->server->base, address, &cox_desk_port_ops, state->desk, err);
-    if (!state->port)
-        return -1;
-    cox_str_replace(&state->trouble, NULL);
-    return 0;
+    state->port = cox_listen_open(state->pool->server->base, host, port, address,
+                                  &cox_desk_port_ops, state->desk, err);
+    if (state->port)
+        cox_str_replace(&state->trouble, NULL);
+    return state->port ? 0 : -1;
 }
 
 static void reopen(void *arg)
@@ -84,8 +46,10 @@ static void reopen(void *arg)
     struct cox_volunteers *state = arg;
     union cox_address address;
     struct cox_error err;
-    if (state->port || !stored_address(state->pool, &address) ||
-        open_port(state, &address, &err) == 0)
+    if (state->port || !stored_address(state->pool, &address))
+        return;
+    struct cox_endpoint stored = cox_address_endpoint(&address);
+    if (open_at(state, stored.host, stored.port, &address, &err) == 0)
         return;
     if (!cox_streq(state->trouble, err.message))
         cox_log("the pool %s %s", state->pool->name, err.message);
@@ -104,37 +68,6 @@ static struct cox_volunteers *state_of(struct cox_pool *pool)
     return state;
 }
 
-/* ADDRESS:PORT, where either may be left out; "" is every address, and -1 the first free port. */
-static int parse_listen(const char *text, struct cox_endpoint *endpoint, struct cox_error *err)
-{
-    int64_t port = -1;
-    union cox_address address;
-    if (cox_parse_int(text + (*text == ':'), 0, UINT16_MAX, &port)) {
-        *endpoint = (struct cox_endpoint){.port = (int)port};
-        return 0;
-    }
-    if (cox_endpoint_parse(text, endpoint, err) == 0 &&
-        cox_address_parse(endpoint->host, 0, &address))
-        return 0;
-    cox_fail(err, EINVAL,
-             "listen must be a port, or a numeric address of this machine and a port, such as "
-             "192.0.2.7:8751, not '%.300s'",
-             text);
-    return cox_error_hint(err, "a name for volunteers to dial goes in --advertise");
-}
-
-static int open_at(struct cox_volunteers *state, const char *host, int port,
-                   union cox_address *address, struct cox_error *err)
-{
-    cox_address_parse(*host ? host : "::", port, address);
-    if (open_port(state, address, err) == 0)
-        return 0;
-    if (*host || err->code != EAFNOSUPPORT)
-        return -1;
-    cox_address_parse("0.0.0.0", port, address);
-    return open_port(state, address, err);
-}
-
 /* A server that has been told to stay on one address stays there. */
 static struct cox_endpoint default_endpoint(const struct cox_server *server)
 {
@@ -149,7 +82,7 @@ static struct cox_endpoint default_endpoint(const struct cox_server *server)
 static int listen_anew(struct cox_volunteers *state, const char *text, struct cox_error *err)
 {
     struct cox_endpoint wanted = default_endpoint(state->pool->server);
-    if (text && parse_listen(text, &wanted, err) < 0)
+    if (text && cox_listen_parse(text, &wanted, err) < 0)
         return -1;
     cox_tls_port_close(state->port); /* it may stand in the new one's way */
     state->port = NULL;
