@@ -83,6 +83,12 @@ static void on_read(evutil_socket_t fd, short what, void *arg)
     }
 }
 
+void cox_channel_read_now(struct cox_channel *channel)
+{
+    if (!channel->paused && !channel->ended)
+        on_read(channel->fd, EV_READ, channel);
+}
+
 static void on_resume(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;

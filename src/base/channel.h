@@ -31,6 +31,8 @@ void cox_channel_destroy(struct cox_channel *channel);
 struct cox_buf *cox_channel_input(struct cox_channel *channel);
 /* Stop or resume reading. On resuming, `readable` is called for what was left in the buffer. */
 void cox_channel_pause(struct cox_channel *channel, bool paused);
+/* Read once, ahead of the loop. This is the one call from which callbacks are made. */
+void cox_channel_read_now(struct cox_channel *channel);
 
 void cox_channel_write(struct cox_channel *channel, const void *data, size_t size);
 void cox_channel_flush(struct cox_channel *channel); /* try to send now, ahead of the turn's end */

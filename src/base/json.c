@@ -167,6 +167,34 @@ void cox_json_dump(const json_t *value, struct cox_buf *out)
                        JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
 
+static bool survives_rounding(const json_t *value)
+{
+    char text[32];
+    if (json_is_real(value)) {
+        snprintf(text, sizeof(text), "%.15g", json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!survives_rounding(json_array_get(value, i)))
+            return false;
+    }
+    for (void *field = json_object_iter((json_t *)value); field;
+         field = json_object_iter_next((json_t *)value, field)) {
+        if (!survives_rounding(json_object_iter_value(field)))
+            return false;
+    }
+    return true;
+}
+
+void cox_json_dump_exact(const json_t *value, struct cox_buf *out)
+{
+    if (survives_rounding(value))
+        cox_json_dump(value, out);
+    else
+        json_dump_callback(value, add_to_buf, out,
+                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(17));
+}
+
 json_t *cox_json_from_error(const struct cox_error *err)
 {
     const char *name = err->code ? strerrorname_np(err->code) : NULL;

@@ -41,6 +41,8 @@ bool cox_json_bool(const json_t *object, const char *key);
 
 json_t *cox_json_parse(const void *data, size_t size, struct cox_error *err);
 void cox_json_dump(const json_t *value, struct cox_buf *out); /* appends one compact line, no \n */
+/* The same, but no number is rounded to 15 digits. */
+void cox_json_dump_exact(const json_t *value, struct cox_buf *out);
 
 /* An error as {"error": {"code": "ENOENT", "message": ..., "hint": ...}}, and back. The second
  * returns -1 and fills `err` if `reply` has that form, and 0 otherwise. */

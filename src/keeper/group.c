@@ -7,6 +7,7 @@
 #include "keeper/gang_env.h"
 #include "keeper/mpi.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +179,10 @@ static void start_rank(struct cox_group *group, const struct cox_group_program *
     struct cox_strv own = {0};
     struct cox_error err;
     cox_env_of_rank(plan->spec, rank, plan->script ? plan->spec->ranks : plan->ranks, &own);
+    cox_strv_take(&own,
+                  cox_strdupf("COX_GROUP=%" PRId64 ":%u",
+                              plan->span ? cox_span_layout(plan->span)->id : -(int64_t)plan->step,
+                              plan->script ? 1 : plan->ranks));
     if (plan->span)
         cox_env_of_spread_rank(plan->spec, cox_span_layout(plan->span)->own, rank - group->first,
                                &own);

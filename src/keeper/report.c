@@ -167,7 +167,12 @@ void cox_report_usage(struct cox_report *report, int64_t cpu_us, int64_t mem_byt
 
 void cox_report_text(struct cox_report *report, const char *field, const char *text)
 {
-    cox_json_set_str(report->progress, field, text);
+    cox_report_json(report, field, cox_json_str(text));
+}
+
+void cox_report_json(struct cox_report *report, const char *field, json_t *value)
+{
+    json_object_set_new(report->progress, field, value);
     rewrite_progress(report);
     report->items[PROGRESS].not_before_ms = 0;
     cox_report_flush(report);

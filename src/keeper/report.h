@@ -28,6 +28,7 @@ void cox_report_output(struct cox_report *report, const struct cox_extent extent
 void cox_report_usage(struct cox_report *report, int64_t cpu_us, int64_t mem_bytes,
                       int64_t peak_bytes);
 void cox_report_text(struct cox_report *report, const char *field, const char *text); /* or NULL */
+void cox_report_json(struct cox_report *report, const char *field, json_t *value);    /* takes */
 void cox_report_count(struct cox_report *report, const char *field, int64_t count);
 void cox_report_ended(struct cox_report *report, const struct cox_result *result);
 

@@ -180,6 +180,11 @@ void cox_conn_pause(struct cox_conn *conn, bool paused)
     cox_channel_pause(conn->channel, paused);
 }
 
+void cox_conn_read_now(struct cox_conn *conn)
+{
+    cox_channel_read_now(conn->channel);
+}
+
 void cox_conn_send(struct cox_conn *conn, uint32_t type, int64_t id, const void *data, size_t size)
 {
     struct header header = make_header(type, id, size);

@@ -50,6 +50,7 @@ void cox_conn_destroy(struct cox_conn *conn);            /* accepts NULL */
 void cox_conn_set_output(struct cox_conn *conn, int fd); /* see cox_channel_set_output */
 void cox_conn_trust(struct cox_conn *conn);
 void cox_conn_pause(struct cox_conn *conn, bool paused);
+void cox_conn_read_now(struct cox_conn *conn); /* see cox_channel_read_now */
 
 /* Frames leave together at the end of the loop's turn, or at cox_conn_flush. */
 void cox_conn_send(struct cox_conn *conn, uint32_t type, int64_t id, const void *data, size_t size);

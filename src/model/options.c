@@ -66,6 +66,8 @@ const struct cox_option cox_job_options[] = {
     {"job-name", 'J', "NAME", false, program, "a name, which works in place of the id"},
     {"trace", 0, NULL, false, program, "record its MPI calls and messages; see cox trace view"},
     {"trace-limit", 0, "SIZE", false, program, "--trace, with room for this much instead of 1G"},
+    {"paused", 0, NULL, false, program, "hold it at its first cox_step; see cox steer"},
+    {"replay", 0, "JOB", false, program, "steer it exactly as that job was steered"},
     {"export", 0, "LIST", false, program, "variables: ALL, NONE, or ALL,NAME=VALUE..."},
     {"once", 0, NULL, false, program, "start one process, which holds all the slots"},
     {"each-rank", 0, NULL, false, program, "start a copy for each rank, even of a script"},

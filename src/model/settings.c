@@ -225,6 +225,13 @@ static int set_trace_limit(struct cox_settings *settings, const char *text, stru
     return cox_fail(err, EINVAL, "'%.80s' is not a size from 64K to 1T", text);
 }
 
+static int set_replay(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    (void)err;
+    cox_str_replace(&settings->spec->replay_of, text);
+    return 0;
+}
+
 static int set_array(struct cox_settings *settings, const char *text, struct cox_error *err)
 {
     cox_array_free(&settings->spec->array);
@@ -364,6 +371,7 @@ static const struct {
     {"export", set_export},
     {"wrap", set_wrap},
     {"trace_limit", set_trace_limit},
+    {"replay", set_replay},
 };
 
 /* --dry-run is not here: it is the server's business. */
@@ -380,6 +388,7 @@ static void set_flag(struct cox_settings *settings, const char *key, bool on)
                  {"unbuffered", &spec->unbuffered},
                  {"scratch", &spec->scratch},
                  {"archive", &spec->archive},
+                 {"paused", &spec->paused},
                  {"trace", &spec->trace}};
     for (size_t i = 0; i < COX_COUNT(flags); i++) {
         if (cox_streq(key, flags[i].key))

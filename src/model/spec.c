@@ -74,6 +74,9 @@ static const struct field {
     FIELD(archive, FLAG),
     FIELD(trace, FLAG),
     FIELD(trace_limit_bytes, INT64),
+    FIELD(paused, FLAG),
+    FIELD(replay_of, TEXT),
+    FIELD(replay, TEXT),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {

@@ -100,6 +100,10 @@ struct cox_spec {
     bool scratch, archive;
     bool trace;
     int64_t trace_limit_bytes; /* 0 for the default */
+
+    bool paused;     /* libcox holds the program at its first step */
+    char *replay_of; /* the task that --replay names, or NULL */
+    char *replay;    /* the changes to make, as the text of a journal; NULL without --replay */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */
