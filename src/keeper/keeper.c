@@ -101,6 +101,7 @@ static bool read_settings(struct keeper *keeper, const json_t *hello)
     site->bin_dir = cox_json_dup(hello, "bin_dir");
     site->cache_dir = cox_json_dup(hello, "cache_dir");
     site->scratch_dir = cox_json_dup(hello, "scratch_dir");
+    site->end_us = cox_json_int(hello, "end_us", 0);
     return site->agent_key && site->host && site->cache_dir && site->scratch_dir;
 }
 

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "sched/blame.h"
 #include "sched/lifetime.h"
+#include "server/dispatch.h"
 #include "server/monitor.h"
 #include "server/pool.h"
 #include "server/quarantine.h"
@@ -94,6 +95,7 @@ void cox_host_destroy(struct cox_host *host)
 {
     struct cox_server *server = host->server;
     cox_monitor_host_removed(host);
+    cox_dispatch_forget_host(host);
     TAILQ_REMOVE(&server->hosts, host, link);
     TAILQ_REMOVE(&host->pool->hosts, host, pool_link);
     cox_map_remove(&server->hosts_by_name, host->index);
@@ -131,6 +133,7 @@ struct cox_host *cox_host_named(struct cox_server *server, const char *name)
 
 void cox_host_save(struct cox_host *host)
 {
+    cox_dispatch_note_host(host);
     /* The local agent's key is in its own directory, and goes with it. */
     cox_store_save_host(host->server->store, &host->record,
                         host->pool == host->server->local ? NULL : host->key);
@@ -209,6 +212,7 @@ void cox_host_apply_settings(struct cox_host *host)
     host->labels = json_object();
     json_object_update(host->labels, json_object_get(settings, "labels"));
     json_object_update(host->labels, json_object_get(host->record.notes, "labels"));
+    cox_dispatch_note_host(host);
     if (host->conn)
         send_welcome(host);
 }
@@ -216,7 +220,8 @@ void cox_host_apply_settings(struct cox_host *host)
 bool cox_host_takes_work(const struct cox_host *host)
 {
     return host->conn && !host->removing && !host->dismissed && !host->draining &&
-           !host->quarantine && !host->owner && !host->promised && !host->departed;
+           !host->quarantine && !host->owner && !host->promised && !host->departed &&
+           !host->retiring;
 }
 
 bool cox_host_outlasts(const struct cox_host *host, const struct cox_spec *spec)

@@ -34,6 +34,10 @@ struct cox_host {
     int64_t end_us; /* when its tasks must have ended, since its allocation does; or 0 */
     /* A pilot's, for which a relay answers: its node has not started yet, or has come and gone. */
     bool promised, departed;
+    bool retiring;         /* its pilot is to make way for one that a waiting job needs */
+    uintptr_t side;        /* a task's hosts are all of one side; 0 unless it is a pilot's */
+    int64_t worked_ms;     /* when it last reported on a run */
+    struct cox_post *post; /* the scheduler's */
     bool draining;
     struct cox_timer *quarantine; /* until it ends; NULL if there is none */
     char *last_failure;           /* of a task, for the reason of a quarantine */

@@ -9,6 +9,7 @@
 #include "link/sample.h"
 #include "sched/slots.h"
 #include "server/absence.h"
+#include "server/dispatch.h"
 #include "server/fanout.h"
 #include "server/monitor.h"
 #include "server/peers.h"
@@ -52,6 +53,7 @@ static void close_link(struct cox_link *link)
         link->host->own_link = NULL;
         link->host->agent_pid = 0;
         cox_str_replace(&link->host->owner, NULL);
+        cox_dispatch_note_host(link->host);
         cox_remote_host_gone(link->host);
         cox_operations_on_link(link->host);
         cox_runs_host_away(link->host);
@@ -246,6 +248,12 @@ static void on_heartbeat(struct cox_host *host, const struct cox_frame *frame)
     heard_from(host);
 }
 
+static void on_report(struct cox_host *host, const struct cox_frame *frame)
+{
+    host->worked_ms = cox_monotonic_ms();
+    cox_runs_on_report(host, frame);
+}
+
 static void on_closed(void *arg);
 
 static void on_frame(void *arg, const struct cox_frame *frame)
@@ -258,7 +266,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
     else if (frame->type == COX_MSG_HEARTBEAT)
         on_heartbeat(link->host, frame);
     else if (frame->type >= COX_MSG_STARTED && frame->type <= COX_MSG_RETURNED)
-        cox_runs_on_report(link->host, frame);
+        on_report(link->host, frame);
     else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS)
         cox_relay_on_frame(link->host, frame);
     else if (cox_is_fanout_message(frame->type))

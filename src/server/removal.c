@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/absence.h"
+#include "server/dispatch.h"
 #include "server/watch.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ void cox_host_dismiss(struct cox_host *host)
     if (!host->conn || host->dismissed)
         return;
     host->dismissed = true;
+    cox_dispatch_note_host(host);
     cox_conn_send_json(host->conn, COX_MSG_QUIT, 0,
                        json_pack("{s:b, s:b}", "clear", true, "removed", host->removing));
 }
