@@ -177,6 +177,8 @@ def check_server(check):
     check("PATCH", "/monitor", {"interval": 2})
     for route in ("/monitor", "/top", "/metrics"):
         check("GET", route)
+    for by in ("day", "user,job,queue", "pool,host"):
+        check("GET", "/usage", by=by, utc_offset=3600)
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
         check("GET", route)

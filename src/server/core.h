@@ -28,6 +28,7 @@ struct cox_server {
     struct cox_pool *local;
     struct cox_collector *collector;
     struct cox_monitor *monitor;
+    struct cox_accounts *accounts;
     struct cox_strv problems; /* found at start-up */
     size_t problems_told;
     int64_t started_us;

@@ -163,6 +163,11 @@ const char *cox_parts_ending(const struct cox_run *run)
     return run->parts ? run->parts->ending : NULL;
 }
 
+int64_t cox_parts_members_cpu_us(const struct cox_run *lead)
+{
+    return lead->parts->cpu_us;
+}
+
 bool cox_runs_are_mates(const struct cox_host *from, const struct cox_host *to, int64_t run_on_to)
 {
     const struct cox_run *far = cox_map_get(&to->server->runs, run_on_to);

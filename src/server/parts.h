@@ -27,6 +27,8 @@ void cox_run_visit_parts(struct cox_job *job, const struct cox_run_record *lead,
                          cox_run_visitor *visit, void *arg);
 /* Why the parts of its task are being ended, or NULL if they are not. */
 const char *cox_parts_ending(const struct cox_run *run);
+/* Of the members that have ended, which the lead's last result includes. */
+int64_t cox_parts_members_cpu_us(const struct cox_run *lead);
 
 /* Whether `from` has a part of the task of which `run_on_to` is the part on `to`. */
 bool cox_runs_are_mates(const struct cox_host *from, const struct cox_host *to, int64_t run_on_to);

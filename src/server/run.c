@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/absence.h"
+#include "server/accounts.h"
 #include "server/cargo.h"
 #include "server/control.h"
 #include "server/host.h"
@@ -307,6 +308,7 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
 {
     struct cox_job *job = run->job;
     struct cox_run_record *record = &run->record;
+    cox_accounts_add_run(run, result);
     if (record->part) {
         finish_member(run, result);
         return;

@@ -10,6 +10,7 @@
 #include "base/proc.h"
 #include "base/sock.h"
 #include "server/absence.h"
+#include "server/accounts.h"
 #include "server/api/api.h"
 #include "server/control.h"
 #include "server/dispatch.h"
@@ -226,6 +227,7 @@ static void on_renewal_due(void *arg)
 static void on_settle(void *server)
 {
     cox_dispatch_settle(server);
+    cox_accounts_save(server);
 }
 
 static void on_committed(void *server)
@@ -257,6 +259,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     cox_config_load(server->home.config_path, &server->config, &server->problems);
     server->collector = cox_gc_create(server);
     cox_monitor_start(server);
+    cox_accounts_start(server);
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
@@ -312,6 +315,7 @@ static void shut_down(struct process *process)
     cox_gc_destroy(server->collector);
     if (server->local)
         cox_jobs_save(server);
+    cox_accounts_stop(server);
     cox_jobs_unload(server);
     cox_store_close(server->store);
     cox_pools_destroy(server);

@@ -68,10 +68,15 @@ static const char *const migrations[] = {
     " key TEXT, engine_id TEXT, state INTEGER NOT NULL, nodes INTEGER, cpus INTEGER,"
     " mem_bytes INTEGER, gpus INTEGER, time_ms INTEGER, asked INTEGER, started INTEGER,"
     " ended INTEGER, reason BLOB, notes TEXT);",
+
+    "CREATE TABLE usage (id INTEGER PRIMARY KEY, ended INTEGER NOT NULL, started INTEGER NOT NULL,"
+    " kind INTEGER NOT NULL, cpus INTEGER, job INTEGER, name BLOB, user BLOB, queue BLOB,"
+    " pool TEXT, host TEXT, granted INTEGER, used INTEGER, tasks INTEGER, last_start INTEGER,"
+    " waited INTEGER, longest_wait INTEGER);",
 };
 
-static const char *const tables[] = {"settings", "blobs", "sweeps", "pools", "hosts",
-                                     "events",   "jobs",  "runs",   "pilots"};
+static const char *const tables[] = {"settings", "blobs", "sweeps", "pools",  "hosts",
+                                     "events",   "jobs",  "runs",   "pilots", "usage"};
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */

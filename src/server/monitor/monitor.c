@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/accounts.h"
 #include "server/monitor/core.h"
 #include "server/pool.h"
 #include "store/settings.h"
@@ -80,6 +81,7 @@ void cox_monitor_host_changed(struct cox_host *host)
     struct cox_monitor *monitor = host->server->monitor;
     if (!monitor)
         return;
+    cox_accounts_note_host(host, false);
     if (cox_monitor_room(monitor)) /* otherwise the next write notes it */
         note_place(host, false, INT64_MAX);
     if (!host->conn)
@@ -108,6 +110,7 @@ void cox_monitor_host_up(struct cox_host *host)
 void cox_monitor_host_removed(struct cox_host *host)
 {
     struct cox_monitor *monitor = host->server->monitor;
+    cox_accounts_note_host(host, true);
     if (monitor && host->dials) {
         cox_rounds_take(monitor, host, NULL);
         cox_notes_add(&monitor->notes, (struct cox_note){.kind = COX_NOTE_GONE,

@@ -20,6 +20,7 @@ import { JobPage } from "./job/JobPage";
 import { Jobs } from "./Jobs";
 import { Submit } from "./Submit";
 import { TimelinePage } from "./timeline/Viewer";
+import { Usage } from "./usage/Usage";
 
 export function App() {
   const current = useStore(token);
@@ -70,6 +71,7 @@ function Page({ view, server }: { view: Route; server?: types.Server }) {
   if (section === "submit") return <Submit home={server?.user_home} />;
   if (section === "hosts") return <Hosts params={view.params} />;
   if (section === "timeline") return <TimelinePage />;
+  if (section === "usage") return <Usage params={view.params} />;
   return <NotFound />;
 }
 
@@ -104,6 +106,9 @@ function TopBar({ section, server }: { section: string; server?: types.Server })
           </a>
           <a href="#/timeline" aria-current={current("timeline")} aria-keyshortcuts="v">
             Timeline
+          </a>
+          <a href="#/usage" aria-current={current("usage")} aria-keyshortcuts="u">
+            Usage
           </a>
         </nav>
         <span

@@ -4,6 +4,7 @@ export const SHORTCUTS = [
   ["l", "List of jobs"],
   ["h", "Hosts"],
   ["v", "Timeline"],
+  ["u", "Usage"],
   ["n", "New job"],
   ["/", "Search or filter"],
   ["j k", "Next and previous row"],
