@@ -40,7 +40,18 @@ def forge(cox, entries):
 
 def test_day_three_who_used_a_host(cox, lab):
     lab.up(2)
-    cox("pool", "add", "lab", "ssh", "--hosts", lab.hosts, "--ssh-config", lab.ssh_config, "--cpus", 2)
+    cox(
+        "pool",
+        "add",
+        "lab",
+        "ssh",
+        "--hosts",
+        lab.hosts,
+        "--ssh-config",
+        lab.ssh_config,
+        "--cpus",
+        2,
+    )
     burn = ("/usr/bin/python3", "-c", BURN)
     cox("run", "-p", "lab", "-J", "=wide", "-N", 2, "-n", 2, "-c", 2, *burn, env={"USER": "ann"})
     sweep = ("-p", "lab", "-w", "node2", "--array", "1-5", "--retries", 1, "false")
@@ -49,7 +60,9 @@ def test_day_three_who_used_a_host(cox, lab):
     by_host = rows(cox, "--job", "=wide", "--by", "host")
     assert sorted(row["host"] for row in by_host) == ["node1", "node2"]
     for row in by_host:
-        assert row["granted_core_hours"] * HOUR == pytest.approx(2 * (row["end"] - row["start"]), 0.01)
+        assert row["granted_core_hours"] * HOUR == pytest.approx(
+            2 * (row["end"] - row["start"]), 0.01
+        )
         assert row["used_core_hours"] * HOUR >= 0.29
     wide = cox.show(1)
     (row,) = rows(cox, "--user", "ann", "--by", "queue,pool")
@@ -103,7 +116,9 @@ def test_periods_follow_the_callers_zone_and_bad_requests_are_explained(cox):
     forge(cox, [(datetime(2024, 2, 29, 20, tzinfo=UTC).timestamp(), 8, 10, 1, "ann", "n1")])
 
     def hours_by(period, zone):
-        text = cox("usage", "--by", period, "--until", "2024-03-05", "--csv", env={"TZ": zone}).stdout
+        text = cox(
+            "usage", "--by", period, "--until", "2024-03-05", "--csv", env={"TZ": zone}
+        ).stdout
         lines = csv.DictReader(io.StringIO(text))
         found = {line["period"]: float(line["granted_core_hours"] or 0) for line in lines}
         return {period: hours for period, hours in found.items() if hours}
