@@ -183,6 +183,12 @@ int cox_publish_gathered(const char *tag, const void *data, size_t size);
 void cox_waiting(bool waiting);
 void cox_queue_length(int64_t length);
 
+/* A panel of the program's own, for the job's page: a JavaScript module of up to 1 MiB, as
+ * described in cox-panel.d.ts. Only rank 0's call counts, once, and only that rank reads the file.
+ */
+int cox_panel(const char *source);
+int cox_panel_file(const char *path);
+
 /* Objects that can move
  *
  * An object is a piece of the work, with an id from 0 to 2^53 that no other on any rank has. A

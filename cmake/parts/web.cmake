@@ -18,6 +18,19 @@ add_custom_command(
   COMMENT "Bundling the console"
   VERBATIM)
 
+# The page around a program's own panel may fetch nothing, so its script is inside it.
+file(GLOB sandbox_files CONFIGURE_DEPENDS "${web_source}/src/sandbox/*")
+add_custom_command(
+  OUTPUT "${web_output}/sandbox.html"
+  COMMAND "${ESBUILD}" src/sandbox/main.ts "--outfile=${web_output}/sandbox.html" --bundle --minify
+          --target=es2022 --log-level=warning
+          "--banner:js=<!doctype html><script>" "--footer:js=</script>"
+  DEPENDS ${sandbox_files}
+  WORKING_DIRECTORY "${web_source}"
+  COMMENT "Bundling the panels' sandbox"
+  VERBATIM)
+
+cox_embed(web/sandbox.html "${web_output}/sandbox.html")
 cox_embed(web/index.html "${web_source}/index.html")
 cox_embed(web/icon.svg "${web_source}/icon.svg")
 cox_embed(web/app.js "${web_output}/app.js")

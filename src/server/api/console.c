@@ -9,10 +9,22 @@
 #include <errno.h>
 
 static const char index_page[] = "web/index.html";
+static const char sandbox_page[] = "web/sandbox.html";
+
+/* For the frame around a program's own panel; web/src/sandbox/main.ts has the rest. The last two
+ * headers cover what a security policy does not, in the browsers that know them. */
+static const char sandbox_headers[] =
+    "Content-Security-Policy: sandbox allow-scripts; default-src 'none'; "
+    "script-src 'unsafe-inline' 'wasm-unsafe-eval' blob:; style-src 'unsafe-inline'; "
+    "img-src blob: data:; font-src data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'self'\r\n"
+    "Connection-Allowlist: ()\r\n"
+    "X-DNS-Prefetch-Control: off\r\n";
 
 static const struct {
     const char *name, *type;
 } files[] = {{index_page, "text/html; charset=utf-8"},
+             {sandbox_page, "text/html; charset=utf-8"},
              {"web/app.js", "text/javascript; charset=utf-8"},
              {"web/app.css", "text/css; charset=utf-8"},
              {"web/icon.svg", "image/svg+xml"}};
@@ -39,7 +51,8 @@ void cox_reply_embedded(struct cox_exchange *exchange, const char *name)
     }
     const struct cox_embedded *file = cox_embedded_find(name);
     if (file)
-        cox_reply_bytes(exchange, 200, type, file->data, file->size, NULL);
+        cox_reply_bytes(exchange, 200, type, file->data, file->size,
+                        cox_streq(name, sandbox_page) ? sandbox_headers : NULL);
     else
         cox_reply_failure(exchange, ENOENT, "this executable was built without '%s'", name);
 }

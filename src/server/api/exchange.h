@@ -95,7 +95,7 @@ bool cox_param_flag(const struct cox_exchange *exchange, const char *name);
 bool cox_param_int(struct cox_exchange *exchange, const char *name, int64_t min, int64_t max,
                    int64_t *value); /* left as it is if absent */
 
-/* reply.c */
+/* reply.c. `headers` that begin with a Content-Security-Policy replace the console's. */
 void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type, int64_t size,
                      const char *headers);
 void cox_reply_bytes(struct cox_exchange *exchange, int status, const char *type, const void *data,

@@ -20,6 +20,7 @@ cox_handler cox_post_stdin;                                                     
 cox_handler cox_get_logs;                                                        /* logs.c */
 cox_handler cox_get_events;                                                      /* events.c */
 cox_handler cox_get_stack;                                                       /* stack.c */
+cox_handler cox_get_panel;                                                       /* panel.c */
 cox_handler cox_probe;                                                           /* probe.c */
 cox_handler cox_get_hosts, cox_post_drain, cox_post_resume;                      /* hosts.c */
 cox_handler cox_post_label;                                                      /* labels.c */

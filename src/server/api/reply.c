@@ -28,18 +28,20 @@ static void add_untold_problems(struct cox_server *server, struct cox_buf *heade
 void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type, int64_t size,
                      const char *headers)
 {
-    static const char guards[] =
-        "Cache-Control: no-store\r\n"
-        "X-Content-Type-Options: nosniff\r\n"
-        "Referrer-Policy: no-referrer\r\n"
-        "Cross-Origin-Resource-Policy: same-origin\r\n"
+    static const char guards[] = "Cache-Control: no-store\r\n"
+                                 "X-Content-Type-Options: nosniff\r\n"
+                                 "Referrer-Policy: no-referrer\r\n"
+                                 "Cross-Origin-Resource-Policy: same-origin\r\n";
+    static const char policy[] =
         "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "
         "img-src 'self' blob: data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-        "frame-ancestors 'none'\r\n";
+        "frame-src 'self'; frame-ancestors 'none'\r\n";
     struct cox_server *server = exchange->server;
     struct cox_buf all = {0};
     cox_buf_add_str(&all, headers ? headers : "");
     if (cox_request_is_tcp(exchange->request)) {
+        if (!cox_starts_with(cox_buf_str(&all), "Content-Security-Policy:"))
+            cox_buf_add_str(&all, policy);
         cox_buf_add_str(&all, guards);
     } else if (status != 401) {
         add_untold_problems(server, &all);

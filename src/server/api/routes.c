@@ -12,6 +12,7 @@ static const struct cox_route routes[] = {
     {"GET", "/jobs/{job}/why", cox_get_why, COX_NO_BODY, false},
     {"GET", "/jobs/{job}/wait", cox_get_wait, COX_NO_BODY, false},
     {"GET", "/jobs/{job}/usage", cox_get_usage, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/panel", cox_get_panel, COX_NO_BODY, false},
     {"GET", "/jobs/{job}/logs", cox_get_logs, COX_NO_BODY, false},
     {"POST", "/jobs/{job}/cancel", cox_post_cancel, COX_JSON_BODY, false},
     {"POST", "/jobs/{job}/hold", cox_post_hold, COX_JSON_BODY, false},

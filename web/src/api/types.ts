@@ -77,6 +77,7 @@ export const job = record({
   dependency: words,
   nice: amount,
   trace: flag,
+  live: flag,
 });
 export type Job = ReturnType<typeof job>;
 

@@ -20,6 +20,7 @@ const FIELDS = {
   exclude: ["Not these hosts", ""],
   constraint: ["With these labels", "Such as switch=s1"],
   dependency: ["Dependency", "Such as afterok:7"],
+  replay: ["Replay", "Steer it exactly as that job was steered"],
 } as const;
 
 const FLAGS = {
@@ -28,6 +29,7 @@ const FLAGS = {
   unbuffered: ["Unbuffered", "Show output as soon as it is written"],
   scratch: ["Scratch directory", "Run in a new, empty directory"],
   trace: ["Trace", "Record MPI calls and messages for the timeline"],
+  paused: ["Paused", "Hold a libcox program until Start is pressed"],
 } as const;
 
 interface Props<Name> {

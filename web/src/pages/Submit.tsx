@@ -97,9 +97,9 @@ export function Submit({ home }: { home?: string }) {
       <details class="card">
         <summary>More options</summary>
         <div class="card-body fields two">
-          <OptionFields names={["output", "dependency"]} {...options} />
+          <OptionFields names={["output", "dependency", "replay"]} {...options} />
           <OptionFlags
-            names={["hold", "oversubscribe", "unbuffered", "scratch", "trace"]}
+            names={["hold", "paused", "oversubscribe", "unbuffered", "scratch", "trace"]}
             {...options}
           />
         </div>
