@@ -15,7 +15,7 @@ TEST_PACKAGES=(
     "${SLURM_PACKAGES[@]}"
     "${SSH_PACKAGES[@]}" iproute2 nftables tcsh hostname:hostname
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
-    python3-mpi4py gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
+    python3-mpi4py python3-numpy g++:c++ gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
     python3-jsonschema util-linux:setpriv netpipe-mpich2 scalapack-mpi-test
     zsh:zsh fish:fish groff-base:groff
     pajeng:pj_dump otf2-tools:otf2-print libotf2-trace-dev pcp:pmrep python3-prometheus-client

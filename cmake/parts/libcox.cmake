@@ -10,6 +10,14 @@ target_include_directories(libcox PUBLIC include)
 target_link_options(libcox PRIVATE LINKER:--no-undefined)
 set_target_properties(libcox PROPERTIES OUTPUT_NAME cox SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY lib)
 
+# The copy that keepers lend to programs.
+add_custom_command(
+  OUTPUT "${PROJECT_BINARY_DIR}/libcox-lent.so"
+  COMMAND "${CMAKE_STRIP}" -o libcox-lent.so $<TARGET_FILE:libcox>
+  DEPENDS libcox
+  VERBATIM)
+cox_embed(libcox.so.1 "${PROJECT_BINARY_DIR}/libcox-lent.so")
+
 # One object whose hidden names are local, so that they clash with none of the program's.
 add_custom_command(
   OUTPUT "${PROJECT_BINARY_DIR}/libcox.o"

@@ -152,6 +152,7 @@ static void greet(struct cox_agent_keeper *keeper, int fd)
     json_object_set(hello, "cache_dir", json_object_get(agent->settings, "cache_dir"));
     json_object_set(hello, "scratch_dir", json_object_get(agent->settings, "scratch_dir"));
     json_object_set(hello, "end_us", json_object_get(agent->settings, "end_us"));
+    cox_json_set_bool(hello, "far_from_home", !json_object_get(agent->settings, "home"));
     char *bin_dir = cox_path_join(agent->dir, "bin");
     cox_json_set_str(hello, "bin_dir", bin_dir);
     free(bin_dir);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "keeper/ending.h"
 #include "keeper/gang_env.h"
+#include "keeper/loan.h"
 #include "keeper/mpi.h"
 
 #include <inttypes.h>
@@ -403,6 +404,8 @@ static bool matches_its_span(const struct cox_group_plan *plan)
 
 void cox_group_start(struct cox_group *group)
 {
+    for (size_t i = 0; group->count && i < group->plan->program_count; i++)
+        cox_loan_arrange(group->site, group->plan, &group->plan->programs[i]);
     if (group->plan->span && !matches_its_span(group->plan)) {
         cox_outcome_fail(&group->outcome, COX_EXIT_REFUSED,
                          "%s was given ranks that the programs do not have", group->site->host);

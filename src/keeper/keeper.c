@@ -102,6 +102,7 @@ static bool read_settings(struct keeper *keeper, const json_t *hello)
     site->cache_dir = cox_json_dup(hello, "cache_dir");
     site->scratch_dir = cox_json_dup(hello, "scratch_dir");
     site->end_us = cox_json_int(hello, "end_us", 0);
+    site->far_from_home = cox_json_bool(hello, "far_from_home");
     return site->agent_key && site->host && site->cache_dir && site->scratch_dir;
 }
 

@@ -197,6 +197,16 @@ bool cox_mpi_mpich_is_installed(const struct cox_strv *env)
     return found;
 }
 
+bool cox_elf_needs(const char *path, const char *library)
+{
+    struct linkage linkage = {0};
+    read_linkage(path, &linkage);
+    bool found = find_needed(&linkage, (const char *const[]){library, NULL});
+    cox_strv_free(&linkage.needed);
+    cox_strv_free(&linkage.dirs);
+    return found;
+}
+
 const char *cox_mpi_preload_obstacle(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

@@ -19,6 +19,9 @@ enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, 
 /* Whether a program that is run with `env` could find MPICH without a runpath of its own. */
 bool cox_mpi_mpich_is_installed(const struct cox_strv *env);
 
+/* Whether the executable itself is linked with the shared library of that name. */
+bool cox_elf_needs(const char *path, const char *library);
+
 /* What keeps a library from being preloaded into the program, as "is ...", or NULL. */
 const char *cox_mpi_preload_obstacle(const char *path);
 

@@ -18,6 +18,7 @@ struct cox_site {
     char *dial_path;   /* where the agent puts us through to other hosts */
     /* From the agent's HELLO. */
     char *agent_key, *host, *bin_dir, *cache_dir, *scratch_dir;
+    bool far_from_home; /* this is not the server's own host */
 };
 
 #endif

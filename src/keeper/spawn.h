@@ -33,6 +33,9 @@ struct cox_cpus {
 struct cox_lookup {
     char *name, *path;
     bool lasting; /* the answer does not depend on the directory */
+    /* For loan.c: a hash of the name that it last examined, and what it found. */
+    uint64_t examined;
+    unsigned needs;
 };
 
 /* The file that execvp would run for `name` from `dir`, or NULL. The text is the lookup's. */

@@ -12,6 +12,8 @@
 #define COX_MPICH_PRELOAD "libcox_mpich_finalize.so"
 /* And into every process of a job that is traced. */
 #define COX_TRACER_PRELOAD "libcox_tracer.so"
+/* What it lends to a program that is linked with libcox. */
+#define COX_LIBRARY_NAME "libcox.so.1"
 
 /* Whether `entry`, a NAME=VALUE, was set by a launcher, ours or another, and would mislead what a
  * rank launches in its turn. The user's own settings, such as OMPI_MCA_btl, are not. */

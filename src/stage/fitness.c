@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/launch_env.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -139,7 +140,8 @@ int cox_fitness_judge(const struct cox_fitness_case *program, const char *listin
     char *copy = cox_strdup(listing);
     for (char *rest = copy, *line; (line = strtok_r(rest, "\n", &rest));) {
         char *name = missing_in(line);
-        if (name && !strstr(cox_buf_str(&missing), name))
+        bool will_be_lent = cox_streq(name, COX_LIBRARY_NAME);
+        if (name && !will_be_lent && !strstr(cox_buf_str(&missing), name))
             cox_buf_addf(&missing, "%s%s", missing.size ? ", " : "", name);
         free(name);
     }

@@ -1,0 +1,132 @@
+/* A binary says what it needs in its headers. What a script will run cannot be known, so it is lent
+ * the package if it speaks of Python, and the library wherever the user's own copy may be missing.
+ */
+#include "keeper/loan.h"
+
+#include "base/embed.h"
+#include "base/fs.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "keeper/mpi_elf.h"
+#include "model/launch_env.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_WORDS_EXAMINED = 16, SCRIPT_BYTES = 64 << 10 };
+enum need { LIBRARY = 1, PYTHON = 2, ANY_PROGRAM = 4 };
+
+static unsigned need_of_text(const char *text)
+{
+    static const char *const signs[] = {"python", "PYTHON", ".py", "pytest", "jupyter"};
+    for (size_t i = 0; i < COX_COUNT(signs); i++) {
+        if (strstr(text, signs[i]))
+            return PYTHON;
+    }
+    return 0;
+}
+
+static bool is_shell(const char *word)
+{
+    return cox_ends_with(word, "sh") && strlen(cox_path_base(word)) <= strlen("bash");
+}
+
+/* A file that is not executable is data, unless a shell is to read it. */
+static unsigned need_of_file(const char *path, bool for_shell)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+        !(for_shell || status.st_mode & S_IXUSR))
+        return 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return 0;
+    char text[SCRIPT_BYTES];
+    bool is_binary = pread(fd, text, SELFMAG, 0) == SELFMAG && memcmp(text, ELFMAG, SELFMAG) == 0;
+    ssize_t size = is_binary ? 0 : read(fd, text, sizeof(text) - 1);
+    close(fd);
+    if (is_binary)
+        return cox_elf_needs(path, COX_LIBRARY_NAME) ? LIBRARY : 0;
+    text[COX_MAX(size, 0)] = '\0';
+    return ANY_PROGRAM | need_of_text(text);
+}
+
+static const char *variable(const struct cox_group_plan *plan,
+                            const struct cox_group_program *program, const char *name)
+{
+    const char *own = cox_env_get(&program->env, name);
+    return own ? own : cox_env_get(plan->env, name);
+}
+
+/* The arguments too, since the program may be a wrapper such as env or valgrind. */
+static unsigned need_of_files(const struct cox_group_plan *plan,
+                              const struct cox_group_program *program)
+{
+    char *const *words = program->argv.items;
+    const char *dir = program->dir ? program->dir : plan->dir;
+    unsigned need = 0;
+    for (size_t i = 0; i < COX_MIN(program->argv.count, MOST_WORDS_EXAMINED); i++) {
+        const char *name =
+            i ? words[i]
+              : cox_lookup_find(program->lookup, words[0], variable(plan, program, "PATH"), dir);
+        char *path = name && *name != '-' ? cox_path_join(dir, name) : NULL;
+        need |= path ? need_of_file(path, i && is_shell(words[i - 1])) : 0;
+        free(path);
+    }
+    return need;
+}
+
+/* A sweep reads its program's files once. */
+static unsigned need_of(const struct cox_group_plan *plan, const struct cox_group_program *program)
+{
+    struct cox_lookup *lookup = program->lookup;
+    uint64_t hash = cox_text_hash(program->argv.items[0]);
+    if (lookup->examined != hash)
+        lookup->needs = need_of_files(plan, program);
+    lookup->examined = hash;
+    unsigned need = lookup->needs | (is_shell(program->argv.items[0]) ? ANY_PROGRAM : 0);
+    for (size_t i = 0; i < program->argv.count; i++)
+        need |= need_of_text(program->argv.items[i]);
+    return need;
+}
+
+/* Last, so that the user's own comes first. */
+static void append(const struct cox_group_plan *plan, struct cox_group_program *program,
+                   const char *name, const char *path)
+{
+    const char *others = variable(plan, program, name);
+    if (strchr(path, ':') || (others && strstr(others, path)))
+        return;
+    char *all = others && *others ? cox_strdupf("%s:%s", others, path) : cox_strdup(path);
+    cox_env_set(&program->env, name, all);
+    free(all);
+}
+
+void cox_loan_arrange(const struct cox_site *site, const struct cox_group_plan *plan,
+                      struct cox_group_program *program)
+{
+    unsigned need = need_of(plan, program);
+    bool for_loader = need & LIBRARY || (need && site->far_from_home);
+    if (!for_loader && !(need & PYTHON))
+        return;
+    struct cox_error ignored;
+    char *library = cox_embedded_unpack(COX_LIBRARY_NAME, site->cache_dir, &ignored);
+    if (library && for_loader) {
+        char *dir = cox_path_dir(library);
+        append(plan, program, "LD_LIBRARY_PATH", dir);
+        free(dir);
+    }
+    char *package = library && need & PYTHON
+                        ? cox_embedded_unpack("coxswain.zip", site->cache_dir, &ignored)
+                        : NULL;
+    if (package) {
+        cox_env_set(&program->env, "COX_LIBRARY", library);
+        append(plan, program, "PYTHONPATH", package);
+    }
+    free(package);
+    free(library);
+}
