@@ -10,7 +10,7 @@ not_run=()
 # stage PATH...: make these, from the checkout, readable at the same place under $tree.
 stage() {
     ((EUID == 0)) || return 0
-    tar -c --mode=a+rX,go-w --exclude=.git --exclude=CMakeFiles --exclude='build*/traces' --exclude='*.a' "$@" |
+    tar -c --mode=a+rX,go-w --exclude=.git --exclude=CMakeFiles --exclude='build*/traces' --exclude=libcox_core.a "$@" |
         tar -C "$tree" -xp --no-same-owner
 }
 

@@ -154,6 +154,7 @@ static int call_stdin(struct cox_keeper_run *run, const struct cox_call *call,
     return 0;
 }
 
+/* NULL, and no error, for an `op` that is not one of these. */
 static json_t *answer_now(struct cox_keeper_run *run, const json_t *request, struct cox_error *err)
 {
     const char *op = cox_json_word(request, "op");
@@ -165,9 +166,20 @@ static json_t *answer_now(struct cox_keeper_run *run, const json_t *request, str
         return call_resize(run, request, err);
     if (cox_streq(op, "inspect"))
         return call_inspect(run);
-    cox_fail(err, ENOSYS, "this job was started by a version of cox that has no '%s'",
-             op ? op : "");
     return NULL;
+}
+
+/* Whatever the run itself does not know is for its deck, which replies. */
+static int call_deck(struct cox_keeper_run *run, const json_t *request, struct cox_ticket ticket,
+                     struct cox_error *err)
+{
+    const char *op = cox_json_word(request, "op");
+    if (!cox_keeper_run_deck(run))
+        return cox_fail(err, ESRCH, "the program has ended");
+    if (cox_deck_call(run->deck, request, ticket))
+        return 0;
+    return cox_fail(err, ENOSYS, "this job was started by a version of cox that has no '%s'",
+                    op ? op : "");
 }
 
 void cox_call_handle(struct cox_report *report, struct cox_keeper_run *run,
@@ -175,7 +187,7 @@ void cox_call_handle(struct cox_report *report, struct cox_keeper_run *run,
 {
     struct cox_ticket ticket = cox_report_ticket(report, frame->id);
     struct cox_call call;
-    struct cox_error err;
+    struct cox_error err = {0};
     json_t *reply = NULL;
     bool deferred = false;
     if (!cox_call_decode(frame, &call))
@@ -184,8 +196,8 @@ void cox_call_handle(struct cox_report *report, struct cox_keeper_run *run,
         cox_fail(&err, ESRCH, "the task has ended");
     else if (cox_streq(cox_json_word(call.request, "op"), "stdin"))
         deferred = call_stdin(run, &call, ticket, &err) == 0;
-    else
-        reply = answer_now(run, call.request, &err);
+    else if (!(reply = answer_now(run, call.request, &err)) && !err.code)
+        deferred = call_deck(run, call.request, ticket, &err) == 0;
     if (!deferred)
         cox_report_reply(report, ticket, reply ? reply : cox_json_from_error(&err));
     json_decref(call.request);

@@ -157,13 +157,16 @@ static void on_task_request(struct visitor *visitor, const struct cox_frame *fra
                            cox_json_from_error(&err));
 }
 
-/* The process waits for no answer. */
-static void on_trace_request(struct visitor *visitor, const json_t *request)
+/* The tracer or libcox has sent its shared memory. Whoever takes that keeps a copy of the socket. */
+static void on_library(struct visitor *visitor, uint32_t type, const json_t *request)
 {
-    const struct cox_keeper_run *run = visitor->door->ops->current_run(visitor->door->arg);
-    if (run && run->trace && visitor->fd_count == 1 &&
-        cox_key_equal(cox_json_word(request, "key"), run->launch.key))
+    struct cox_keeper_run *run = visitor->door->ops->current_run(visitor->door->arg);
+    bool is_ours = run && visitor->fd_count == 1 &&
+                   cox_key_equal(cox_json_word(request, "key"), run->launch.key);
+    if (is_ours && type == COX_TRACE_REQUEST && run->trace)
         cox_keeper_trace_admit(run->trace, visitor->fds[0], visitor->fd);
+    if (is_ours && type == COX_STEER_GREETING && cox_keeper_run_deck(run))
+        cox_deck_admit(run->deck, request, visitor->fds[0], visitor->fd);
     dismiss(visitor);
 }
 
@@ -183,8 +186,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         on_hello(visitor, request);
     else if (frame->type == COX_MSG_STATUS || frame->type == COX_MSG_STEP)
         on_task_request(visitor, frame, request);
-    else if (frame->type == COX_TRACE_REQUEST)
-        on_trace_request(visitor, request);
+    else if (frame->type == COX_TRACE_REQUEST || frame->type == COX_STEER_GREETING)
+        on_library(visitor, frame->type, request);
     else if (frame->type == COX_MSG_STEP_SIGNAL && visitor->step && number > 0 && number < NSIG)
         cox_step_signal(visitor->step, (int)number);
     json_decref(request);

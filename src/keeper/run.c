@@ -147,6 +147,10 @@ static void on_drained(void *arg)
 {
     struct cox_keeper_run *run = arg;
     struct cox_error err;
+    if (run->deck)
+        cox_deck_finish(run->deck, &run->outcome);
+    cox_deck_destroy(run->deck);
+    run->deck = NULL;
     if (run->trace)
         finish_trace(run);
     cox_span_destroy(run->plan.span);
@@ -320,7 +324,11 @@ static void on_limit(void *arg)
         warn(run);
         if (run->part)
             cox_part_warn(run->part);
-        cox_timer_set(run->limit_timer, COX_MIN(spec->warn_before_ms, spec->time_limit_ms));
+        cox_timer_set(run->limit_timer, COX_MIN(spec->warn_before_ms, run->limit_ms));
+        return;
+    }
+    if (run->cut_short) {
+        cox_keeper_run_evict(run, "the batch job that it ran in reached its time limit");
         return;
     }
     decide(run, COX_TIMEOUT);
@@ -337,8 +345,11 @@ static void on_group_started(void *arg)
     close_input_fd(run);
     cox_timer_set(run->sample_timer, BRIEF_RUN_MS);
     bool warns = spec->warn_signal && !cox_part_is_member(run->part);
-    if (spec->time_limit_ms)
-        cox_timer_set(run->limit_timer, spec->time_limit_ms - (warns ? spec->warn_before_ms : 0));
+    int64_t left_ms = COX_MAX((run->site->end_us - cox_wall_us()) / 1000, 1);
+    run->cut_short = run->site->end_us && (!spec->time_limit_ms || left_ms + 1000 < spec->time_limit_ms);
+    run->limit_ms = run->cut_short ? left_ms : spec->time_limit_ms;
+    if (run->limit_ms)
+        cox_timer_set(run->limit_timer, run->limit_ms - (warns ? spec->warn_before_ms : 0));
 }
 
 static void limit_memory(struct cox_keeper_run *run)
@@ -596,6 +607,8 @@ static void begin(struct cox_keeper_run *run)
     if (run->task.spec->trace)
         run->trace = cox_keeper_trace_create(run->site, &run->task,
                                              run->part ? cox_part_crew(run->part) : NULL);
+    if (run->part || run->task.spec->paused || run->task.spec->replay)
+        cox_keeper_run_deck(run);
     if (check_dir(run, &err) < 0)
         fail(run, cox_spawn_exit_code(&err), &err);
     else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
@@ -643,6 +656,7 @@ void cox_keeper_run_destroy(struct cox_keeper_run *run)
     cox_timer_destroy(run->drain_timer);
     cox_timer_destroy(run->end_timer);
     close_input_fd(run);
+    cox_deck_destroy(run->deck);
     cox_keeper_trace_destroy(run->trace);
     cox_input_destroy(run->input);
     cox_terminal_destroy(run->terminal);
@@ -703,6 +717,13 @@ void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text)
     cox_report_text(run->site->report, "status", run->result.status);
     if (!run->lasted) /* of a brief run, only the end would be reported */
         on_sample(run);
+}
+
+struct cox_deck *cox_keeper_run_deck(struct cox_keeper_run *run)
+{
+    if (!run->deck && run->phase < COX_RUN_DRAINING)
+        run->deck = cox_deck_create(run);
+    return run->deck;
 }
 
 struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run)

@@ -6,6 +6,7 @@
 #include "keeper/input.h"
 #include "keeper/job.h"
 #include "keeper/part.h"
+#include "keeper/steer/deck.h"
 #include "keeper/steps.h"
 #include "keeper/terminal.h"
 #include "keeper/trace/trace.h"
@@ -40,6 +41,7 @@ struct cox_keeper_run {
     struct cox_group *group;        /* NULL before and after its processes */
     struct cox_steps *steps;        /* NULL until the first step */
     struct cox_keeper_trace *trace; /* with --trace, until no process is left */
+    struct cox_deck *deck;          /* from when it is needed until no process is left */
     struct cox_cgroup *cgroup;
     struct cox_terminal *terminal;
     int input_fd; /* for rank 0, until that starts */
@@ -51,6 +53,8 @@ struct cox_keeper_run {
     struct cox_usage usage;
     int64_t usage_due_ms, mem_limit_bytes;
     struct cox_yield yield;
+    int64_t limit_ms; /* how long it may run, or 0 */
+    bool cut_short;   /* that limit is the end of its host's allocation */
     bool lasted, warned, cancelled;
 
     /* The first cause of its end. A reason may be there before the exit code is known. */
@@ -71,6 +75,8 @@ void cox_keeper_run_evict(struct cox_keeper_run *run, const char *reason); /* it
 void cox_keeper_run_interrupt(struct cox_keeper_run *run, int number);
 void cox_keeper_run_check(struct cox_keeper_run *run); /* after children have been reaped */
 void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text);
+/* The run's deck, or NULL once no process is left. */
+struct cox_deck *cox_keeper_run_deck(struct cox_keeper_run *run);
 /* The run's steps, or NULL if it can start none now. */
 struct cox_steps *cox_keeper_run_steps(struct cox_keeper_run *run);
 

@@ -11,6 +11,7 @@ struct cox_player {
     bool joined, passive, left;
     bool ready;        /* it has come to its first step */
     int64_t parked_at; /* the latest step at which it has paused, or 0 */
+    int64_t last_step; /* once it has left */
     uint32_t part, seat;
 };
 
@@ -27,7 +28,10 @@ static inline bool cox_player_steps(const struct cox_player *player)
     return player->joined && !player->passive && !player->left;
 }
 
-/* Append "rank 3" or "ranks 0-2,7" for the nonzero bytes of `marks`, and return their number. */
+/* A new byte for each rank: 1 for those of `list` (or of all, for NULL) that have not opted out. */
+uint8_t *cox_cast_choose(const struct cox_cast *cast, const char *list);
+
+/* Append "rank 3" or "ranks 0-2,7" for the bytes of `marks` that are 1, and return their number. */
 uint32_t cox_ranks_phrase(const uint8_t *marks, uint32_t ranks, struct cox_buf *out);
 
 #endif

@@ -72,7 +72,7 @@ struct cox_seat *cox_deck_seat(const struct cox_deck *deck, uint32_t rank); /* w
 /* For the run. */
 
 struct cox_deck *cox_deck_create(struct cox_keeper_run *run);
-void cox_deck_destroy(struct cox_deck *deck); /* accepts NULL */
+void cox_deck_destroy(struct cox_deck *deck); /* after cox_deck_finish; accepts NULL */
 /* Seat the process that has sent `greeting` and `memory_fd` over `socket_fd`. All are borrowed. */
 void cox_deck_admit(struct cox_deck *deck, const json_t *greeting, int memory_fd, int socket_fd);
 /* False if the request's `op` is none of ours. */

@@ -12,6 +12,7 @@ const struct cox_cast *cox_helm_cast(const struct cox_helm *helm);
 void cox_helm_steps(struct cox_helm *helm, int64_t *lowest, int64_t *highest);
 /* Whether the program is paused or about to be, or a change has yet to be applied. */
 bool cox_helm_is_busy(const struct cox_helm *helm);
+int64_t cox_helm_revision(const struct cox_helm *helm); /* of the offer */
 void cox_helm_touch(struct cox_helm *helm); /* those who follow the offer get it again */
 
 /* Steer as a `steer` call does, with nobody to answer. Takes `request`, which has a `who`. */

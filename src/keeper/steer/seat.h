@@ -17,7 +17,7 @@ struct cox_seat {
     pid_t pid;
     struct cox_shared *shared;
     struct cox_conn *conn;
-    uint64_t posted;
+    uint64_t posted, passed_bytes; /* messages to it, and what has gone from it to the lead */
     LIST_ENTRY(cox_seat) link;
 };
 
