@@ -19,10 +19,11 @@ static void explain_wait(const json_t *answer, struct cox_error *err)
     int64_t step = cox_json_int(answer, "step", 0);
     if (json_object_get(answer, "lowest_step"))
         cox_fail(err, ETIMEDOUT,
-                 "it will be applied at step %" PRId64 "; the slowest rank is at step %" PRId64, step,
-                 cox_json_int(answer, "lowest_step", 0));
+                 "it will be applied at step %" PRId64 "; the slowest rank is at step %" PRId64,
+                 step, cox_json_int(answer, "lowest_step", 0));
     else
-        cox_fail(err, ETIMEDOUT, "it was applied at step %" PRId64 ", and the reply is to come", step);
+        cox_fail(err, ETIMEDOUT, "it was applied at step %" PRId64 ", and the reply is to come",
+                 step);
 }
 
 static json_t *post(struct cox_client *client, const char *job, json_t *steer, int64_t wait_ms,
@@ -67,7 +68,8 @@ int cox_steer_check(const struct cox_args *args, const json_t *answer, struct co
                           cox_json_int(answer, "step", 0), reason);
     } else if (cox_json_int(answer, "awaited", 0) && !cox_args_flag(args, "no-wait")) {
         explain_wait(answer, err);
-        result = cox_error_hint(err, "`cox steer %s --journal` says what becomes of it", args->words[0]);
+        result =
+            cox_error_hint(err, "`cox steer %s --journal` says what becomes of it", args->words[0]);
     }
     free(reason);
     return result;
@@ -80,11 +82,12 @@ static json_t *read_pairs(const struct cox_args *args, size_t first)
     for (size_t i = first; i < args->word_count; i++) {
         const char *word = args->words[i];
         char *name = cox_memdup(word, strcspn(word, "="));
-        const char *fault = !word[strlen(name)] || !*name ? "is not NAME=VALUE"
-                            : json_object_get(pairs, name) ? "gives a second value"
-                            : json_object_set_new(pairs, name, cox_json_str(word + strlen(name) + 1))
-                                ? "has a name that is not text"
-                                : NULL;
+        const char *fault =
+            !word[strlen(name)] || !*name  ? "is not NAME=VALUE"
+            : json_object_get(pairs, name) ? "gives a second value"
+            : json_object_set_new(pairs, name, cox_json_str(word + strlen(name) + 1))
+                ? "has a name that is not text"
+                : NULL;
         free(name);
         if (fault) {
             cox_usage_error(args, "'%.80s' %s", word, fault);

@@ -42,10 +42,11 @@ static void print_state(const char *job, const json_t *offer)
 
 static void print_params(const json_t *params)
 {
-    static const struct cox_column columns[] = {{.title = "PARAMETER"},
-                                                {.title = "VALUE"},
-                                                {.title = "TAKES"},
-                                                {.title = "MEANING", .cut = true, .optional = true}};
+    static const struct cox_column columns[] = {
+        {.title = "PARAMETER"},
+        {.title = "VALUE"},
+        {.title = "TAKES"},
+        {.title = "MEANING", .cut = true, .optional = true}};
     struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));
     for (size_t i = 0; i < json_array_size(params); i++) {
         const json_t *param = json_array_get(params, i);
@@ -85,9 +86,10 @@ static void add_argument(struct cox_table *table, const json_t *arg)
 
 static void print_actions(const json_t *actions)
 {
-    static const struct cox_column columns[] = {{.title = "ACTION"},
-                                                {.title = "ARGUMENTS", .optional = true},
-                                                {.title = "MEANING", .cut = true, .optional = true}};
+    static const struct cox_column columns[] = {
+        {.title = "ACTION"},
+        {.title = "ARGUMENTS", .optional = true},
+        {.title = "MEANING", .cut = true, .optional = true}};
     struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));
     for (size_t i = 0; i < json_array_size(actions); i++) {
         const json_t *action = json_array_get(actions, i);
@@ -117,7 +119,8 @@ void cox_print_offer(const char *job, const json_t *offer)
     static const struct {
         const char *key;
         void (*print)(const json_t *list);
-    } sections[] = {{"params", print_params}, {"actions", print_actions}, {"handlers", print_handlers}};
+    } sections[] = {
+        {"params", print_params}, {"actions", print_actions}, {"handlers", print_handlers}};
     print_state(job, offer);
     for (size_t i = 0; i < COX_COUNT(sections); i++) {
         const json_t *list = json_object_get(offer, sections[i].key);
@@ -155,7 +158,8 @@ void cox_print_journal(const json_t *entries)
             cox_buf_addf(&text, "%" PRId64, cox_json_int(entry, "launch", 1));
         add_cell(table, COX_PLAIN_TEXT, &text);
         cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, cox_json_int(entry, "step", 0));
-        cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_time_label(cox_json_real(entry, "time", 0)).text);
+        cox_table_add(table, COX_PLAIN_TEXT, "%s",
+                      cox_time_label(cox_json_real(entry, "time", 0)).text);
         cox_table_add_field(table, COX_PLAIN_TEXT, entry, "who");
         cox_journal_describe(entry, &text);
         add_cell(table, COX_PLAIN_TEXT, &text);

@@ -157,7 +157,8 @@ static void on_task_request(struct visitor *visitor, const struct cox_frame *fra
                            cox_json_from_error(&err));
 }
 
-/* The tracer or libcox has sent its shared memory. Whoever takes that keeps a copy of the socket. */
+/* The tracer or libcox has sent its shared memory. Whoever takes that keeps a copy of the socket.
+ */
 static void on_library(struct visitor *visitor, uint32_t type, const json_t *request)
 {
     struct cox_keeper_run *run = visitor->door->ops->current_run(visitor->door->arg);

@@ -346,7 +346,8 @@ static void on_group_started(void *arg)
     cox_timer_set(run->sample_timer, BRIEF_RUN_MS);
     bool warns = spec->warn_signal && !cox_part_is_member(run->part);
     int64_t left_ms = COX_MAX((run->site->end_us - cox_wall_us()) / 1000, 1);
-    run->cut_short = run->site->end_us && (!spec->time_limit_ms || left_ms + 1000 < spec->time_limit_ms);
+    run->cut_short =
+        run->site->end_us && (!spec->time_limit_ms || left_ms + 1000 < spec->time_limit_ms);
     run->limit_ms = run->cut_short ? left_ms : spec->time_limit_ms;
     if (run->limit_ms)
         cox_timer_set(run->limit_timer, run->limit_ms - (warns ? spec->warn_before_ms : 0));

@@ -115,8 +115,7 @@ static void add_values(const json_t *values, size_t start, struct cox_buf *out)
 {
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)values, name, value)
-    {
+    json_object_foreach ((json_t *)values, name, value) {
         cox_buf_addf(out, "%s%s=", out->size > start ? " " : "", name);
         add_briefly(value, out);
     }

@@ -248,8 +248,7 @@ static int refuse_strangers(const json_t *knobs, const json_t *given, struct cox
 {
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)given, name, value)
-    {
+    json_object_foreach ((json_t *)given, name, value) {
         struct cox_suggestion suggestion = {.typed = name};
         bool known = false;
         for (size_t i = 0; i < json_array_size(knobs); i++) {

@@ -22,7 +22,8 @@ static int open_journal(struct cox_helm *helm, const char *path, struct cox_erro
     char *dir = cox_path_dir(path);
     int result = cox_dir_make(dir, 0700, err);
     free(dir);
-    if (result == 0 && (helm->journal_fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600)) < 0)
+    if (result == 0 && (helm->journal_fd = open(
+                            path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600)) < 0)
         result = cox_fail_errno(err, "cannot create the journal '%s'", path);
     return result;
 }
@@ -71,8 +72,8 @@ int cox_helm_amend(struct cox_helm *helm, int64_t number, json_t *fields, struct
 {
     const struct cox_change *change = find_pending(helm, number);
     cox_json_set_int(fields, "number", number);
-    int result = change ? cox_journal_write(helm, fields, err)
-                        : cox_fail(err, ESRCH, "that change is over");
+    int result =
+        change ? cox_journal_write(helm, fields, err) : cox_fail(err, ESRCH, "that change is over");
     if (change && result == 0)
         json_object_update(change->entry, fields);
     json_decref(fields);
@@ -399,12 +400,14 @@ void cox_changes_hear(struct cox_helm *helm, uint32_t rank, uint32_t type, int64
     if (type == COX_STEER_APPLIED && find_pending(helm, id))
         take_applied(helm, find_pending(helm, id), rank, reader);
     if (type == COX_STEER_ANSWER)
-        take_answer(helm, cox_map_get(&helm->by_number, id), rank, false, reader->data, reader->size);
+        take_answer(helm, cox_map_get(&helm->by_number, id), rank, false, reader->data,
+                    reader->size);
     struct cox_change *change = type == COX_STEER_PARKED ? TAILQ_FIRST(&helm->pending) : NULL;
     for (struct cox_change *next; change; change = next) {
         next = TAILQ_NEXT(change, link);
         if (change->marks && change->marks[rank] == AWAITED &&
-            json_object_get(change->entry, "control") && cox_json_int(change->entry, "step", 0) <= id)
+            json_object_get(change->entry, "control") &&
+            cox_json_int(change->entry, "step", 0) <= id)
             mark_rank(helm, change, rank, DONE);
     }
     forget_oldest(helm);

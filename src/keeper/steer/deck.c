@@ -23,8 +23,8 @@ enum {
     LAST_READS = 256
 };
 
-const struct cox_mate *const cox_mates[COX_MATE_COUNT] = {&cox_publishing_mate,
-                                                          &cox_balancing_mate, &cox_panel_mate};
+const struct cox_mate *const cox_mates[COX_MATE_COUNT] = {&cox_publishing_mate, &cox_balancing_mate,
+                                                          &cox_panel_mate};
 
 void *cox_deck_mate(const struct cox_deck *deck, const struct cox_mate *mate)
 {
@@ -175,7 +175,8 @@ static void post_replay(struct cox_seat *seat)
     struct cox_buf order = {0};
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        if (cox_json_int(entry, "launch", 0) != seat->launch || !cox_order_is_for(entry, seat->rank))
+        if (cox_json_int(entry, "launch", 0) != seat->launch ||
+            !cox_order_is_for(entry, seat->rank))
             continue;
         cox_buf_truncate(&order, 0);
         cox_order_encode(entry, &order);

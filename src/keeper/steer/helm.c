@@ -93,7 +93,8 @@ void cox_helm_note_pause(struct cox_helm *helm)
         return;
     const struct cox_task *task = helm->deck->task;
     struct cox_buf text = {0};
-    cox_buf_addf(&text, "paused at step %" PRId64 " until `cox steer %" PRId64, helm->until, task->job);
+    cox_buf_addf(&text, "paused at step %" PRId64 " until `cox steer %" PRId64, helm->until,
+                 task->job);
     if (task->spec->kind != COX_PLAIN)
         cox_buf_addf(&text, ".%u", task->number);
     cox_buf_add_str(&text, " resume`");

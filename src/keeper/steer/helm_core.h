@@ -93,7 +93,8 @@ void cox_cast_on_timer(void *helm);
 void cox_cast_end_launch(struct cox_helm *helm);
 void cox_cast_free(struct cox_helm *helm);
 /* The rank that has that seat and has not left, or NULL. */
-struct cox_player *cox_cast_player(struct cox_helm *helm, size_t part, uint32_t seat, uint32_t rank);
+struct cox_player *cox_cast_player(struct cox_helm *helm, size_t part, uint32_t seat,
+                                   uint32_t rank);
 
 /* wish.c: the entry for a request, without its number and step, or NULL. */
 json_t *cox_wish_check(struct cox_helm *helm, const json_t *request, struct cox_error *err);

@@ -102,7 +102,9 @@ static void begin(struct cox_helm *helm, struct cox_change *change)
     if (!fields || (!resumes && check_room(helm, &err) < 0)) {
         const struct cox_cast *cast = &helm->cast;
         json_t *refusal = cox_json_from_error(&err);
-        cox_json_set_bool(refusal, "early", !cast->launch || (!cast->left && cast->ready + cast->passive < cast->ranks));
+        cox_json_set_bool(refusal, "early",
+                          !cast->launch ||
+                              (!cast->left && cast->ready + cast->passive < cast->ranks));
         dismiss(helm, change, refusal);
     } else if (resumes ? !helm->until : cox_streq(control, "pause") && cox_helm_is_paused(helm)) {
         cox_json_set_str(fields, "state", "unchanged");

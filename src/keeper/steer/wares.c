@@ -73,8 +73,9 @@ static void set_range(json_t *view, const struct declaration *declared)
 static int fill_view(json_t *view, const struct declaration *declared, struct cox_error *err)
 {
     static const char *const types[] = {NULL, "double", "int", "bool", "choice", "text"};
-    static const char *const merges[] = {"concat",     "sum_int",    "min_int", "max_int", "sum_double",
-                                         "min_double", "max_double", "and",     "or"};
+    static const char *const merges[] = {"concat",     "sum_int",    "min_int",
+                                         "max_int",    "sum_double", "min_double",
+                                         "max_double", "and",        "or"};
     cox_json_set_str(view, "name", declared->name);
     if (declared->kind == COX_DECLARED_HANDLER) {
         if (declared->max < 0 || (size_t)declared->max >= COX_COUNT(merges))
@@ -86,7 +87,8 @@ static int fill_view(json_t *view, const struct declaration *declared, struct co
     if (declared->kind == COX_DECLARED_ACTION) {
         bool all_ranks = false;
         if (cox_control_named(declared->name))
-            return cox_fail(err, EINVAL, "`cox steer` has an action of that name for every program");
+            return cox_fail(err, EINVAL,
+                            "`cox steer` has an action of that name for every program");
         json_t *args = cox_signature_parse(declared->text, &all_ranks, err);
         cox_json_set_bool(view, "all_ranks", all_ranks);
         return json_object_set_new(view, "args", args);
@@ -226,7 +228,8 @@ static void refuse_name(const struct cox_wares *wares, enum cox_declared kind, c
         if (ware->view && (is_param(kind) ? is_param(ware->kind) : ware->kind == kind))
             cox_suggestion_offer(&suggestion, ware->name);
     }
-    const struct cox_ware *namesake = kind == COX_DECLARED_HANDLER ? NULL : find(wares, name, false);
+    const struct cox_ware *namesake =
+        kind == COX_DECLARED_HANDLER ? NULL : find(wares, name, false);
     cox_fail(err, EINVAL, "the program has no %s '%.80s'", noun, name);
     if (namesake && namesake->view && is_param(namesake->kind))
         cox_error_hint(err, "that is a parameter: write %s=VALUE", name);

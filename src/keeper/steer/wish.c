@@ -17,7 +17,8 @@ static int check_cast(const struct cox_cast *cast, struct cox_error *err)
 {
     if (!cast->launch) {
         cox_fail(err, EAGAIN, "the program has not called cox_init");
-        return cox_error_hint(err, "it may still be starting; only one that uses libcox is steered");
+        return cox_error_hint(err,
+                              "it may still be starting; only one that uses libcox is steered");
     }
     uint8_t *marks = cox_alloc(cast->ranks, 1);
     bool any_finished = false;
@@ -31,7 +32,8 @@ static int check_cast(const struct cox_cast *cast, struct cox_error *err)
     uint32_t count = cox_ranks_phrase(marks, cast->ranks, &phrase);
     const char *verb = count == 1 ? "has" : "have";
     if (any_finished) {
-        cox_fail(err, ESRCH, "%s %s finished, so no step is left that all share", phrase.data, verb);
+        cox_fail(err, ESRCH, "%s %s finished, so no step is left that all share", phrase.data,
+                 verb);
     } else if (count) {
         cox_fail(err, EAGAIN, "%s %s not called cox_init", phrase.data, verb);
         cox_error_hint(err, "a rank that is not to be steered calls cox_opt_out");
@@ -182,7 +184,8 @@ static int fill_entry(struct cox_helm *helm, const json_t *request, json_t *entr
     }
     const json_t *ranks = json_object_get(request, "ranks");
     if (!kind || named > 1)
-        return cox_fail(err, EINVAL, "a steer has one of set, action, handler, balance and control");
+        return cox_fail(err, EINVAL,
+                        "a steer has one of set, action, handler, balance and control");
     if (ranks && !json_is_null(ranks) && !kind->takes_ranks)
         return cox_fail(err, EINVAL, "only parameters and actions can go to chosen ranks");
     bool resumes = cox_streq(cox_json_word(request, "control"), "resume");

@@ -104,8 +104,9 @@ static enum cox_state state_of(struct cox_exchange *exchange)
 static json_t *empty_offer(bool ended)
 {
     return json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:[], s:[], s:[], s:[]}", "state",
-                     ended ? "ended" : "waiting", "revision", -1, "launch", 0, "ranks", 0, "step", 0,
-                     "lowest_step", 0, "journal", 0, "problems", "params", "actions", "handlers");
+                     ended ? "ended" : "waiting", "revision", -1, "launch", 0, "ranks", 0, "step",
+                     0, "lowest_step", 0, "journal", 0, "problems", "params", "actions",
+                     "handlers");
 }
 
 /* Takes `offer`. Returns whether the client wants more. */
@@ -194,7 +195,8 @@ static void send_steer(struct talk *talk, const struct cox_run *lead)
     cox_json_set_int(steer, "wait_ms", COX_MIN(COX_MAX(left_ms, 0), LONGEST_CALL_MS));
     struct cox_buf text = {0};
     cox_json_dump_exact(steer, &text);
-    call(talk, lead, json_pack("{s:s, s:o}", "op", "steer", "steer", cox_json_bytes(text.data, text.size)));
+    call(talk, lead,
+         json_pack("{s:s, s:o}", "op", "steer", "steer", cox_json_bytes(text.data, text.size)));
     cox_buf_free(&text);
     talk->sent = true;
 }
@@ -217,8 +219,9 @@ static bool pass_on(struct talk *talk, const struct cox_run *lead, json_t *reply
             cox_reply_json(talk->exchange, json_incref(reply));
     } else if (err.code == EHOSTDOWN) {
         talk->exchange->started_ms = cox_monotonic_ms(); /* its agent is waited for afresh */
-    } else if (json_object_get(reply, "early") ? lead && cox_json_bool(reply, "early") && is_starting(talk, lead)
-                                               : err.code == ESRCH && (!lead || is_starting(talk, lead))) {
+    } else if (json_object_get(reply, "early")
+                   ? lead && cox_json_bool(reply, "early") && is_starting(talk, lead)
+                   : err.code == ESRCH && (!lead || is_starting(talk, lead))) {
         rest(talk, ASK_AGAIN_MS);
     } else {
         cox_reply_error(talk->exchange, &err);
