@@ -185,11 +185,21 @@ void cox_report_count(struct cox_report *report, const char *field, int64_t coun
     cox_report_flush(report);
 }
 
+void cox_report_live(struct cox_report *report)
+{
+    cox_json_set_bool(report->progress, "live", true);
+    rewrite_progress(report);
+    report->items[PROGRESS].not_before_ms = 0;
+    cox_report_flush(report);
+}
+
 void cox_report_ended(struct cox_report *report, const struct cox_result *result)
 {
     if (report->released && report->output_us)
         rewrite_progress(report);
-    cox_result_encode(result, rewrite(report, ENDED));
+    struct cox_result whole = *result;
+    whole.live = cox_json_bool(report->progress, "live");
+    cox_result_encode(&whole, rewrite(report, ENDED));
     cox_report_flush(report);
 }
 

@@ -30,6 +30,7 @@ void cox_report_usage(struct cox_report *report, int64_t cpu_us, int64_t mem_byt
 void cox_report_text(struct cox_report *report, const char *field, const char *text); /* or NULL */
 void cox_report_json(struct cox_report *report, const char *field, json_t *value);    /* takes */
 void cox_report_count(struct cox_report *report, const char *field, int64_t count);
+void cox_report_live(struct cox_report *report); /* a program uses libcox; the result says so too */
 void cox_report_ended(struct cox_report *report, const struct cox_result *result);
 
 /* A call to be answered. It lapses with the connection that it came by. */

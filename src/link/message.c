@@ -205,6 +205,7 @@ void cox_result_encode(const struct cox_result *result, struct cox_buf *out)
     cox_extents_encode(result->output, out);
     put_text(out, result->reason);
     put_text(out, result->status);
+    cox_put_u32(out, result->live);
 }
 
 bool cox_result_decode(const struct cox_frame *frame, struct cox_result *result)
@@ -222,6 +223,7 @@ bool cox_result_decode(const struct cox_frame *frame, struct cox_result *result)
     get_extents(&reader, result->output);
     cox_get_text(&reader, result->reason, sizeof(result->reason));
     cox_get_text(&reader, result->status, sizeof(result->status));
+    result->live = reader.size && cox_get_u32(&reader);
     return !reader.failed && cox_state_ended(result->state);
 }
 

@@ -109,6 +109,7 @@ struct cox_result {
     struct cox_extent output[2];
     char reason[640]; /* when done, empty or a remark on the files that came back */
     char status[256]; /* the last `cox status` */
+    bool live;        /* a program has used libcox */
 };
 enum { COX_MAX_RESULT_BYTES = 1000 }; /* encoded */
 void cox_result_encode(const struct cox_result *result, struct cox_buf *out);

@@ -176,6 +176,13 @@ char *cox_task_journal(const struct cox_task *task)
     return cox_strdupf("%s/%u.journal-%u", task->job_dir, task->number, task->attempt);
 }
 
+char *cox_task_keepsake(const struct cox_task *task)
+{
+    if (task->manner > COX_DIRECT)
+        return cox_task_spool(task->scratch_dir, task->run, "live");
+    return cox_strdupf("%s/%u.live-%u", task->job_dir, task->number, task->attempt);
+}
+
 char *cox_task_scratch(const struct cox_task *task)
 {
     return cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, task->scratch_dir, task->job, task->number,

@@ -46,17 +46,19 @@ char *cox_task_slurm_id(const struct cox_task *task);
 char *cox_task_workdir(const struct cox_task *task);
 /* Where the results of a volunteer's task go that --out does not select. */
 char *cox_task_aside(const struct cox_task *task);
-/* The store that --trace makes of this attempt; on a host that spools, the one in its spool. */
+/* The store of this attempt's trace and series; on a host that spools, the one in its spool. */
 char *cox_task_trace(const struct cox_task *task);
 /* Likewise, the journal of its steering. */
 char *cox_task_journal(const struct cox_task *task);
+/* Likewise, what its program had published when it ended. */
+char *cox_task_keepsake(const struct cox_task *task);
 /* On its host: the directory that it starts in, the file that -i gives it, and what to run for one
  * of its programs. */
 char *cox_task_run_dir(const struct cox_task *task);
 char *cox_task_input(const struct cox_task *task);
 char *cox_task_program(const struct cox_task *task, size_t index);
 /* Places in a host's scratch directory: a run's own, one of its files in the spool ("out", "err",
- * "tar.zst" or "cox"), and a file of the cache. A NULL `name` gives the cache itself. */
+ * "tar.zst" and so on), and a file of the cache. A NULL `name` gives the cache itself. */
 char *cox_task_scratch(const struct cox_task *task);
 char *cox_task_spool(const char *scratch_dir, int64_t run, const char *extension);
 char *cox_task_cached(const char *scratch_dir, const char *name);

@@ -41,7 +41,7 @@ struct cox_cargo {
 
     bool due, ended;
     int64_t written[2];       /* to its spool, as the host says */
-    int64_t trace_bytes;      /* as its host last said */
+    int64_t side_bytes[2];    /* of its trace and its journal, as the host last said */
     struct cox_result result; /* once it has ended */
     int failures;
     int64_t retry_ms;

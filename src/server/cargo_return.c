@@ -88,13 +88,23 @@ static void learn_manner(struct cox_berth *berth, const struct cox_frame *frame)
     json_decref(news);
 }
 
-static bool trace_grew(struct cox_cargo *cargo, const struct cox_frame *frame)
+static bool may_have_side_files(const struct cox_job *job)
 {
+    return job->spec->trace || job->record.live;
+}
+
+static bool side_files_grew(struct cox_run *run, const struct cox_frame *frame)
+{
+    static const char *const fields[] = {"trace_bytes", "journal_bytes"};
     json_t *news = cox_frame_json(frame);
-    int64_t before = cargo->trace_bytes;
-    cargo->trace_bytes = cox_json_int(news, "trace_bytes", before);
+    bool grew = false;
+    for (size_t i = 0; i < COX_COUNT(fields); i++) {
+        int64_t before = run->cargo->side_bytes[i];
+        run->cargo->side_bytes[i] = cox_json_int(news, fields[i], before);
+        grew |= run->cargo->side_bytes[i] != before;
+    }
     json_decref(news);
-    return cargo->trace_bytes != before;
+    return grew;
 }
 
 static void note_written(struct cox_cargo *cargo, const struct cox_extent extents[2])
@@ -117,9 +127,8 @@ bool cox_cargo_takes_report(struct cox_run *run, const struct cox_frame *frame)
     bool grown = frame->type == COX_MSG_OUTPUT && cox_extents_decode(frame, extents) &&
                  cox_extents_size(extents);
     bool begun = frame->type == COX_MSG_STARTED && names_output_files(run->job->spec);
-    bool traced =
-        frame->type == COX_MSG_PROGRESS && run->job->spec->trace && trace_grew(cargo, frame);
-    if ((grown || begun || traced) && !run->record.part && !cargo->failure) {
+    bool aside = frame->type == COX_MSG_PROGRESS && side_files_grew(run, frame);
+    if ((grown || begun || aside) && !run->record.part && !cargo->failure) {
         cargo->due = true;
         ask_for_live_round(berth);
     }
@@ -132,7 +141,8 @@ bool cox_cargo_collect(struct cox_run *run, const struct cox_result *result)
     struct cox_berth *berth = cox_berth_of(run);
     if (!berth || berth->manner <= COX_DIRECT)
         return false;
-    bool has_output = !run->record.part && (cox_extents_size(result->output) || spec->trace ||
+    bool has_output = !run->record.part && (cox_extents_size(result->output) || result->live ||
+                                            may_have_side_files(run->job) ||
                                             names_output_files(spec) || result->state == COX_LOST);
     if (berth->manner != COX_STAGED && !spec->archive && !has_output)
         return false;
@@ -151,6 +161,7 @@ static void add_run(struct cox_round *round, struct cox_run *run, json_t **reque
     json_t *order = cox_round_add(round, run, "collect", request);
     cargo->due = false;
     cox_json_set_bool(order, "last", cargo->ended);
+    cox_json_set_bool(order, "side", cargo->result.live || may_have_side_files(run->job));
     cox_json_set_bool(order, "staged", round->berth->manner == COX_STAGED);
     cox_json_set_bool(order, "succeeded", cargo->result.state == COX_DONE);
     /* Nobody could go and get what a volunteer kept. */

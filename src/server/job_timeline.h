@@ -1,4 +1,4 @@
-/* job_timeline.h - where the timeline of a task that runs with --trace is kept.
+/* job_timeline.h - where the timeline of a task that runs with --trace or libcox is kept.
  *
  * Each attempt has a store of its own (timeline/store/store_file.h), which only grows. It may be
  * missing: before its first bytes have come home, and for good if nothing could be traced. While
@@ -9,12 +9,12 @@
 
 #include "server/job.h"
 
-/* A new string, or NULL if the job is not traced. Attempts count from 1. No file is touched. */
+/* A new string, or NULL if the job has neither. Attempts count from 1. No file is touched. */
 static inline char *cox_job_timeline_path(const struct cox_job *job, uint32_t task,
                                           uint32_t attempt)
 {
     struct cox_task which = {.number = task, .attempt = attempt, .job_dir = job->dir};
-    return job->spec->trace ? cox_task_trace(&which) : NULL;
+    return job->spec->trace || job->record.live ? cox_task_trace(&which) : NULL;
 }
 
 #endif

@@ -16,11 +16,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ARCHIVE = 2, TRACE = 3 };
+enum { ARCHIVE = 2, FIRST_SIDE_FILE = 3, SIDE_FILES = 3 };
 enum {
     ENTRY_BYTES = 16 << 10,      /* what a file counts for beyond its size */
+    MOST_SIDE_BYTES = 1 << 30,   /* of any but the trace */
     TRACE_SLACK_BYTES = 16 << 20 /* a store learns of its limit only after a chunk */
 };
+
+static char *(*const side_paths[SIDE_FILES])(const struct cox_task *) = {
+    cox_task_trace, cox_task_journal, cox_task_keepsake};
 
 struct arrival {
     const json_t *order; /* the server's */
@@ -28,10 +32,11 @@ struct arrival {
     struct cox_receipt receipt;
     struct cox_landing landing;
     bool last, wants_output, wants_archive, wants_files;
-    int64_t limit_bytes;                    /* 0 for none */
-    int64_t asked_bytes;                    /* of each stream */
-    bool more;                              /* the host may have more output at once */
-    int64_t trace_bytes, asked_trace_bytes; /* that are here, and that may come now */
+    int64_t limit_bytes; /* 0 for none */
+    int64_t asked_bytes; /* of each stream */
+    bool more;           /* the host may have more output at once */
+    bool wants_side_files;
+    int64_t side_bytes[SIDE_FILES], asked_side_bytes[SIDE_FILES]; /* here; that may come now */
     struct cox_error failure;
     bool keep; /* the scratch directory is to stay */
     char *dir; /* as the host names it; only ever shown */
@@ -62,6 +67,14 @@ static json_t *taken_bytes(const struct arrival *arrival)
     return json_pack("[I, I]", (json_int_t)own[0].taken_bytes, (json_int_t)own[1].taken_bytes);
 }
 
+static json_t *of_side_files(const int64_t numbers[SIDE_FILES])
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < SIDE_FILES; i++)
+        json_array_append_new(list, json_integer(numbers[i]));
+    return list;
+}
+
 static json_t *make_want(const struct arrival *arrival, const struct cox_consignment *consignment)
 {
     const struct cox_receipt_record *record = &arrival->receipt.record;
@@ -69,10 +82,10 @@ static json_t *make_want(const struct arrival *arrival, const struct cox_consign
     if (arrival->wants_output)
         json_object_set_new(want, "from", taken_bytes(arrival));
     cox_json_set_int(want, "most_bytes", arrival->asked_bytes);
-    if (arrival->asked_trace_bytes > 0)
-        json_object_set_new(want, "trace",
-                            json_pack("[I, I]", (json_int_t)arrival->trace_bytes,
-                                      (json_int_t)arrival->asked_trace_bytes));
+    if (arrival->wants_side_files) {
+        json_object_set_new(want, "side_from", of_side_files(arrival->side_bytes));
+        json_object_set_new(want, "side_bytes", of_side_files(arrival->asked_side_bytes));
+    }
     cox_json_set_bool(want, "archive", arrival->wants_archive);
     if (arrival->wants_files)
         json_object_set_new(want, "files",
@@ -115,23 +128,25 @@ static int receive_output(struct arrival *arrival, enum cox_output stream, int64
     return 0;
 }
 
-/* A store only grows, so the size of our copy says where to go on, whatever has died. One that is
- * cut off at a limit is whole up to its last chunk, and its readers trust none of its bytes. */
-static void plan_trace(struct arrival *arrival)
+/* A side file only grows, so the size of our copy says where to go on, whatever has died. One that
+ * is cut off at a limit is whole up to there, and its readers trust none of its bytes. */
+static void plan_side_file(struct arrival *arrival, size_t index)
 {
     const struct cox_task *task = arrival->receipt.task;
-    char *path = cox_task_trace(task);
+    char *path = side_paths[index](task);
     struct stat status;
-    arrival->trace_bytes = stat(path, &status) == 0 ? status.st_size : 0;
+    int64_t here_bytes = stat(path, &status) == 0 ? status.st_size : 0;
     free(path);
-    int64_t most_bytes = cox_spec_trace_limit(task->spec) + TRACE_SLACK_BYTES;
+    int64_t most_bytes =
+        index ? MOST_SIDE_BYTES : cox_spec_trace_limit(task->spec) + TRACE_SLACK_BYTES;
     if (arrival->limit_bytes)
         most_bytes = COX_MIN(most_bytes, arrival->limit_bytes);
-    arrival->asked_trace_bytes = COX_MIN(most_bytes - arrival->trace_bytes, arrival->asked_bytes);
+    arrival->side_bytes[index] = here_bytes;
+    arrival->asked_side_bytes[index] = COX_MIN(most_bytes - here_bytes, arrival->asked_bytes);
 }
 
-static int append_trace(struct arrival *arrival, int fd, const char *path, int64_t size_bytes,
-                        struct cox_error *err)
+static int append_side_file(struct arrival *arrival, int fd, const char *path, int64_t size_bytes,
+                            struct cox_error *err)
 {
     const char *data = NULL;
     for (ssize_t size; (size = cox_talk_hear_data(arrival->talk, &data, err)) != 0;) {
@@ -147,16 +162,17 @@ static int append_trace(struct arrival *arrival, int fd, const char *path, int64
     return 0;
 }
 
-static int receive_trace(struct arrival *arrival, int64_t size_bytes, struct cox_error *err)
+static int receive_side_file(struct arrival *arrival, size_t index, int64_t size_bytes,
+                             struct cox_error *err)
 {
-    if (size_bytes <= 0 || size_bytes > arrival->asked_trace_bytes)
+    if (size_bytes <= 0 || size_bytes > arrival->asked_side_bytes[index])
         return cox_talk_fail(arrival->talk, err);
     arrival->more |= size_bytes == arrival->asked_bytes;
-    arrival->asked_trace_bytes = 0;
-    char *path = cox_task_trace(arrival->receipt.task);
+    arrival->asked_side_bytes[index] = 0;
+    char *path = side_paths[index](arrival->receipt.task);
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     int result = fd < 0 ? cox_fail_errno(err, "cannot write '%s'", path)
-                        : append_trace(arrival, fd, path, size_bytes, err);
+                        : append_side_file(arrival, fd, path, size_bytes, err);
     if (fd >= 0)
         close(fd);
     free(path);
@@ -251,8 +267,9 @@ static int receive(struct arrival *arrival, struct cox_error *err)
         else if (spool == COX_STDOUT || spool == COX_STDERR)
             result =
                 receive_output(arrival, (enum cox_output)spool, cox_json_int(note, "size", 0), err);
-        else if (spool == TRACE)
-            result = receive_trace(arrival, cox_json_int(note, "size", 0), err);
+        else if (spool >= FIRST_SIDE_FILE && spool < FIRST_SIDE_FILE + SIDE_FILES)
+            result = receive_side_file(arrival, (size_t)(spool - FIRST_SIDE_FILE),
+                                       cox_json_int(note, "size", 0), err);
         else if (note)
             result = receive_file(arrival, note, spool == ARCHIVE, err);
         json_decref(note);
@@ -321,8 +338,9 @@ static int open_arrival(struct arrival *arrival, const struct cox_consignment *c
         return 0;
     bool results_due = arrival->last && !arrival->receipt.record.complete;
     arrival->wants_output = !task->part;
-    if (task->spec->trace && !task->part)
-        plan_trace(arrival);
+    arrival->wants_side_files = cox_json_bool(arrival->order, "side") && !task->part;
+    for (size_t i = 0; arrival->wants_side_files && i < SIDE_FILES; i++)
+        plan_side_file(arrival, i);
     arrival->wants_archive = results_due && task->spec->archive;
     arrival->wants_files = results_due && cox_json_bool(arrival->order, "staged");
     return arrival->wants_output ? cox_receipt_begin_output(&arrival->receipt, err) : 0;

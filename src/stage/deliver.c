@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const char *const extensions[] = {"out", "err", "tar.zst", "cox"};
+enum { FIRST_SIDE_FILE = 3 };
+
+static const char *const extensions[] = {"out", "err", "tar.zst", "cox", "journal", "live"};
 
 struct delivery {
     struct cox_talk *talk;
@@ -68,7 +70,7 @@ static void send_contents(struct delivery *delivery, int fd, const char *shown, 
     }
 }
 
-/* `index` is that of a stream, 2 for the archive, or 3 for the trace. */
+/* `index` is that of a stream, 2 for the archive, or from 3 that of a side file. */
 static void send_spooled(struct delivery *delivery, size_t index, int64_t offset,
                          int64_t most_bytes)
 {
@@ -200,8 +202,11 @@ static void deliver(struct cox_talk *talk, const json_t *want, const struct cox_
     for (size_t stream = 0; stream < json_array_size(json_object_get(want, "from")); stream++)
         send_spooled(&delivery, stream, number_at(want, "from", stream),
                      cox_json_int(want, "most_bytes", INT64_MAX));
-    if (json_object_get(want, "trace"))
-        send_spooled(&delivery, 3, number_at(want, "trace", 0), number_at(want, "trace", 1));
+    for (size_t i = 0; FIRST_SIDE_FILE + i < COX_COUNT(extensions); i++) {
+        if (number_at(want, "side_bytes", i) > 0)
+            send_spooled(&delivery, FIRST_SIDE_FILE + i, number_at(want, "side_from", i),
+                         number_at(want, "side_bytes", i));
+    }
     if (cox_json_bool(want, "archive"))
         send_spooled(&delivery, 2, 0, INT64_MAX);
     if (json_object_get(want, "files"))

@@ -73,6 +73,8 @@ static const char *const migrations[] = {
     " kind INTEGER NOT NULL, cpus INTEGER, job INTEGER, name BLOB, user BLOB, queue BLOB,"
     " pool TEXT, host TEXT, granted INTEGER, used INTEGER, tasks INTEGER, last_start INTEGER,"
     " waited INTEGER, longest_wait INTEGER);",
+
+    "ALTER TABLE jobs ADD COLUMN live INTEGER;",
 };
 
 static const char *const tables[] = {"settings", "blobs", "sweeps", "pools",  "hosts",

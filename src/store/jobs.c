@@ -83,21 +83,22 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
     "state, pending_state, stop_reason, cancelled, started, ended, n_held, n_queued, n_starting,"  \
     " n_running, n_done, n_failed, n_cancelled, n_timeout, n_lost, worst_task, worst_state,"       \
     " worst_exit_code, worst_reason, cpu, peak_bytes, busy, output_bytes, output_time,"            \
-    " stdin_bytes, status, hosts"
+    " stdin_bytes, status, hosts, live"
 
 void cox_store_update_job(struct cox_store *store, const struct cox_job_record *record)
 {
     const int64_t *n = record->counts;
     cox_sql_write(store,
                   "UPDATE jobs SET (" CHANGING_COLUMNS ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
-                  "iisiiiiiiiiiiiiiiisiiiiiisti", (int64_t)record->state,
+                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                  "iisiiiiiiiiiiiiiiisiiiiiistii", (int64_t)record->state,
                   (int64_t)record->pending_state, record->stop_reason, (int64_t)record->cancelled,
                   record->started_us, record->ended_us, n[0], n[1], n[2], n[3], n[4], n[5], n[6],
                   n[7], n[8], (int64_t)record->worst.task, (int64_t)record->worst.state,
                   (int64_t)record->worst.exit_code, record->worst.reason, record->cpu_us,
                   record->peak_bytes, record->busy_us, record->output_bytes, record->output_us,
-                  record->stdin_bytes, record->status, record->hosts, record->id);
+                  record->stdin_bytes, record->status, record->hosts, (int64_t)record->live,
+                  record->id);
 }
 
 static void read_record(struct cox_row *row, struct cox_job_record *record)
@@ -122,6 +123,7 @@ static void read_record(struct cox_row *row, struct cox_job_record *record)
     record->stdin_bytes = cox_row_int(row);
     record->status = cox_row_dup(row);
     record->hosts = cox_row_dup(row);
+    record->live = cox_row_int(row);
 }
 
 void cox_store_update_spec(struct cox_store *store, int64_t job, const struct cox_spec *spec)

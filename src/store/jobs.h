@@ -25,6 +25,7 @@ struct cox_job_record {
     /* Over the runs that have ended. */
     int64_t cpu_us, peak_bytes, busy_us, output_bytes, output_us, stdin_bytes;
     char *status;
+    bool live;   /* some task's program has used libcox */
     char *hosts; /* names joined by commas */
 };
 

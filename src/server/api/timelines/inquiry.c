@@ -170,8 +170,7 @@ static bool roster_will_do(const struct cox_inquiry *inquiry, const struct cox_r
 static char *trace_path(const struct cox_exchange *exchange)
 {
     struct cox_job *job = exchange->job;
-    if (!job->spec->trace || cox_param_flag(exchange, "runs") ||
-        (exchange->task < 0 && job->spec->array.count != 1))
+    if (cox_param_flag(exchange, "runs") || (exchange->task < 0 && job->spec->array.count != 1))
         return NULL;
     uint32_t task =
         exchange->task < 0 ? cox_array_number(&job->spec->array, 0) : (uint32_t)exchange->task;
