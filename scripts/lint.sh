@@ -25,10 +25,11 @@ check_format() {
 }
 
 check_python() {
-    local status=0
+    local status=0 typed_python='bench/*.py scripts/*.py bindings/*.py'
+    typed_python+=' tests/harness.py tests/sshd.py tests/lab.py tests/network.py tests/slurm.py'
     with_files '*.py' ruff check --quiet || status=1
     with_files '*.py' ruff format --quiet --diff || status=1
-    with_files 'bench/*.py scripts/*.py tests/harness.py tests/sshd.py tests/lab.py tests/network.py' \
+    with_files "$typed_python" \
         "$PYTHON" -m mypy --strict \
         --no-error-summary --cache-dir build/mypy || status=1
     return $status

@@ -206,7 +206,9 @@ bool cox_param_int(struct cox_exchange *exchange, const char *name, int64_t min,
 /* Refuses the request if it is over its route's limit. */
 static bool body_fits(struct cox_exchange *exchange, int64_t size)
 {
-    int64_t limit_mib = exchange->route->body == COX_SUBMISSION_BODY ? 160 : 1;
+    int64_t limit_mib = exchange->route->body == COX_SUBMISSION_BODY   ? 160
+                        : exchange->route->body == COX_LARGE_JSON_BODY ? 8
+                                                                       : 1;
     if (size > limit_mib << 20)
         cox_reply_failure(exchange, E2BIG, "the request is over the limit of %lld MiB",
                           (long long)limit_mib);
@@ -231,7 +233,8 @@ static void on_body(void *arg, const char *data, size_t size)
     } else if (size) {
         if (body_fits(exchange, (int64_t)(exchange->body.size + size)))
             cox_buf_add(&exchange->body, data, size);
-    } else if (exchange->route->body == COX_JSON_BODY &&
+    } else if ((exchange->route->body == COX_JSON_BODY ||
+                exchange->route->body == COX_LARGE_JSON_BODY) &&
                cox_exchange_parse_body(&exchange->body, &exchange->json, &err) < 0) {
         cox_reply_error(exchange, &err);
     } else {

@@ -18,6 +18,7 @@ struct cox_exchange;
 enum cox_body {
     COX_NO_BODY,
     COX_JSON_BODY,
+    COX_LARGE_JSON_BODY,
     COX_SUBMISSION_BODY, /* may hold a whole sweep, so the handler parses it on a thread */
     COX_BYTES_BODY,
     COX_STREAMED_BODY /* the handler sets `on_body` and asks for it */

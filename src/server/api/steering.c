@@ -287,7 +287,7 @@ static void post_steer(struct cox_exchange *exchange)
 
 const struct cox_route cox_steering_routes[] = {
     {"GET", "/jobs/{job}/steering", get_steering, COX_NO_BODY, false},
-    {"POST", "/jobs/{job}/steer", post_steer, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/steer", post_steer, COX_LARGE_JSON_BODY, false},
     {"GET", "/jobs/{job}/journal", cox_get_journal, COX_NO_BODY, false},
     {0},
 };
