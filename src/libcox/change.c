@@ -156,6 +156,8 @@ void cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_sc
         present.answered = false;
         cox_refuse(cox_last_error());
     }
+    if (kind != COX_CHANGE_BALANCE)
+        cox_objects_remeasure();
     uint32_t verdict = present.verdict;
     cox_link_send(COX_STEER_APPLIED, number, &verdict, sizeof(verdict), present.reply,
                   present.reply_size);

@@ -39,6 +39,7 @@ struct cox_note *cox_link_await(void);
 void cox_publish_start(void);  /* once welcomed */
 void cox_publish_finish(void); /* in cox_finish, while there may still be a keeper */
 void cox_objects_finish(void);
+void cox_objects_remeasure(void); /* a change may have altered what they cost */
 /* A change of kind BALANCE is due. Returns 0, or -1 with cox_last_error set. */
 int cox_objects_balance(int64_t number);
 

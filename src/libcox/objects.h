@@ -35,7 +35,6 @@ void cox_object_erase(struct cox_object *object);
 
 /* From meter.c. */
 
-void cox_objects_remeasure(void);
 void cox_meter_reset(void);
 void cox_meter_settle(void); /* count in the step that was measured last */
 /* Tell the keeper the load. Returns the cost to assume of an object that has yet to be measured. */
