@@ -12,7 +12,7 @@ MPICH_PACKAGES=(mpich libmpich-dev)
 SSH_PACKAGES=(openssh-server openssh-client:ssh openssh-sftp-server libnss-wrapper openssl)
 SLURM_PACKAGES=(munge slurmctld slurmd slurm-client iproute2 procps:ps)
 TEST_PACKAGES=(
-    "${SLURM_PACKAGES[@]}"
+    "${SLURM_PACKAGES[@]}" slurm-wlm-torque htcondor
     "${SSH_PACKAGES[@]}" iproute2 nftables tcsh hostname:hostname
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py python3-numpy g++:c++ gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
@@ -26,7 +26,7 @@ LINT_PACKAGES=(
     shellcheck:shellcheck libotf2-trace-dev
 )
 BENCH_PACKAGES=(
-    "${SLURM_PACKAGES[@]}"
+    "${SLURM_PACKAGES[@]}" htcondor
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
     clustershell:clush pajeng:pj_dump pcp:pmrep libsimgrid-dev
     otf2-tools:otf2-print libotf2-trace-dev
@@ -92,6 +92,11 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${1%:*}" 2>/dev/null) =~ (^|$'\n')installed ]]
 }
 
+# Debian 12 has no HTCondor, and conda-forge's has no daemons, so this unpacks Debian 13's.
+need_htcondor() {
+    tests/tools/condor-sandbox install >&2 || say "what needs HTCondor will fail; the reason is above"
+}
+
 # need PACKAGE...
 need() {
     if ! have dpkg-query; then
@@ -100,7 +105,11 @@ need() {
     fi
     local package missing=()
     for package; do
-        is_installed "$package" || missing+=("${package%:*}")
+        if [[ $package == htcondor ]]; then
+            need_htcondor
+        elif ! is_installed "$package"; then
+            missing+=("${package%:*}")
+        fi
     done
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"

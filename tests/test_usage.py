@@ -32,8 +32,8 @@ def forge(cox, entries):
     with closing(sqlite3.connect(cox.home / "cox.db")) as database, database:
         database.execute("DELETE FROM usage")
         database.executemany(
-            "INSERT INTO usage SELECT NULL, (?1 + ?2 * 3600) * 1e6, ?1 * 1e6, 0, ?3, ?4, 'wing', ?5,"
-            " 'long', 'lab', ?6, ?2 * ?3 * 3600e6, ?2 * ?3 * 2700e6, 1, ?1 * 1e6, 90e6, 90e6",
+            "INSERT INTO usage SELECT NULL, (?1 + ?2 * 3600) * 1e6, ?1 * 1e6, 0, ?3, ?4, 'wing',"
+            " ?5, 'long', 'lab', ?6, ?2 * ?3 * 3600e6, ?2 * ?3 * 2700e6, 1, ?1 * 1e6, 90e6, 90e6",
             entries,
         )
 

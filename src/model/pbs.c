@@ -6,13 +6,12 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/pbs_units.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { WORD_BYTES = 8 };
 
 /* What a select= or nodes= list adds up to. Reals cannot overflow. */
 struct totals {
@@ -23,43 +22,6 @@ struct chunk {
     uint32_t count, ranks, cpus, gpus;
     int64_t mem_bytes;
 };
-
-static int parse_size(const char *text, int64_t *size_bytes, struct cox_error *err)
-{
-    size_t length = strlen(text);
-    bool words = length && tolower((unsigned char)text[length - 1]) == 'w';
-    bool bare = length && isdigit((unsigned char)text[length - 1]);
-    char *spelled = cox_strdupf("%.*s%s", (int)(length - words), text, words || bare ? "b" : "");
-    int result = cox_size_parse(spelled, size_bytes, err);
-    free(spelled);
-    if (result < 0 || *size_bytes > INT64_MAX / WORD_BYTES)
-        return cox_fail(err, EINVAL, "'%.80s' is not a size such as 500mb or 4gb", text);
-    *size_bytes *= words ? WORD_BYTES : 1;
-    return 0;
-}
-
-/* [[[DD:]HH:]MM:]SS[.FRACTION] */
-static int parse_walltime(const char *text, int64_t *duration_ms, struct cox_error *err)
-{
-    static const int64_t field_ms[] = {1000, 60000, 3600000, 86400000};
-    char *copy = cox_strdup(text);
-    char *fraction = strchr(copy, '.');
-    bool valid = !fraction || !fraction[1 + strspn(fraction + 1, "0123456789")];
-    copy[strcspn(copy, ".")] = '\0';
-    *duration_ms = 0;
-    for (size_t i = 0; valid; i++) {
-        char *colon = strrchr(copy, ':');
-        int64_t field = 0;
-        valid = i < COX_COUNT(field_ms) &&
-                cox_parse_int(colon ? colon + 1 : copy, 0, INT32_MAX, &field);
-        *duration_ms += valid ? field * field_ms[i] : 0;
-        if (!colon)
-            break;
-        *colon = '\0';
-    }
-    free(copy);
-    return valid ? 0 : cox_fail(err, EINVAL, "'%.80s' is not a time such as 01:30:00", text);
-}
 
 /* One NAME=VALUE of a chunk. */
 static int read_chunk_part(struct cox_directives *directives, const char *part, struct chunk *chunk,
@@ -74,7 +36,7 @@ static int read_chunk_part(struct cox_directives *directives, const char *part, 
     if (cox_starts_with(part, "ngpus=") || cox_starts_with(part, "gpus="))
         return cox_count_parse(value, 0, COX_MAX_GPUS, &chunk->gpus, err);
     if (cox_starts_with(part, "mem="))
-        return parse_size(value, &chunk->mem_bytes, err);
+        return cox_pbs_size_parse(value, &chunk->mem_bytes, err);
     if (cox_starts_with(part, "ompthreads=")) {
         uint32_t threads = 0;
         if (cox_count_parse(value, 1, COX_MAX_CPUS, &threads, err) < 0)
@@ -151,10 +113,10 @@ static int apply_resource(struct cox_directives *directives, char *item, struct 
     if (cox_starts_with(item, "select=") || cox_starts_with(item, "nodes="))
         return apply_chunks(directives, value, err);
     if (cox_starts_with(item, "walltime="))
-        return parse_walltime(value, &settings->spec->time_limit_ms, err);
+        return cox_pbs_time_parse(value, &settings->spec->time_limit_ms, err);
     if (cox_starts_with(item, "mem=") || cox_starts_with(item, "pmem=")) {
         settings->mem_per = *item == 'p' ? COX_PER_CPU : COX_PER_TASK;
-        return parse_size(value, &settings->spec->mem_bytes, err);
+        return cox_pbs_size_parse(value, &settings->spec->mem_bytes, err);
     }
     for (size_t i = 0; i < COX_COUNT(counts); i++) {
         if (cox_starts_with(item, counts[i][0]))

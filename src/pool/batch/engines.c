@@ -2,11 +2,14 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "pool/batch/htcondor.h"
+#include "pool/batch/pbs.h"
 
 #include <stdlib.h>
 
 const struct cox_engine *const cox_engines[] = {
-    /* One row for each batch system. */
+    &cox_pbs_engine,
+    &cox_htcondor_engine,
     NULL,
 };
 
