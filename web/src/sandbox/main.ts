@@ -7,11 +7,11 @@
 import { run } from "./runtime";
 
 /** The console sends one port, and all else goes through that. */
-function awaitPort(use: (port: MessagePort) => void): void {
+function awaitPort(take: (port: MessagePort) => void): void {
   const listener = ({ source, ports: [port] }: MessageEvent) => {
     if (source !== parent || !port) return;
     removeEventListener("message", listener);
-    use(port);
+    take(port);
   };
   addEventListener("message", listener);
 }

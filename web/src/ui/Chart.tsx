@@ -21,6 +21,10 @@ interface Look {
   xLabel?: string;
   log?: boolean;
   dots?: boolean;
+  /** Low, with no title on its axis. */
+  compact?: boolean;
+  /** Two more columns of the data are the top and bottom of a band around the one series. */
+  band?: boolean;
 }
 
 interface ChartProps extends Look {
@@ -44,7 +48,7 @@ function axes(element: HTMLElement, look: Look, format: (value: number) => strin
       grid: { ...grid, show: !look.gauge },
       size: 28,
       space: 90,
-      label: look.xLabel,
+      label: look.compact ? undefined : look.xLabel,
       labelFont: font,
       labelSize: 20,
       values: labels(look.gauge ? clock : (value) => measure(value, 10)),
@@ -52,7 +56,7 @@ function axes(element: HTMLElement, look: Look, format: (value: number) => strin
     {
       ...shared,
       grid: look.log ? { ...grid, filter: decadesOnly } : grid,
-      space: look.gauge ? 28 : 44,
+      space: look.gauge || look.compact ? 28 : 44,
       ...(look.gauge?.binary && { incrs: BINARY_STEPS }),
       values: labels(format),
       size: (_, values: string[] | null) =>
@@ -86,14 +90,27 @@ function options(element: HTMLElement, look: Look, format: (value: number) => st
       ...(gauge && { points: { show: false } }),
     };
   });
+  const [first] = series;
+  const edges = (look.band ? ["highest", "lowest"] : []).map((label): uPlot.Series => ({
+    ...first,
+    label,
+    width: 0,
+    points: { show: false },
+  }));
+  const tint = resolveColour(element, seriesColour(look.series[0]?.colour ?? 0));
   return {
+    bands: look.band ? [{ series: [2, 3], fill: tint.replace(")", ", 0.2)") }] : [],
     padding: [10, 28, 0, 0],
     scales: {
       x: gauge ? { range: lastMinuteOrMore } : { time: false },
       y: gauge ? { range: fromZero } : { distr: look.log ? 3 : 1 },
     },
     axes: axes(element, look, format),
-    series: [{ label: look.xLabel, value: (_, x: number | null) => measure(x, 10) }, ...series],
+    series: [
+      { label: look.xLabel, value: (_, x: number | null) => measure(x, 10) },
+      ...series,
+      ...edges,
+    ],
     legend: { show: !gauge },
     cursor: { show: !gauge, y: false },
   } satisfies Partial<uPlot.Options>;
@@ -146,6 +163,11 @@ export function Chart({ label, data, format = tickLabel, ...look }: ChartProps) 
   }, [data]);
 
   return (
-    <div ref={box} class={look.gauge ? "chart gauge" : "chart"} role="img" aria-label={label} />
+    <div
+      ref={box}
+      class={`chart ${look.gauge ? "gauge" : look.compact ? "compact" : ""}`}
+      role="img"
+      aria-label={label}
+    />
   );
 }

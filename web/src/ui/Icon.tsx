@@ -4,6 +4,7 @@ const SHEET = "M9 1.75H3.5v12.5h9V5.25zM9 1.75v3.5h3.5";
 const PATHS = {
   alert: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.01",
   archive: "M1.75 2.75h12.5v3H1.75zM3 5.75v7.5h10v-7.5M6.5 8.5h3",
+  balance: "M8 2.5v11M5 13.5h6M3 4.5h10M3.5 4.5l-2 5h4zM12.5 4.5l-2 5h4z",
   cancelled: `${RING}M3.6 12.4l8.8-8.8`,
   chart: "M2 2v12h12M4.5 10.5l3-4 2.5 2 3.5-4.5",
   close: "M4 4l8 8M12 4l-8 8",
@@ -38,6 +39,7 @@ const PATHS = {
   signal: "M9 1.5 3.5 9H8l-1 5.5L12.5 7H8z",
   sliders: "M2 5h12M2 11h12M10.5 3v4M5.5 9v4",
   starting: `${RING}M5.25 8v.01M8 8v.01M10.75 8v.01`,
+  step: "M3.5 3.5v9L10 8zM12.5 3.5v9",
   stop: "M3.75 3.75h8.5v8.5h-8.5z",
   sun: "M8 5.25a2.75 2.75 0 1 0 0 5.5 2.75 2.75 0 0 0 0-5.5zM8 1.25v1.5M8 13.25v1.5M1.25 8h1.5M13.25 8h1.5M3.2 3.2l1 1M11.8 11.8l1 1M3.2 12.8l1-1M11.8 4.2l1-1",
   terminal: "M3 4.5 6.5 8 3 11.5M8.5 12H13",

@@ -12,6 +12,7 @@ export const SHORTCUTS = [
   ["w s", "Zoom a timeline in and out"],
   ["a d", "Pan it"],
   ["f 0", "Show the selection, or all the time"],
+  ["p .", "Pause or resume a program, and step it"],
   ["t", "Light or dark"],
   ["?", "This list"],
 ] as const;

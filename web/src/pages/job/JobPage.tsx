@@ -18,6 +18,7 @@ import { Files } from "./Files";
 import { useUsageRecorder } from "./History";
 import { Log } from "./Log";
 import { Overview } from "./Overview";
+import { Panel } from "./panel/Panel";
 import { Plot } from "./Plot";
 import { Ranks } from "./Ranks";
 import { Tasks } from "./Tasks";
@@ -29,8 +30,14 @@ interface Tab {
   shownFor?: (view: JobView) => boolean;
 }
 
-const OVERVIEW: Tab = { path: "", label: "Overview", Content: Overview };
+const OVERVIEW: Tab = { path: "overview", label: "Overview", Content: Overview };
 const TABS: Tab[] = [
+  {
+    path: "panel",
+    label: "Panel",
+    Content: Panel,
+    shownFor: (view) => view.job.live && !isMany(view),
+  },
   OVERVIEW,
   { path: "tasks", label: "Tasks", Content: Tasks, shownFor: isMany },
   { path: "log", label: "Log", Content: Log },
@@ -67,15 +74,15 @@ export function JobPage({ jobRef, tab, params }: JobPageProps) {
 function Page({ view, tab }: { view: JobView; tab: string }) {
   useUsageRecorder(view);
   const tabs = TABS.filter(({ shownFor }) => shownFor?.(view) ?? true);
-  const current = tabs.find(({ path }) => path === tab) ?? OVERVIEW;
+  const current = tabs.find(({ path }) => path === tab) ?? tabs[0] ?? OVERVIEW;
   return (
     <>
-      <Heading {...view} />
+      <Heading {...view} quiet={current.Content === Panel} />
       <nav class="tabs" aria-label="Views of this job">
         {tabs.map(({ path, label }, index) => (
           <a
             key={path}
-            href={href(["jobs", view.id, path].filter(Boolean))}
+            href={href(["jobs", view.id, ...(index > 0 ? [path] : [])])}
             aria-current={path === current.path ? "page" : undefined}
             aria-keyshortcuts={String(index + 1)}
           >
@@ -89,7 +96,8 @@ function Page({ view, tab }: { view: JobView; tab: string }) {
   );
 }
 
-function Heading(view: JobView) {
+/** The panel has a fresher status of its own, so there it is `quiet`. */
+function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
   const { job, id } = view;
   const partlyFailed = isMany(view) && tally(job.tasks, isFailure) > 0;
   const tone = isFailure(job.state) ? "error" : partlyFailed ? "warning" : "info";
@@ -114,7 +122,7 @@ function Heading(view: JobView) {
             <h1 class="clip">{printable(job.name)}</h1>
             <StateBadge state={job.state} />
           </div>
-          {job.status && <p class="job-status">{printable(job.status)}</p>}
+          {job.status && !quiet && <p class="job-status">{printable(job.status)}</p>}
         </div>
         <Controls {...view} />
       </div>

@@ -13,7 +13,7 @@ export interface Gestures {
   selects: (start: Point, shift: boolean) => boolean;
   pan: (dx: number, dy: number) => void;
   /** A factor above 1 shows more. */
-  zoom: (x: number, factor: number) => void;
+  zoom: (x: number, factor: number, y: number) => void;
   select: (start: Point, end: Point, done: boolean) => void;
   hover: (point: Point | null) => void;
   click: (point: Point) => void;
@@ -37,7 +37,7 @@ export function watchGestures(element: HTMLElement, current: () => Gestures): ()
     element.addEventListener(name, listener, { signal: listening.signal, passive: false });
   };
 
-  on("wheel", (event, { x }) => {
+  on("wheel", (event, { x, y }) => {
     event.preventDefault();
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : LINE_PX;
     const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
@@ -47,7 +47,7 @@ export function watchGestures(element: HTMLElement, current: () => Gestures): ()
     else {
       // A pinch on a touchpad comes as small turns of the wheel with Ctrl held.
       const turn = Math.max(-200, Math.min(200, event.ctrlKey ? 4 * dy : dy));
-      current().zoom(x, Math.exp(turn / 400));
+      current().zoom(x, Math.exp(turn / 400), y);
     }
   });
 
@@ -73,7 +73,7 @@ export function watchGestures(element: HTMLElement, current: () => Gestures): ()
     const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
     if (other) {
       const gap = ({ x }: Point) => Math.max(20, Math.abs(x - other.x));
-      current().zoom(other.x, gap(last) / gap(point));
+      current().zoom(other.x, gap(last) / gap(point), other.y);
     } else if (drag.selecting) current().select(drag.start, point, false);
     else current().pan(point.x - last.x, point.y - last.y);
   });
