@@ -64,6 +64,7 @@ export const entry = record({
   state: or(oneOf(["pending", "applied", "failed", "missed"]), "applied"),
   reason: words,
   replayed: flag,
+  awaited: amount,
   replies: list(record({ rank: number, text: words, failed: flag })),
   ranks: anything,
   set: maybe(dictionary(anything)),
@@ -92,7 +93,7 @@ function inTurn<T>(work: () => Promise<T>): Promise<T> {
 }
 
 /**
- * Resolves to the entry once it has settled, or as it is when `signal` is aborted. A step may take
+ * Resolves to the entry once every rank has answered, or as it is when `signal` is aborted. A step may take
  * minutes, so the request is repeated rather than held, and `onPending` is told meanwhile.
  */
 export async function steer(
@@ -105,7 +106,7 @@ export async function steer(
   const body = { ...wish, request_id, wait: WAIT_SECONDS };
   for (;;) {
     const answer = await inTurn(() => send("POST", jobUrl(id, "steer"), body, entry));
-    if (answer.state !== "pending") return answer;
+    if (answer.awaited === 0) return answer;
     onPending(answer);
     await pause(ASK_AGAIN_MS, signal);
     if (signal.aborted) return answer;

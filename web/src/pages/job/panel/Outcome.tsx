@@ -30,7 +30,8 @@ export function useSteering(id: string): Steering {
       if (!signal.aborted) setState({ busy, outcome });
     };
     setState((old) => ({ ...old, busy: true }));
-    const outcome = await steer(id, wish, signal, (entry) => show(true, entry)).catch(toProblem);
+    const meanwhile = (entry: Entry) => show(entry.state === "pending", entry);
+    const outcome = await steer(id, wish, signal, meanwhile).catch(toProblem);
     show(false, outcome);
     return !(outcome instanceof Problem);
   };
@@ -55,7 +56,7 @@ function Said({ tone, text }: { tone: "done" | "failed" | "queued"; text: string
 const TONES = { applied: "done", pending: "queued", failed: "failed", missed: "failed" } as const;
 
 function Answer({ entry, note }: { entry: Entry; note?: string }) {
-  const replies = foldReplies(entry.replies);
+  const replies = foldReplies(entry.replies.filter(({ failed }) => !failed));
   return (
     <>
       <Said tone={TONES[entry.state]} text={describeOutcome(entry) + (note ? `: ${note}` : "")} />
