@@ -43,7 +43,7 @@ const names = record({ series: list(text), fields: list(text), particles: list(t
 
 const update = record({
   error: maybe(record({ message: text, hint: maybe(text) })),
-  state: or(oneOf(["waiting", "running", "ended"]), "waiting"),
+  state: or(oneOf(["waiting", "running", "ended"] as const), "waiting"),
   revision: amount,
   launch: amount,
   step: amount,

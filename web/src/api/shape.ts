@@ -11,7 +11,7 @@ export const text: Shape<string> = (v, where) => (typeof v === "string" ? v : mi
 export const number: Shape<number> = (v, where) => (typeof v === "number" ? v : mismatch(where));
 export const flag: Shape<boolean> = (value) => value === true;
 
-export function oneOf<const T extends string>(words: readonly T[]): Shape<T> {
+export function oneOf<T extends string>(words: readonly T[]): Shape<T> {
   return (value, where) => words.find((word) => word === value) ?? mismatch(where);
 }
 

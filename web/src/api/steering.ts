@@ -13,7 +13,7 @@ const reading = maybe(number);
 
 const input = {
   name: text,
-  type: oneOf(["double", "int", "bool", "choice", "text", "ints", "particles", "region"]),
+  type: oneOf(["double", "int", "bool", "choice", "text", "ints", "particles", "region"] as const),
   min: reading,
   max: reading,
   choices: list(text),
@@ -44,7 +44,7 @@ const balance = record({
 export type Balance = ReturnType<typeof balance>;
 
 export const offer = record({
-  state: oneOf(["waiting", "running", "pausing", "paused", "ended"]),
+  state: oneOf(["waiting", "running", "pausing", "paused", "ended"] as const),
   ranks: amount,
   step: amount,
   journal: amount,
@@ -61,7 +61,7 @@ export const entry = record({
   step: amount,
   who: words,
   time: reading,
-  state: or(oneOf(["pending", "applied", "failed", "missed"]), "applied"),
+  state: or(oneOf(["pending", "applied", "failed", "missed"] as const), "applied"),
   reason: words,
   replayed: flag,
   awaited: amount,
