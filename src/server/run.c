@@ -10,6 +10,7 @@
 #include "server/cargo.h"
 #include "server/control.h"
 #include "server/host.h"
+#include "server/notices.h"
 #include "server/parts.h"
 #include "server/quarantine.h"
 #include "server/remote.h"
@@ -551,6 +552,14 @@ static void set_clock_right(const struct cox_run *run, struct cox_result *result
     result->ended_us = result->started_us ? COX_MIN(result->started_us + took_us, now_us) : now_us;
 }
 
+static void note_live(const struct cox_run *run, bool live)
+{
+    if (!live || run->job->record.live)
+        return;
+    run->job->record.live = true;
+    cox_job_event(run->job, "action", run->record.task, "can be watched and steered");
+}
+
 static void on_ended(struct cox_run *run, const struct cox_frame *frame)
 {
     struct cox_result result;
@@ -558,6 +567,7 @@ static void on_ended(struct cox_run *run, const struct cox_frame *frame)
         result = (struct cox_result){.state = COX_LOST,
                                      .reason = "its host sent a result that cannot be read"};
     }
+    note_live(run, result.live);
     set_clock_right(run, &result);
     if (result.state == COX_LOST && run->host->pool != run->job->server->local)
         cox_result_name_host(&result, run->record.host);
@@ -592,6 +602,8 @@ static void on_progress(struct cox_run *run, const struct cox_frame *frame)
     struct cox_result *latest = &run->record.result;
     json_t *news = cox_frame_json(frame);
     cox_run_take_sample(run, news);
+    note_live(run, cox_json_bool(news, "live"));
+    cox_run_take_notices(run, news);
     run->output_us = within(cox_json_int(news, "output_us", 0), run->output_us, cox_wall_us());
     run->sampled_ms = cox_monotonic_ms();
     take_text(news, "run_dir", &run->run_dir);
