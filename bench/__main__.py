@@ -6,11 +6,23 @@ import platform
 import sys
 from pathlib import Path
 
-from bench import benchmarks, files, filters, formats, sample, ssh, trace, tracer, tree, window
+from bench import (
+    balance,
+    benchmarks,
+    files,
+    filters,
+    formats,
+    sample,
+    ssh,
+    trace,
+    tracer,
+    tree,
+    window,
+)
 from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
 
-MODULES = (benchmarks, ssh, tree, files, trace, window, filters, formats, sample, tracer)
+MODULES = (benchmarks, ssh, tree, files, trace, window, filters, formats, sample, tracer, balance)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 
 

@@ -56,7 +56,9 @@ def balance(scale: Scale) -> Iterator[Result]:
     with server() as cox:
         for strategy in ("gentle", "greedy"):
             rounds = [refine_and_balance(cox, strategy) for _ in range(scale(ROUNDS, least=1))]
-            before, after, points, moved, _ = map(statistics.median, zip(*rounds, strict=True))
+            before, after, points, moved = (
+                float(statistics.median(each[i] for each in rounds)) for i in range(4)
+            )
             job = rounds[-1][-1]
             unmoved = cox("run", "--replay", job, *JACOBI, timeout=300).stdout  # on one rank
             if unmoved != cox("logs", job).stdout or "checksum" not in unmoved:

@@ -1,8 +1,8 @@
 /* `cox balance`: move a program's objects from busy ranks to idle ones, or show their loads. */
 #include "base/mem.h"
-#include "base/secret.h"
-#include "cli/command.h"
+#include "base/text.h"
 #include "cli/route.h"
+#include "cli/steer.h"
 #include "cli/table.h"
 
 #include <errno.h>
@@ -91,12 +91,9 @@ static int report(const struct cox_args *args, const json_t *entry, struct cox_e
 {
     if (cox_args_flag(args, "json"))
         cox_print_json(entry);
-    else if (cox_json_int(entry, "moved", 0) || !json_object_get(entry, "reason"))
+    else if (cox_json_int(entry, "moved", 0) || cox_streq(cox_json_word(entry, "state"), "applied"))
         print_entry(entry);
-    char *reason = cox_json_dup(entry, "reason");
-    int result = reason ? cox_fail(err, EIO, "%s", reason) : 0;
-    free(reason);
-    return result;
+    return cox_steer_check(args, entry, err);
 }
 
 /* As a share of the mean, or -1. */
@@ -123,22 +120,16 @@ static int balance(struct cox_client *client, const struct cox_args *args, struc
         cox_json_set_str(wish, "strategy", strategy);
     if (above)
         cox_json_set_real(wish, "threshold", parse_threshold(above));
-    char request_id[COX_KEY_SIZE];
-    cox_key_generate(request_id);
-    json_t *steer = json_pack("{s:o,s:s}", "balance", wish, "request_id", request_id);
-    char *job = cox_job_pin(client, args->words[0], err);
-    json_t *entry = job ? cox_job_insist(client, job, "steer", steer, err) : NULL;
+    json_t *entry = cox_steer_send(client, args, json_pack("{s:o}", "balance", wish), err);
     int result = entry ? report(args, entry, err) : -1;
     json_decref(entry);
-    json_decref(steer);
-    free(job);
     return result;
 }
 
 const struct cox_command cox_balance_commands[] = {
     {
         .name = "balance",
-        .group = "Reaching into a job",
+        .group = "Watching and steering a program",
         .summary = "move a program's objects from busy ranks to idle ones",
         .usage = "JOB",
         .description = "The program must have registered its objects with libcox, which measures "
@@ -153,6 +144,7 @@ const struct cox_command cox_balance_commands[] = {
                  .value = "PERCENT",
                  .help = "balance whenever the busiest rank stays this far above the mean, as in "
                          "20%; or off"},
+                {.name = "timeout", .value = "TIME", .help = "stop waiting for it after this long"},
                 {0},
             },
         .example = "cox balance 12\n"

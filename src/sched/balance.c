@@ -12,6 +12,7 @@
 enum {
     SLACK_PARTS = 50,    /* the gentle strategy aims within a 50th of the greedy one */
     GIVE_UP_PARTS = 20,  /* and yields to it if it misses that by a 20th */
+    MOST_TRIES = 25,     /* to come within the limit on moves */
     DIGIT_BITS = 11,     /* of the radix sort */
     READINGS_TO_ACT = 3, /* so that one slow moment moves nothing */
     FIRST_REST_MS = 2000,
@@ -282,8 +283,9 @@ static int64_t solve(const struct problem *problem, enum cox_strategy strategy, 
     int64_t limit = best + best / SLACK_PARTS, highest = deal_gently(problem, limit);
     if (highest > limit + limit / GIVE_UP_PARTS && may_be_greedy)
         return deal_greedily(problem);
-    while (count_moves(problem) > most_moves) {
-        limit += (now - limit + 1) / 2;
+    for (size_t moves, tries = 1; (moves = count_moves(problem)) > most_moves; tries++) {
+        double share = (double)most_moves / (double)moves * (1 - (double)tries / MOST_TRIES);
+        limit = now - (int64_t)((double)(now - limit) * share); /* as if moves grew in step */
         highest = deal_gently(problem, limit);
     }
     return highest < now ? highest : deal_gently(problem, now); /* which moves nothing */

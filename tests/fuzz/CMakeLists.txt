@@ -5,7 +5,7 @@ project(coxswain_fuzz LANGUAGES C)
 
 set(CMAKE_C_STANDARD 11)
 set(src "${PROJECT_SOURCE_DIR}/../../src")
-include_directories("${src}")
+include_directories("${src}" "${src}/../include")
 add_compile_definitions(_GNU_SOURCE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
                     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -13,7 +13,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.c
             pool/ssh/complaint.c keeper/mpi_*.c keeper/pmi*.c keeper/trace/*.c server/config.c
-            server/monitor/*.c agent/sample/*.c)
+            server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})

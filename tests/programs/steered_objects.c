@@ -23,7 +23,7 @@ static struct {
     {"twin", -1},       /* the object that rank 1 claims too */
     {"bad_pack", -1},   /* objects with an id that leaves this remainder by 4 fail half way */
     {"bad_unpack", -1}, /* likewise */
-    {"deserter", -1},   /* the rank that ends in its second unpack */
+    {"deserter", -1},   /* the rank that ends in its second unpack; the rest then end too */
     {"stall", 0},       /* wait in the middle of a big object for the file `go` */
     {"stop", 0},
 };
@@ -109,7 +109,7 @@ static void moved(void *user, int64_t id, int from, int to)
     owners[id] = to;
 }
 
-/* As JSON: the objects that are here, and who this rank takes to own each. */
+/* As JSON: the objects that are here, and who this rank takes to own each, if it is told. */
 static void print_census(FILE *out)
 {
     fprintf(out, "{\"rank\": %d, \"here\": [", cox_rank());
@@ -117,7 +117,7 @@ static void print_census(FILE *out)
         if (here[id])
             fprintf(out, "%s%" PRId64, shown++ ? "," : "", id);
     fputs("], \"owners\": [", out);
-    for (int64_t id = 0; id < *setting("count"); id++)
+    for (int64_t id = 0; cox_rank() != *setting("aloof") && id < *setting("count"); id++)
         fprintf(out, "%s%d", id ? "," : "", owners[id]);
     fputs("]}\n", out);
 }
@@ -186,14 +186,16 @@ int main(int argc, char **argv)
     if (cox_rank() != *setting("aloof"))
         add_objects();
     require(cox_balance_above((double)*setting("above") / 100) == 0, "the threshold");
+    bool are_many = *setting("count") > 1000; /* and so neither timed nor listed */
     do {
-        for (int64_t id = 0, count = *setting("count"), heavy = *setting("heavy"); id < count; id++)
+        for (int64_t id = 0; !are_many && id < *setting("count"); id++)
             if (here[id])
-                work(id, id < heavy ? 4 : 1);
-        cox_step();
+                work(id, id < *setting("heavy") ? 4 : 1);
+        if (cox_step() && *setting("deserter") >= 0)
+            break;
         usleep(4000);
     } while (!*setting("stop"));
-    if (*setting("count") < 1000)
+    if (!are_many)
         print_census(stdout);
     cox_finish();
     return 0;
