@@ -57,7 +57,9 @@ if(NOT COX_SANITIZE)
 endif()
 
 enable_testing()
-add_custom_target(unit_tests)
+add_custom_target(unit_tests DEPENDS gate-race)
+# ThreadSanitizer cannot map its memory where addresses are as random as recent kernels make them.
+add_test(NAME gate-race COMMAND setarch -R ./tests/gate-race)
 file(GLOB unit_sources CONFIGURE_DEPENDS tests/unit/test_*.c)
 foreach(source IN LISTS unit_sources)
   get_filename_component(name "${source}" NAME_WE)
