@@ -27,6 +27,7 @@ check_format() {
 check_python() {
     local status=0 typed_python='bench/*.py scripts/*.py bindings/*.py'
     typed_python+=' tests/harness.py tests/sshd.py tests/lab.py tests/network.py tests/slurm.py'
+    typed_python+=' tests/pbs.py tests/htcondor.py tests/tools/*.py'
     with_files '*.py' ruff check --quiet || status=1
     with_files '*.py' ruff format --quiet --diff || status=1
     with_files "$typed_python" \
@@ -36,7 +37,7 @@ check_python() {
 }
 
 check_shell() {
-    with_files 'dev .ci/run *.sh *.bash' shellcheck --external-sources
+    with_files 'dev .ci/run *.sh *.bash tests/tools/*-sandbox' shellcheck --external-sources
 }
 
 check_web() {

@@ -50,6 +50,10 @@ def test_the_same_binary_runs_outside_coxswain(cox):
     assert cox("run", COUNTER, 3).stdout == alone.stdout.replace("0/1 0", "0/1 1")
 
 
+def test_an_idle_step_makes_no_system_call(cox):
+    assert cox("run", COUNTER, "silent").stdout == ""
+
+
 def test_a_steered_run_is_replayed_exactly(cox):
     job = start(cox, COUNTER, "fork")
     changes = ("x=0.30000000000000004", "big=9007199254740993", "mode=sor", "label=a=é")

@@ -2,14 +2,18 @@
  * takes in log.RANK, and ends by printing a hash of the parameters at every step.
  *
  * Its arguments name ways for the last rank to differ: range, missing, passive, absent, early,
- * scribble or fork. With a number, it ends after that many steps. */
+ * scribble, silent or fork. With a number, it ends after that many steps. */
 #include <cox.h>
 
 #include <inttypes.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -118,6 +122,22 @@ static void step_in_child(void)
     waitpid(child, NULL, 0);
 }
 
+/* Any system call but the last ends the process with SIGSYS. */
+static void step_in_silence(void)
+{
+    struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+    cox_step();
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) < 0)
+        _exit(2);
+    for (int i = 0; i < 1000000; i++)
+        cox_step();
+    _exit(0);
+}
+
 static void log_change(void)
 {
     char name[32];
@@ -145,6 +165,8 @@ int main(int argc, char **argv)
     offer(quirk);
     if (strcmp(quirk, "fork") == 0)
         step_in_child();
+    if (steered && strcmp(quirk, "silent") == 0)
+        step_in_silence();
     while (!knobs.stop && (!steps || cox_step_count() < steps)) {
         if (cox_step())
             log_change();

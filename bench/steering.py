@@ -1,0 +1,38 @@
+"""What a step and a steer cost."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.benchmarks import CPUS, Scale, server
+from bench.measure import Result, command, describe, time_in_turns
+from harness import BUILD, ROOT
+
+STEP_SECONDS = 0.001
+ROUNDS = 300
+
+
+def steering(scale: Scale) -> Iterator[Result]:
+    """an idle cox_step against clock_gettime, and `cox steer` against a step and two `cox show`"""
+    with server() as cox:
+        program, library = cox.dir / "stepping", BUILD / "lib"
+        link = (f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lcox")
+        source = Path(__file__).with_name("stepping.c")
+        command(cox.env, "cc", "-O2", "-o", program, source, *link)()
+
+        turns = [line.split() for line in cox("run", program).stdout.splitlines()]
+        step, clock = (statistics.median(float(turn[side]) for turn in turns) for side in (0, 1))
+        detail = f"{step:.1f} ns against {clock:.1f} ns, {len(turns)} turns"
+        yield Result("an idle cox_step, to clock_gettime", step / clock, 1, "x", detail)
+
+        job = cox.submit("-n", CPUS, program, round(STEP_SECONDS * 1e6))
+        steer = command(cox.env, cox.path, "steer", job, "omega=1.5")
+        show = command(cox.env, cox.path, "show", job)
+        steers, shows = time_in_turns((steer, show), max(scale(ROUNDS), 2))
+        cox("steer", job, "stop=true")
+        ratio = statistics.median(steers) / (STEP_SECONDS + 2 * statistics.median(shows))
+        detail = f"{describe(steers)}; show {describe(shows)}, {len(steers)} rounds"
+        yield Result("a steer, to a 1 ms step and two shows", ratio, 1, "x", detail)
+
+
+BENCHMARKS = {"steering": steering}
