@@ -1,36 +1,29 @@
 import argparse
 import dataclasses
+import importlib
 import json
 import os
 import platform
 import sys
 from pathlib import Path
 
-from bench import (
-    balance,
-    benchmarks,
-    files,
-    filters,
-    formats,
-    sample,
-    ssh,
-    trace,
-    tracer,
-    tree,
-    window,
-)
 from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
 
-MODULES = (benchmarks, ssh, tree, files, trace, window, filters, formats, sample, tracer, balance)
-BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
+MODULES = [
+    importlib.import_module(f"bench.{path.stem}")
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
+]
+BENCHMARKS = {
+    name: run for module in MODULES for name, run in getattr(module, "BENCHMARKS", {}).items()
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Measure cox against its peers. Exits with 1 if a target is missed.",
-        epilog="benchmarks:\n" + "".join(f"  {n:8}{b.__doc__}\n" for n, b in BENCHMARKS.items()),
+        epilog="benchmarks:\n" + "".join(f"  {n:12}{b.__doc__}\n" for n, b in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these benchmarks")

@@ -13,7 +13,8 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.c
             pool/ssh/complaint.c keeper/mpi_*.c keeper/pmi*.c keeper/trace/*.c server/config.c
-            server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c)
+            server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c
+            keeper/outcome.c keeper/steer/*.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})

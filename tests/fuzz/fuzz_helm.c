@@ -1,7 +1,7 @@
 /* What the helm hears from ranks, members and the server, in any order. Each item of the input is a
  * type, and bytes: a message from one of two parts, or a steer. The deck is this file. */
-#include "fuzz.h"
 #include "base/fs.h"
+#include "fuzz.h"
 #include "keeper/steer/helm_core.h"
 #include "model/journal.h"
 

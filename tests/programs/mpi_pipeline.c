@@ -1,6 +1,6 @@
-/* A pipeline to steer. Rank 0 runs 200 steps ahead and then waits for the file `go`, sending nothing
- * until then, so the others are blocked in MPI before their first step. Each rank prints the steps
- * at which it took a change, and the sum of what went through it. */
+/* A pipeline to steer. Rank 0 runs 200 steps ahead and then waits for the file `go`, sending
+ * nothing until then, so the others are blocked in MPI before their first step. Each rank prints
+ * the steps at which it took a change, and the sum of what went through it. */
 #include <cox.h>
 #include <mpi.h>
 

@@ -1,5 +1,5 @@
-/* A program to steer, with no MPI, whose ranks go at different speeds. Each logs the changes that it
- * takes in log.RANK, and ends by printing a hash of the parameters at every step.
+/* A program to steer, with no MPI, whose ranks go at different speeds. Each logs the changes that
+ * it takes in log.RANK, and ends by printing a hash of the parameters at every step.
  *
  * Its arguments name ways for the last rank to differ: range, missing, passive, absent, early,
  * scribble, silent or fork. With a number, it ends after that many steps. */
@@ -80,8 +80,10 @@ static void offer(const char *quirk)
     cox_param_text("label", knobs.label, sizeof(knobs.label));
     cox_param_bool("stop", &knobs.stop);
     cox_describe("x", "how far to go");
-    cox_action("mark", "ids: ints 0..99 = '', cells: region(heat) = '', force: double -5..5, "
-                       "way: up|down = up", on_mark, NULL);
+    cox_action("mark",
+               "ids: ints 0..99 = '', cells: region(heat) = '', force: double -5..5, "
+               "way: up|down = up",
+               on_mark, NULL);
     cox_action("balk", "all ranks;", on_balk, NULL);
     cox_action("promise", NULL, on_promise, NULL);
     cox_action("crash", NULL, on_crash, NULL);

@@ -1,7 +1,7 @@
 /* libcox's real stepper, in several threads, against a keeper that steers and pauses at random.
  *
- * The threads pass a baton, at every access to the gate, to one that a seed picks. With FREE_RUNNING
- * they run as they will, for ThreadSanitizer. */
+ * The threads pass a baton, at every access to the gate, to one that a seed picks. With
+ * FREE_RUNNING they run as they will, for ThreadSanitizer. */
 #include "unit.h"
 
 #include <pthread.h>
@@ -194,8 +194,9 @@ static bool agrees(uint64_t seed, int64_t slack)
     for (size_t i = 0; i < THREADS; i++)
         sem_init(&world.batons[i], 0, i == KEEPER);
     for (size_t i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, i == KEEPER ? run_keeper : run_rank,
-                                        world.ranks + i), 0);
+        assert_int_equal(
+            pthread_create(&threads[i], NULL, i == KEEPER ? run_keeper : run_rank, world.ranks + i),
+            0);
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     bool same = !world.overran && !world.out_of_order;

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/admit.h"
+#include "server/api/journal.h"
 #include "server/api/rehearsal.h"
 #include "server/api/view.h"
 #include "server/prepare.h"
@@ -21,6 +22,7 @@ struct submit {
     struct cox_submission submission;
     int result;
     struct cox_error err;
+    char *journal_path; /* of --replay */
     struct cox_rehearsal *rehearsal;
     int64_t job; /* once it is written */
     uint64_t batch;
@@ -31,6 +33,7 @@ static void release(void *state)
     struct submit *submit = state;
     cox_buf_free(&submit->body);
     json_decref(submit->request);
+    free(submit->journal_path);
     cox_rehearsal_destroy(submit->rehearsal);
     cox_submission_free(&submit->submission);
 }
@@ -41,6 +44,26 @@ static void prepare(void *state)
     submit->result = cox_exchange_parse_body(&submit->body, &submit->request, &submit->err);
     if (submit->result == 0)
         submit->result = cox_prepare(submit->request, &submit->submission, &submit->err);
+}
+
+static void load_replay(void *state)
+{
+    struct submit *submit = state;
+    submit->result = cox_replay_load(submit->journal_path, &submit->submission, &submit->err);
+}
+
+/* True if the handler will run again, once the journal has been read. */
+static bool seeks_replay(struct cox_exchange *exchange, struct submit *submit)
+{
+    const struct cox_spec *spec = submit->submission.spec;
+    if (submit->result < 0 || !spec->replay_of || spec->replay)
+        return false;
+    submit->journal_path = cox_replay_find(exchange, spec, &submit->err);
+    if (submit->journal_path)
+        cox_exchange_chore(exchange, load_replay);
+    else
+        submit->result = -1;
+    return submit->journal_path;
 }
 
 static int resolve_dependencies(struct cox_server *server, struct cox_dependencies *list,
@@ -126,6 +149,8 @@ static void accept_job(struct cox_exchange *exchange, struct submit *submit)
         request_id = NULL;
     submit->job = request_id ? cox_job_of_request(server, request_id) : 0;
     if (!submit->job) {
+        if (seeks_replay(exchange, submit))
+            return;
         if (submit->result < 0 || check(server, submit, &submit->err) < 0) {
             /* A missing program is a bad request, not a missing route. */
             if (submit->err.code == ENOENT)
