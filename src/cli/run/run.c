@@ -178,8 +178,8 @@ static int conclude(const struct attachment *run, const json_t *job)
         cox_relay_die(SIGINT);
     if (run->out.broken_ms || run->err.broken_ms)
         return cancelled ? COX_EXIT_SIGNAL_BASE + SIGPIPE : code;
-    bool has_remark =
-        cox_json_bool(job, "trace") && json_string_length(json_object_get(job, "reason"));
+    bool has_remark = (cox_json_bool(job, "trace") || cox_json_bool(job, "live")) &&
+                      json_string_length(json_object_get(job, "reason"));
     if ((code || has_remark) && !exited_plainly(job))
         cox_job_report(job);
     return !code && (run->out.failure || run->err.failure) ? COX_EXIT_REFUSED : code;

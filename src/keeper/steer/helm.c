@@ -296,6 +296,8 @@ struct cox_helm *cox_helm_create(struct cox_deck *deck)
     helm->latecomers_timer = cox_timer_create(base, cox_cast_on_timer, helm);
     helm->round_timer = cox_timer_create(base, cox_round_on_timer, helm);
     helm->news_timer = cox_timer_create(base, tell_news, helm);
+    if (deck->task->spec->paused || deck->task->spec->replay)
+        cox_report_live(deck->site->report);
     return helm;
 }
 

@@ -128,8 +128,10 @@ static int take_handler(struct cox_helm *helm, const json_t *request, json_t *en
 {
     const char *name = cox_json_word(request, "handler");
     const json_t *given = json_object_get(request, "data");
-    if (!find(helm, COX_DECLARED_HANDLER, name, entry, err))
+    const json_t *handler = find(helm, COX_DECLARED_HANDLER, name, entry, err);
+    if (!handler)
         return -1;
+    json_object_set(entry, "merge", json_object_get(handler, "merge"));
     struct cox_buf data = {0};
     bool fits = (!given || cox_json_to_buf(given, &data)) && data.size <= MOST_DATA_BYTES;
     cox_json_set_str(entry, "handler", name);

@@ -19,19 +19,23 @@ struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const st
     return next;
 }
 
+bool cox_reach_await_host(struct cox_exchange *exchange, const struct cox_host *host)
+{
+    int64_t left_ms = exchange->started_ms + AGENT_WAIT_MS - cox_monotonic_ms();
+    bool is_untried = !host->seen_us && !host->failure; /* by a server that has just started */
+    if ((host->down && !is_untried) || left_ms <= 0)
+        return false;
+    cox_exchange_watch(exchange, exchange->job_id);
+    cox_exchange_delay(exchange, left_ms);
+    return true;
+}
+
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host)
 {
-    if (host->conn)
-        return true;
-    int64_t left_ms = exchange->started_ms + AGENT_WAIT_MS - cox_monotonic_ms();
-    if (host->down || left_ms <= 0) {
+    if (!host->conn && !cox_reach_await_host(exchange, host))
         cox_reply_failure(exchange, EHOSTDOWN, "the agent of %s does not answer",
                           host->record.name);
-    } else {
-        cox_exchange_watch(exchange, exchange->job_id);
-        cox_exchange_delay(exchange, left_ms);
-    }
-    return false;
+    return host->conn;
 }
 
 struct cox_question {

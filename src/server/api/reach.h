@@ -13,6 +13,8 @@ struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const st
 /* Whether `host` can be spoken to. If not, the handler runs again once its agent is back, or an
  * error has been sent. */
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host);
+/* For one that cannot: false if it is not worth waiting for, and then no error is sent. */
+bool cox_reach_await_host(struct cox_exchange *exchange, const struct cox_host *host);
 
 /* One call to each of several keepers. It lives in a handler's state. */
 struct cox_poll {

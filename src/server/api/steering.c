@@ -31,6 +31,7 @@ struct talk {
     int64_t resting_ms;  /* no call is made before then */
     int64_t deadline_ms; /* of a steer */
     bool sent;           /* a keeper may have taken the steer */
+    bool called;         /* from this exchange */
 
     json_t *told; /* a follower's latest offer */
     int64_t told_ms;
@@ -198,7 +199,7 @@ static void send_steer(struct talk *talk, const struct cox_run *lead)
     call(talk, lead,
          json_pack("{s:s, s:o}", "op", "steer", "steer", cox_json_bytes(text.data, text.size)));
     cox_buf_free(&text);
-    talk->sent = true;
+    talk->sent = talk->called = true;
 }
 
 static bool is_starting(const struct talk *talk, const struct cox_run *lead)
@@ -261,6 +262,23 @@ static void answer_without_keeper(struct talk *talk)
     }
 }
 
+/* Once a keeper may have the steer, an absent host leaves its fate open. */
+static bool reach(struct talk *talk, const struct cox_host *host)
+{
+    struct cox_error err;
+    bool is_in_doubt = talk->called || (talk->sent && !host->seen_us); /* by the last server */
+    if (!is_in_doubt || host->conn)
+        return cox_reach_host(talk->exchange, host);
+    if (cox_reach_await_host(talk->exchange, host))
+        return false;
+    cox_fail(&err, EHOSTDOWN, "the link to %s was lost, so the steer may or may not have been made",
+             host->record.name);
+    cox_error_hint(&err, "`cox steer %s --journal` will say, once the host is back",
+                   talk->exchange->subject);
+    cox_reply_error(talk->exchange, &err);
+    return false;
+}
+
 static void post_steer(struct cox_exchange *exchange)
 {
     struct talk *talk = talk_of(exchange);
@@ -281,7 +299,7 @@ static void post_steer(struct cox_exchange *exchange)
         cox_exchange_delay(exchange, ASK_AGAIN_MS); /* its files are on their way */
     else if (!lead)
         answer_without_keeper(talk);
-    else if (cox_reach_host(exchange, lead->host))
+    else if (reach(talk, lead->host))
         send_steer(talk, lead);
 }
 
