@@ -67,5 +67,4 @@ const struct cox_route *const cox_route_tables[] = {routes,
                                                     cox_accounting_routes,
                                                     cox_steering_routes,
                                                     cox_live_routes,
-                                                    cox_ccs_routes,
                                                     NULL};
