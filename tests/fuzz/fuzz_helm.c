@@ -79,6 +79,11 @@ void cox_report_json(struct cox_report *report, const char *field, json_t *value
     json_decref(value);
 }
 
+void cox_report_live(struct cox_report *report)
+{
+    (void)report;
+}
+
 void cox_report_text(struct cox_report *report, const char *field, const char *text)
 {
     cox_report_json(report, field, cox_json_str(text));
