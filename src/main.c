@@ -2,6 +2,7 @@
  */
 #include "agent/agent.h"
 #include "agent/bridge.h"
+#include "agent/pilot.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -29,5 +30,11 @@ int main(int argc, char **argv)
     if (argc == 3 && cox_starts_with(cox_path_base(argv[0]), "exe-") &&
         cox_streq(argv[1], "--bridge"))
         return run_as("cox-bridge", cox_bridge_main, argv[2]);
+    if (argc > 2 && cox_streq(argv[1], "pilot") &&
+        (cox_streq(argv[2], "--errand") || cox_streq(argv[2], "--each") ||
+         cox_streq(cox_path_base(argv[2]), "ticket"))) {
+        prctl(PR_SET_NAME, "cox-pilot");
+        return cox_pilot_main(argv + 2);
+    }
     return cox_cli_main(argc, argv);
 }

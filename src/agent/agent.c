@@ -6,6 +6,7 @@
 #include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
+#include "agent/pilot/tenant.h"
 #include "agent/relay.h"
 #include "agent/sampling.h"
 #include "base/build.h"
@@ -116,6 +117,8 @@ static void on_signal(evutil_socket_t number, short what, void *arg)
     } else if (number == SIGURG) {
         if (!agent->uplink)
             cox_timer_set(agent->redial, 0);
+    } else if (agent->tenant) {
+        cox_tenant_give_notice(agent->tenant);
     } else {
         event_base_loopbreak(agent->base);
     }
@@ -173,6 +176,7 @@ static void serve(struct cox_agent *agent)
     agent->slots.first_single = getpid();
 
     agent->relays = cox_relays_create(agent);
+    agent->tenant = cox_tenant_create(agent);
     cox_peers_start(agent);
     cox_fanout_start(agent);
     cox_runs_start(agent);
@@ -186,6 +190,8 @@ static void serve(struct cox_agent *agent)
     cox_keepers_stop(agent);
     tidy_up(agent);
     cox_uplink_stop(agent);
+    cox_tenant_destroy(agent->tenant);
+    agent->tenant = NULL;
     cox_sampling_stop(agent);
     cox_relays_destroy(agent->relays);
     cox_peers_stop(agent);

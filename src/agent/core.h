@@ -22,6 +22,7 @@ struct cox_agent_job {
     struct cox_buf order; /* the payload of JOB; empty until the server has sent it */
     uint64_t revision;    /* of `order`, unique among all jobs */
     struct cox_resources needs;
+    int64_t least_ms; /* that a task must have before it */
     bool bound, stops_at_failures;
     int64_t width, running, waiting_count;
     int64_t unstored_failures;
@@ -38,6 +39,7 @@ struct cox_agent_run {
     json_t *progress;
     char *cancel_reason;
     bool failed;
+    bool withheld;               /* its result, by the tenant */
     struct cox_agent_runs *list; /* its job's waiting runs, the unsent results, or NULL */
     TAILQ_ENTRY(cox_agent_run) link;
 };
@@ -78,6 +80,7 @@ struct cox_agent {
     int64_t service_count, last_own_stream; /* the agent numbers its own streams below zero */
     struct cox_peers *peers;
     struct cox_volunteer *volunteer; /* of an agent started by `cox join` */
+    struct cox_tenant *tenant;       /* of an agent inside a pilot */
     struct cox_owner *owner;
     struct cox_sampling *sampling;
 };
@@ -107,6 +110,8 @@ void cox_runs_stop(struct cox_agent *agent);
 bool cox_runs_busy(const struct cox_agent *agent);
 json_t *cox_runs_list(const struct cox_agent *agent);
 void cox_runs_repeat_reports(struct cox_agent *agent);
+void cox_runs_send_results(struct cox_agent *agent);    /* those that wait for a bunch */
+void cox_runs_release_results(struct cox_agent *agent); /* those that are withheld */
 void cox_runs_launch(struct cox_agent *agent);
 void cox_runs_on_order(struct cox_agent *agent, const struct cox_frame *frame);
 void cox_run_on_report(struct cox_agent *agent, struct cox_agent_run *run,

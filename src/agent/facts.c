@@ -3,6 +3,7 @@
 #include "base/address.h"
 #include "base/build.h"
 #include "base/clock.h"
+#include "base/mem.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,10 +25,33 @@ static void note_address(json_t *settings)
         cox_json_set_str(settings, "address", address);
 }
 
+/* What was granted stands for what was found, and no setting of the pool's can raise it. */
+static void add_grant(json_t *hello, const json_t *settings)
+{
+    static const char *const counts[] = {"cpus", "mem_bytes", "gpus"};
+    json_t *grant = json_deep_copy(json_object_get(settings, "pilot"));
+    if (!grant)
+        return;
+    json_t *offer = json_object();
+    for (size_t i = 0; i < COX_COUNT(counts); i++) {
+        int64_t count = cox_json_int(grant, counts[i], cox_json_int(hello, counts[i], 0));
+        cox_json_set_int(hello, counts[i], count);
+        cox_json_set_int(offer, counts[i], count);
+    }
+    int64_t end_us = cox_json_int(settings, "end_us", 0);
+    if (end_us) {
+        cox_json_set_int(grant, "end_us", end_us);
+        cox_json_set_int(grant, "left_ms", (end_us - cox_wall_us()) / 1000);
+    }
+    json_object_set_new(hello, "offer", offer);
+    json_object_set_new(hello, "pilot", grant);
+}
+
 void cox_facts_add(json_t *hello, json_t *settings)
 {
     note_network(settings);
     note_address(settings);
+    add_grant(hello, settings);
     cox_json_set_str(hello, "arch", cox_build_arch());
     cox_json_set_str(hello, "hash", cox_build_hash());
     cox_json_set_int(hello, "time_us", cox_wall_us());

@@ -3,10 +3,12 @@
 #include "agent/core.h"
 
 #include "agent/owner.h"
+#include "agent/pilot/tenant.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "sched/lifetime.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -108,6 +110,22 @@ static void send_results(void *arg)
     cox_timer_stop(agent->send_results);
 }
 
+void cox_runs_send_results(struct cox_agent *agent)
+{
+    send_results(agent);
+}
+
+void cox_runs_release_results(struct cox_agent *agent)
+{
+    size_t cursor = 0;
+    for (struct cox_agent_run *run; (run = cox_map_next(&agent->runs, &cursor));) {
+        if (run->withheld)
+            queue_result(agent, run);
+        run->withheld = false;
+    }
+    send_results(agent);
+}
+
 static void name_cpus(const struct cox_agent *agent, const struct cox_claim *claim,
                       struct cox_launch *launch)
 {
@@ -158,7 +176,7 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
     struct cox_agent_run *run = TAILQ_FIRST(&job->waiting);
     if (!run || job->running >= job->width)
         return false;
-    if (!cox_owner_admit(agent, &run->order)) {
+    if (!cox_tenant_admits(agent->tenant, job->least_ms) || !cox_owner_admit(agent, &run->order)) {
         give_back_waiting(agent, job);
         return false;
     }
@@ -183,7 +201,8 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
     struct cox_launch launch = {.order = run->order, .gpus = name_gpus(agent, &claim)};
     cox_key_generate(launch.key);
     if (needs.cpus >= cox_json_int(share, "cpus", job->needs.cpus) &&
-        agent->slots.total.cpus <= agent->hardware.cpus && job->bound)
+        agent->slots.total.cpus <= agent->hardware.cpus && job->bound &&
+        cox_tenant_owns_cpus(agent->tenant))
         name_cpus(agent, &claim, &launch);
     run->entry->claim = claim;
     run->entry->manner = manner_in(run->order.terms);
@@ -223,7 +242,9 @@ void cox_run_ended(struct cox_agent *agent, struct cox_agent_run *run, const voi
 {
     cox_entry_set_result(run->entry, result, size);
     struct cox_agent_job *job = vacate(agent, run);
-    queue_result(agent, run);
+    run->withheld = cox_tenant_withholds(agent->tenant, run);
+    if (!run->withheld)
+        queue_result(agent, run);
 
     /* Until the server has counted a failure, we cannot know that the sweep is to go on. */
     struct cox_reader reader = {.data = result, .size = size};
@@ -296,7 +317,7 @@ void cox_runs_repeat_reports(struct cox_agent *agent)
         if (manner) /* first, since it says what the other reports mean */
             cox_conn_send_json(agent->uplink, COX_MSG_PROGRESS, run->order.run,
                                json_pack("{s:i}", "manner", (int)manner));
-        if (run->entry && !run->keeper && !run->list)
+        if (run->entry && !run->keeper && !run->list && !run->withheld)
             queue_result(agent, run);
     }
     send_results(agent);
@@ -327,6 +348,7 @@ static void on_job(struct cox_agent *agent, const struct cox_frame *frame)
     job->revision = ++agent->revisions;
     job->needs = (struct cox_resources){(int64_t)spec->ranks * spec->cpus_per_rank, spec->mem_bytes,
                                         spec->gpus};
+    job->least_ms = cox_spec_least_time_ms(spec);
     job->bound = !spec->oversubscribe;
     job->stops_at_failures = spec->max_failures > 0;
     cox_job_order_free(&order);

@@ -7,6 +7,7 @@
 #include "agent/gate.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
+#include "agent/pilot/tenant.h"
 #include "agent/relay.h"
 #include "agent/sampling.h"
 #include "agent/volunteer.h"
@@ -83,6 +84,7 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
                                                 cox_json_int(welcome, "gpus", 0)};
     cox_owner_set_terms(agent, json_object_get(welcome, "when_idle"));
     agent->server_needed = cox_json_bool(welcome, "needed");
+    cox_tenant_welcomed(agent->tenant, welcome);
     json_decref(welcome);
     if (!agent->welcomed) {
         agent->welcomed = true;
@@ -148,7 +150,7 @@ static void on_closed(void *arg)
     if (agent->welcomed)
         agent->alone_since_ms = cox_monotonic_ms();
     hang_up(agent);
-    cox_timer_set(agent->redial, agent->gate ? 0 : REDIAL_MS);
+    cox_timer_set(agent->redial, agent->gate || agent->tenant ? 0 : REDIAL_MS);
     if (agent->gate && agent->newcomer) /* the server has given up on us, and will not be back */
         cox_agent_clear(agent, "");
 }
@@ -228,6 +230,7 @@ static void dial(void *arg)
         cox_volunteer_dial(agent->volunteer);
         return;
     }
+    cox_tenant_dial(agent->tenant);
     struct cox_error err;
     char *address = cox_json_dup(agent->settings, "server");
     int fd = address ? cox_unix_connect(address, &err) : -1;

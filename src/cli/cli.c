@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/allocation.h"
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/print.h"
@@ -46,7 +47,10 @@ static int execute(const struct cox_args *args, struct cox_error *err)
     struct cox_client *client = NULL;
     if (!args->command->offline && !(client = cox_client_create(err)))
         return -1;
-    code = args->command->run(client, args, err);
+    bool uses_hosts = client && !cox_starts_with(args->command->name, "server ");
+    code = uses_hosts && cox_allocation_ready(client, err) < 0
+               ? -1
+               : args->command->run(client, args, err);
     cox_client_destroy(client);
     return code;
 }
@@ -79,6 +83,7 @@ int cox_cli_main(int argc, char **argv)
     if (argc > 0 && cox_step_as_launcher(argc, argv, &code))
         return code;
 
+    cox_allocation_enter();
     char **words = argv + 1;
     size_t count = argc > 1 ? (size_t)argc - 1 : 0;
     char *spelled_out[] = {"help", NULL};

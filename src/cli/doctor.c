@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/describe.h"
 #include "cli/hosts.h"
+#include "cli/pilots.h"
 #include "cli/route.h"
 #include "model/findings.h"
 
@@ -306,6 +307,32 @@ static void check_debugger(struct doctor *doctor)
         report(doctor, "ptrace", COX_VERDICT_OK, NULL, "`cox stack` may look at a rank");
 }
 
+/* Returns whether it is a batch pool. */
+static bool check_engine(struct doctor *doctor, const char *name)
+{
+    json_t *pool = json_pack("{s:o}", "name", cox_json_str(name));
+    struct cox_error err;
+    const json_t *batch =
+        cox_batch_await(doctor->client, pool, &err) == 0 ? json_object_get(pool, "batch") : NULL;
+    char *warning = cox_json_dup(batch, "warning");
+    if (batch && cox_pool_trouble(pool, &err) < 0)
+        report_error(doctor, "engine", &err, NULL);
+    else if (warning)
+        report(doctor, "engine", COX_VERDICT_WARNING, NULL, "%s", warning);
+    else if (batch)
+        report(doctor, "engine", COX_VERDICT_OK, NULL,
+               "%s answers; pilots: %" PRId64 " running, %" PRId64 " queued",
+               cox_json_word(pool, "kind"), cox_json_int(batch, "pilots_running", 0),
+               cox_json_int(batch, "pilots_waiting", 0));
+    bool is_batch = batch != NULL;
+    if (is_batch)
+        cox_json_set_str(json_array_get(doctor->checks, json_array_size(doctor->checks) - 1),
+                         "pool", name);
+    free(warning);
+    json_decref(pool);
+    return is_batch;
+}
+
 static void check_pool(struct doctor *doctor, const char *pool)
 {
     struct cox_buf path = {0};
@@ -314,12 +341,13 @@ static void check_pool(struct doctor *doctor, const char *pool)
     cox_route_param(&path, "timeout", doctor->timeout);
     struct cox_error err;
     cox_client_set_deadline(doctor->client, 0);
+    bool is_batch = check_engine(doctor, pool);
     json_t *checks = cox_pool_await(doctor->client, pool, &err) == 0
                          ? cox_client_call(doctor->client, "GET", path.data, NULL, &err)
                          : NULL;
     if (!checks)
         report_error(doctor, "pool", &err, NULL);
-    else if (!json_array_size(checks))
+    else if (!json_array_size(checks) && !is_batch)
         report(doctor, "pool", COX_VERDICT_NOTE, NULL, "%s has no host yet", pool);
     for (size_t i = 0; i < json_array_size(checks); i++) {
         json_t *check = json_array_get(checks, i);

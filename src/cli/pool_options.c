@@ -3,6 +3,8 @@
 static const char any[] = "Any pool";
 static const char owners[] = "Hosts that have owners";
 static const char ssh[] = "ssh pools";
+static const char batch[] = "Slurm, PBS and HTCondor pools";
+static const char dialled[] = "Batch and volunteer pools";
 static const char volunteer[] = "Volunteer pools";
 
 const struct cox_option cox_pool_options[] = {
@@ -35,8 +37,14 @@ const struct cox_option cox_pool_options[] = {
     {"connect-timeout", 0, "TIME", false, ssh, "how long a login may be silent (30s)"},
     {"linger", 0, "TIME", false, ssh, "how long an agent with no work waits for a server (10m)"},
 
-    {"listen", 0, "ADDRESS:PORT", false, volunteer, "where the server waits (all addresses, 8751)"},
-    {"advertise", 0, "ADDRESSES", false, volunteer, "what volunteers dial, if not those; or auto"},
+    {"max-hosts", 0, "N", false, batch, "nodes that its pilots may hold or wait for at once (8)"},
+    {"idle", 0, "TIME", false, batch, "how long a pilot with no work is kept (5m)"},
+    {"poll", 0, "TIME", false, batch, "the longest pause between status queries (30s)"},
+    {"dir", 0, "DIR", false, batch, "where pilots' files go, if the nodes do not share COX_HOME"},
+    {"dry-run", 0, NULL, false, batch, "show what would be submitted, and add nothing"},
+
+    {"listen", 0, "ADDRESS:PORT", false, dialled, "where the server waits (all addresses, 8751)"},
+    {"advertise", 0, "ADDRESSES", false, dialled, "what agents dial, if not those; or auto"},
     {"expires", 0, "TIME", false, volunteer,
      "how long the new join key can be used, or never (7d)"},
     {0},

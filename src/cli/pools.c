@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/feed.h"
 #include "cli/hosts.h"
+#include "cli/pilots.h"
 #include "cli/pool_options.h"
 #include "cli/terminal.h"
 #include "model/findings.h"
@@ -148,6 +149,11 @@ static int fill_request(const struct cox_args *args, json_t *body, struct cox_er
         cox_json_set_bool(body, "when_idle", false);
     json_object_del(body, "no_wait");
     json_object_del(body, "hostfile");
+    struct cox_strv options = {0};
+    cox_strv_add_all(&options, args->words + args->command->min_words);
+    if (options.count)
+        json_object_set_new(body, "options", cox_json_strv(&options));
+    cox_strv_free(&options);
 
     const char *file = cox_args_value(args, "hostfile");
     const char *list = cox_args_value(args, "hosts");
@@ -167,7 +173,9 @@ static int conclude(struct cox_client *client, const struct cox_args *args, json
         cox_print_note("%s", warnings.items[i]);
     cox_strv_free(&warnings);
     int result = 0;
-    if (await && cox_json_int(view, "hosts", 0) && !cox_args_flag(args, "no-wait"))
+    if (json_object_get(view, "batch"))
+        result = cox_batch_conclude(client, args, view, err);
+    else if (await && cox_json_int(view, "hosts", 0) && !cox_args_flag(args, "no-wait"))
         result = await_hosts(client, view, err);
     if (cox_args_flag(args, "json"))
         cox_print_json(view);
@@ -192,7 +200,7 @@ static int add(struct cox_client *client, const struct cox_args *args, struct co
 static int set(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     /* For another pool it still renews the environment of ssh, and tries failed hosts again. */
-    if (!args->option_count && cox_streq(args->words[0], "local"))
+    if (!args->option_count && args->word_count == 1 && cox_streq(args->words[0], "local"))
         return cox_usage_error(args, "say what to set, such as --cpus, --mem or --gpus");
     char *path = cox_pool_path(args->words[0], "");
     json_t *body = cox_args_to_json(args);
@@ -223,6 +231,7 @@ static void add_settings(struct cox_table *table, const json_t *pool)
     static const char *const texts[][2] = {
         {"start_tree", "start-tree"}, {"gather_tree", "gather-tree"}, {"scratch", "scratch"}};
     struct cox_buf options = {0};
+    cox_batch_add_settings(pool, &options);
     if (json_is_object(json_object_get(pool, "when_idle")))
         cox_buf_add_str(&options, " --when-idle");
     if (json_object_size(json_object_get(pool, "labels"))) {
@@ -239,6 +248,7 @@ static void add_settings(struct cox_table *table, const json_t *pool)
     if (term_ms >= 0)
         cox_buf_addf(&options, " --quarantine %s",
                      term_ms ? cox_duration_label(term_ms).text : "off");
+    cox_batch_add_options(pool, &options);
     cox_table_add(table, COX_PLAIN_TEXT, "%s", options.size ? options.data + 1 : "");
     cox_buf_free(&options);
 }
@@ -261,7 +271,11 @@ static void print_pools(const json_t *pools)
         cox_table_add_field(table, COX_PLAIN_TEXT, pool, "kind");
         int64_t count = cox_json_int(pool, "hosts", 0);
         int64_t up = cox_json_int(pool, "hosts_up", 0);
-        if (up < count)
+        int64_t waiting = cox_json_int(json_object_get(pool, "batch"), "pilots_waiting", 0);
+        if (waiting)
+            cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64 ", and %" PRId64 " pilot%s queued", up,
+                          waiting, cox_plural((uint64_t)waiting));
+        else if (up < count)
             cox_table_add(table, COX_YELLOW, "%" PRId64 " of %" PRId64 " up", up, count);
         else
             cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64, count);
@@ -271,6 +285,8 @@ static void print_pools(const json_t *pools)
         add_settings(table, pool);
     }
     cox_table_finish(table);
+    for (size_t i = 0; i < json_array_size(pools); i++)
+        cox_pool_print_trouble(json_array_get(pools, i));
 }
 
 static int list(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
@@ -297,17 +313,20 @@ const struct cox_command cox_pool_commands[] = {
         .name = "pool add",
         .group = "Hosts and the server",
         .summary = "add a pool of hosts",
-        .usage = "NAME ssh|volunteer",
+        .usage = "NAME ssh|slurm|pbs|htcondor|volunteer [-- ENGINE-OPTIONS]",
         .description = "An ssh pool logs in to its hosts and starts an agent on each. A host that "
                        "fails is named and tried again later, and the command fails only if none "
-                       "joins. A volunteer pool prints the line with which a host joins it.\n"
+                       "joins. A volunteer pool prints the line with which a host joins it. A "
+                       "batch pool submits pilots, batch jobs that run agents, when work waits for "
+                       "it; what follows `--` is passed to sbatch, qsub or condor_submit.\n"
                        "Jobs reach a pool with -p NAME.",
         .options = cox_pool_options,
         .example = "cox pool add lab ssh --hosts 'lab[01-12]'\n"
                    "cox pool add room ssh --hostfile room.txt --when-idle\n"
+                   "cox pool add hpc slurm --max-hosts 8 -- -A myproject -p long -t 8:00:00\n"
                    "cox pool add home volunteer",
         .min_words = 2,
-        .max_words = 2,
+        .max_words = COX_ANY_COUNT,
         .json = true,
         .run = add,
     },
@@ -323,13 +342,15 @@ const struct cox_command cox_pool_commands[] = {
         .name = "pool set",
         .group = "Hosts and the server",
         .summary = "change a pool's settings, or add hosts to it",
-        .usage = "POOL",
-        .description = "`auto` goes back to the default. With more CPUs than a host has, ranks are "
-                       "not bound to cores. Running jobs keep what they hold.",
+        .usage = "POOL [-- ENGINE-OPTIONS]",
+        .description =
+            "`auto` goes back to the default. With more CPUs than a host has, ranks are "
+            "not bound to cores. Running jobs keep what they hold. A batch pool's options are "
+            "replaced as a whole, and one that has stopped after failures tries again.",
         .options = cox_pool_options,
         .example = "cox pool set local --cpus 6 --mem 24G\ncox pool set lab --hosts 'lab[13-16]'",
         .min_words = 1,
-        .max_words = 1,
+        .max_words = COX_ANY_COUNT,
         .json = true,
         .run = set,
     },

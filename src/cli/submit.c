@@ -4,9 +4,11 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "cli/allocation.h"
 #include "cli/describe.h"
 #include "cli/help.h"
 #include "cli/inherited.h"
+#include "cli/pilots.h"
 #include "cli/print.h"
 #include "model/settings.h"
 #include "model/submission.h"
@@ -140,6 +142,8 @@ int cox_submit_complete(json_t *submission, struct cox_error *err)
 
 json_t *cox_submit_send(struct cox_client *client, const json_t *submission, struct cox_error *err)
 {
+    if (cox_allocation_ready(client, err) < 0)
+        return NULL;
     json_t *reply = cox_client_insist(client, "POST", "/jobs", submission, err);
     struct cox_strv warnings = {0};
     cox_json_to_strv(json_object_get(reply, "warnings"), &warnings);
@@ -147,6 +151,16 @@ json_t *cox_submit_send(struct cox_client *client, const json_t *submission, str
         cox_print_note("%s", warnings.items[i]);
     cox_strv_free(&warnings);
     return reply;
+}
+
+void cox_submit_print_dry_run(const json_t *reply)
+{
+    cox_job_print(json_object_get(reply, "job"));
+    const json_t *pilots = json_object_get(reply, "pilots");
+    for (size_t i = 0; i < json_array_size(pilots); i++) {
+        putchar('\n');
+        cox_pilot_print_rehearsal(json_array_get(pilots, i));
+    }
 }
 
 static int submit(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
@@ -171,7 +185,7 @@ static int submit(struct cox_client *client, const struct cox_args *args, struct
     else if (cox_json_int(reply, "id", 0))
         puts(cox_job_label(reply).text);
     else
-        cox_job_print(json_object_get(reply, "job"));
+        cox_submit_print_dry_run(reply);
     json_decref(reply);
     return 0;
 }

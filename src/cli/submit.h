@@ -11,5 +11,6 @@ json_t *cox_submit_parse(const struct cox_args *args, int *exit_code);
 int cox_submit_complete(json_t *submission, struct cox_error *err);
 /* Have it stored exactly once, and print the warnings. Returns the reply. */
 json_t *cox_submit_send(struct cox_client *client, const json_t *submission, struct cox_error *err);
+void cox_submit_print_dry_run(const json_t *reply);
 
 #endif

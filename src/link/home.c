@@ -32,10 +32,16 @@ static char *xdg_dir(const char *name, const char *below_home)
     return variable("HOME") ? cox_strdupf("%s/%s/cox", variable("HOME"), below_home) : NULL;
 }
 
+char *cox_home_state_dir(void)
+{
+    const char *chosen = variable("COX_HOME");
+    return chosen ? cox_strdup(chosen) : xdg_dir("XDG_STATE_HOME", ".local/state");
+}
+
 static int find_state_dir(struct cox_home *home, struct cox_error *err)
 {
     const char *chosen = variable("COX_HOME");
-    char *dir = chosen ? cox_strdup(chosen) : xdg_dir("XDG_STATE_HOME", ".local/state");
+    char *dir = cox_home_state_dir();
     if (!dir) {
         cox_fail(err, ENOENT, "neither COX_HOME nor HOME is set");
         return cox_error_hint(err, "set COX_HOME to a directory where cox may keep its state");

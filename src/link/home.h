@@ -15,6 +15,7 @@ struct cox_home {
     char *agent_dir; /* the local agent's */
 };
 
+char *cox_home_state_dir(void); /* as the environment names it, in a new string; or NULL */
 /* Find the home from the environment, and make its directory and the runtime directory. */
 int cox_home_open(struct cox_home *home, struct cox_error *err);
 void cox_home_free(struct cox_home *home);

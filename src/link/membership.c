@@ -87,9 +87,9 @@ static void move_to_loopback(struct cox_strv *addresses)
     }
 }
 
-struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *membership,
-                                     enum cox_join_purpose purpose, const char *key,
-                                     cox_dial_done *done, void *arg)
+static struct cox_dial *dial_as(struct event_base *base, const json_t *membership,
+                                const char *identity, const char *key, cox_dial_done *done,
+                                void *arg)
 {
     struct cox_strv addresses = {0};
     struct cox_strv via_env = {0};
@@ -102,14 +102,32 @@ struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *memb
         !cox_json_word(membership, "via"))
         move_to_loopback(&addresses);
     cox_json_to_strv(json_object_get(membership, "via_env"), &via_env);
-    char *identity = cox_join_identity(purpose, key);
     char *via = cox_json_dup(membership, "via");
     struct cox_dial_plan plan = {&addresses,   identity, key,     CONNECT_MS,
                                  HANDSHAKE_MS, via,      &via_env};
     struct cox_dial *dial = cox_dial_start(base, &plan, done, arg);
     free(via);
-    free(identity);
     cox_strv_free(&via_env);
     cox_strv_free(&addresses);
+    return dial;
+}
+
+struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *membership,
+                                     enum cox_join_purpose purpose, const char *key,
+                                     cox_dial_done *done, void *arg)
+{
+    char *identity = cox_join_identity(purpose, key);
+    struct cox_dial *dial = dial_as(base, membership, identity, key, done, arg);
+    free(identity);
+    return dial;
+}
+
+struct cox_dial *cox_whereabouts_dial(struct event_base *base, const json_t *whereabouts,
+                                      const char *identity, const char *key, cox_dial_done *done,
+                                      void *arg)
+{
+    json_t *membership = json_pack("{s:O?}", "learnt", whereabouts);
+    struct cox_dial *dial = dial_as(base, membership, identity, key, done, arg);
+    json_decref(membership);
     return dial;
 }

@@ -21,5 +21,9 @@ bool cox_membership_learn(json_t *membership, const json_t *whereabouts);
 struct cox_dial *cox_membership_dial(struct event_base *base, const json_t *membership,
                                      enum cox_join_purpose purpose, const char *key,
                                      cox_dial_done *done, void *arg);
+/* The same for one who has only the server's `addresses`, and perhaps its `network` mark. */
+struct cox_dial *cox_whereabouts_dial(struct event_base *base, const json_t *whereabouts,
+                                      const char *identity, const char *key, cox_dial_done *done,
+                                      void *arg);
 
 #endif

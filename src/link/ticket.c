@@ -31,3 +31,8 @@ void cox_seat_key(const char *pilot_key, int64_t index, char key[COX_KEY_SIZE])
     memcpy(key, mac, COX_KEY_SIZE - 1);
     key[COX_KEY_SIZE - 1] = '\0';
 }
+
+char *cox_legacy_path(const char *pilot_dir, int64_t index)
+{
+    return cox_strdupf("%s/results.%lld", pilot_dir, (long long)index);
+}

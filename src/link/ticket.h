@@ -8,6 +8,8 @@
 
 enum { COX_TICKET_VERSION = 1, COX_PILOT_NAME_SIZE = 16 };
 
+enum { COX_MSG_NOTICE = 65 }; /* from an agent whose pilot the engine is ending */
+
 /* One node of a pilot. */
 struct cox_seat {
     char pilot[COX_PILOT_NAME_SIZE];
@@ -19,5 +21,9 @@ char *cox_seat_identity(const struct cox_seat *seat); /* for TLS; the caller fre
 bool cox_seat_parse(const char *identity, struct cox_seat *seat);
 /* The key of the host that node `index` becomes. */
 void cox_seat_key(const char *pilot_key, int64_t index, char key[COX_KEY_SIZE]);
+
+/* Where the agent of node `index` leaves the results that no server has taken. The caller frees it.
+ */
+char *cox_legacy_path(const char *pilot_dir, int64_t index);
 
 #endif

@@ -1,7 +1,6 @@
 /* Each direction holds only what its sink would not take, and reads no more until that has gone. */
 #include "link/tls.h"
 
-#include "base/address.h"
 #include "base/buf.h"
 #include "base/mem.h"
 #include "base/timer.h"
@@ -368,6 +367,12 @@ void cox_tls_destroy(struct cox_tls *tls)
 const char *cox_tls_identity(const struct cox_tls *tls)
 {
     return tls->identity;
+}
+
+bool cox_tls_own_address(const struct cox_tls *tls, union cox_address *address)
+{
+    socklen_t size = sizeof(*address);
+    return getsockname(tls->wire.fd, &address->any, &size) == 0;
 }
 
 void cox_tls_carry(struct cox_tls *tls, int fd,

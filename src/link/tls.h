@@ -6,7 +6,7 @@
 #ifndef COX_TLS_H
 #define COX_TLS_H
 
-#include "base/error.h"
+#include "base/address.h"
 #include "base/secret.h"
 
 enum { COX_MAX_IDENTITY_BYTES = 400 };
@@ -34,6 +34,7 @@ struct cox_tls *cox_tls_accept(struct event_base *base, int fd, cox_tls_find_key
 void cox_tls_destroy(struct cox_tls *tls); /* accepts NULL */
 
 const char *cox_tls_identity(const struct cox_tls *tls);
+bool cox_tls_own_address(const struct cox_tls *tls, union cox_address *address);
 
 /* Once it is ready: carry `fd`, which it takes. From now on only `closed` is called. */
 void cox_tls_carry(struct cox_tls *tls, int fd,

@@ -166,3 +166,14 @@ void cox_runs_lose_all(struct cox_host *host, const char *reason)
 {
     visit_host(host, give_up, reason);
 }
+
+static void return_if_unstarted(struct cox_run *run, const void *started)
+{
+    if (run->record.result.state == COX_STARTING && !cox_map_get(started, run->record.id))
+        cox_run_return(run);
+}
+
+void cox_runs_return_unstarted(struct cox_host *host, const struct cox_map *started)
+{
+    visit_host(host, return_if_unstarted, started);
+}

@@ -18,4 +18,7 @@ void cox_runs_reconcile(struct cox_host *host, const struct cox_map *held, bool 
 /* Give up every run on the host. The lead of a task stays in memory until its other parts end. */
 void cox_runs_lose_all(struct cox_host *host, const char *reason);
 
+/* Put back in the queue the host's runs that are not among the keys of `started`. */
+void cox_runs_return_unstarted(struct cox_host *host, const struct cox_map *started);
+
 #endif

@@ -175,6 +175,7 @@ static void send_welcome(struct cox_host *host)
     cox_json_set_int(welcome, "cpus", host->total.cpus);
     cox_json_set_int(welcome, "mem_bytes", host->total.mem_bytes);
     cox_json_set_int(welcome, "gpus", host->total.gpus);
+    cox_json_set_str(welcome, "host", host->record.name);
     json_object_set(welcome, "when_idle", json_object_get(host->pool->settings, "when_idle"));
     if (host->pool == host->server->local)
         cox_json_set_bool(welcome, "needed", host->server->needed_afar);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "link/peer.h"
 #include "link/sample.h"
+#include "link/ticket.h"
 #include "sched/slots.h"
 #include "server/absence.h"
 #include "server/dispatch.h"
@@ -248,6 +249,12 @@ static void on_heartbeat(struct cox_host *host, const struct cox_frame *frame)
     heard_from(host);
 }
 
+static void on_notice(struct cox_host *host)
+{
+    host->dismissed = true;
+    cox_host_changed(host);
+}
+
 static void on_report(struct cox_host *host, const struct cox_frame *frame)
 {
     host->worked_ms = cox_monotonic_ms();
@@ -265,6 +272,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         on_closed(link); /* it asks for more than it reads */
     else if (frame->type == COX_MSG_HEARTBEAT)
         on_heartbeat(link->host, frame);
+    else if (frame->type == COX_MSG_NOTICE && link->host->pool->kind->engine)
+        on_notice(link->host);
     else if (frame->type >= COX_MSG_STARTED && frame->type <= COX_MSG_RETURNED)
         on_report(link->host, frame);
     else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS)

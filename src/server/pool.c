@@ -46,10 +46,10 @@ void cox_pools_work_changed(struct cox_server *server)
 
 static const struct cox_pool_kind *find_kind(const char *name)
 {
-    const struct cox_pool_kind *const *kind = cox_pool_kinds;
-    while (*kind && !cox_streq((*kind)->name, name))
-        kind++;
-    return *kind;
+    size_t i = 0;
+    while (cox_pool_kind_at(i) && !cox_streq(cox_pool_kind_at(i)->name, name))
+        i++;
+    return cox_pool_kind_at(i);
 }
 
 /* After the commit, so that no agent is given a key that a crash would make us forget. */
@@ -81,7 +81,8 @@ static void destroy(struct cox_pool *pool)
         next = TAILQ_NEXT(host, pool_link);
         cox_host_destroy(host);
     }
-    TAILQ_REMOVE(&pool->server->pools, pool, link);
+    if (!pool->imagined)
+        TAILQ_REMOVE(&pool->server->pools, pool, link);
     json_decref(pool->settings);
     cox_strv_free(&pool->warnings);
     free(pool->name);
@@ -90,6 +91,8 @@ static void destroy(struct cox_pool *pool)
 
 void cox_pool_save(struct cox_pool *pool)
 {
+    if (pool->imagined)
+        return;
     cox_store_save_pool(pool->server->store,
                         &(struct cox_pool_record){pool->name, pool->kind->name, pool->settings,
                                                   pool->removing, pool->created_us});
@@ -104,7 +107,8 @@ static void stop(struct cox_pool *pool)
 void cox_pool_forget(struct cox_pool *pool)
 {
     stop(pool);
-    cox_store_remove_pool(pool->server->store, pool->name);
+    if (!pool->imagined)
+        cox_store_remove_pool(pool->server->store, pool->name);
     destroy(pool);
 }
 
@@ -253,7 +257,8 @@ int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_
                            cox_size_label(host->total.mem_bytes).text, (long long)host->total.gpus);
     }
     cox_watches_wake_all(pool->server);
-    cox_pool_restart(pool);
+    if (!pool->imagined)
+        cox_pool_restart(pool);
     return 0;
 }
 
@@ -286,17 +291,18 @@ static int check_name(const struct cox_server *server, const char *name, struct 
 static void refuse_kind(const char *name, struct cox_error *err)
 {
     struct cox_buf kinds = {0};
-    for (const struct cox_pool_kind *const *kind = cox_pool_kinds; *kind; kind++) {
-        if (*kind != &cox_local_kind)
-            cox_buf_addf(&kinds, "%s%s", kinds.size ? ", " : "", (*kind)->name);
+    const struct cox_pool_kind *kind = NULL;
+    for (size_t i = 0; (kind = cox_pool_kind_at(i)); i++) {
+        if (kind != &cox_local_kind)
+            cox_buf_addf(&kinds, "%s%s", kinds.size ? ", " : "", kind->name);
     }
     cox_fail(err, EINVAL, "'%.100s' is not a kind of pool that can be added", name ? name : "");
     cox_error_hint(err, "the kinds are: %s", cox_buf_str(&kinds));
     cox_buf_free(&kinds);
 }
 
-struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *request,
-                                 struct cox_error *err)
+static struct cox_pool *create(struct cox_server *server, const json_t *request, bool imagined,
+                               struct cox_error *err)
 {
     const char *name = cox_json_word(request, "name");
     const struct cox_pool_kind *kind = find_kind(cox_json_word(request, "kind"));
@@ -306,11 +312,31 @@ struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *reques
         refuse_kind(cox_json_word(request, "kind"), err);
         return NULL;
     }
+    if (imagined && !kind->engine) {
+        cox_fail(err, EINVAL, "a pool of the kind %s submits nothing, so it has no dry run",
+                 kind->name);
+        return NULL;
+    }
     struct cox_pool *pool = make(server, name, kind);
+    pool->imagined = imagined;
+    if (imagined)
+        TAILQ_REMOVE(&server->pools, pool, link);
     if (cox_pool_configure(pool, request, err) == 0)
         return pool;
     cox_pool_forget(pool);
     return NULL;
+}
+
+struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *request,
+                                 struct cox_error *err)
+{
+    return create(server, request, false, err);
+}
+
+struct cox_pool *cox_pool_imagine(struct cox_server *server, const json_t *request,
+                                  struct cox_error *err)
+{
+    return create(server, request, true, err);
 }
 
 static void load_pool(void *arg, const struct cox_pool_record *record)
@@ -345,6 +371,11 @@ int cox_pools_load(struct cox_server *server, struct cox_error *err)
     server->local = make(server, cox_local_kind.name, &cox_local_kind);
     cox_store_scan_pools(server->store, load_pool, server);
     cox_store_scan_hosts(server->store, load_host, server);
+    struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link) {
+        if (pool->kind->load)
+            pool->kind->load(pool);
+    }
     return cox_local_open(server->local, err);
 }
 
@@ -361,6 +392,15 @@ void cox_pools_start(struct cox_server *server)
         if (pool->removing)
             cox_pool_remove(pool);
     }
+}
+
+bool cox_pools_wind_up(struct cox_server *server)
+{
+    bool done = true;
+    struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link)
+        done &= !pool->kind->wind_up || pool->kind->wind_up(pool);
+    return done;
 }
 
 void cox_pools_stop(struct cox_server *server)

@@ -14,8 +14,10 @@ struct cox_pool {
      * `gpus`, `labels` (an object), `start_tree`, `gather_tree` and `scratch`. */
     json_t *settings;
     bool removing;
-    bool cut_off; /* none of its hosts can be reached, which is not held against them */
-    void *state;  /* the kind's */
+    bool imagined;     /* for a dry run: it is in no list, and must open and store nothing */
+    const char *stage; /* of its getting ready, or NULL */
+    bool cut_off;      /* none of its hosts can be reached, which is not held against them */
+    void *state;       /* the kind's */
     int64_t created_us, started_ms;
     struct cox_strv warnings; /* about the last request, for its reply */
     struct cox_waiter starter;
@@ -48,6 +50,7 @@ struct cox_pool_kind {
     /* The rest is NULL, except for a kind whose hosts come and go with the work. */
 
     const struct cox_engine *engine;
+    void (*load)(struct cox_pool *pool); /* reads; after its hosts, and before the jobs */
     /* Whether it could ever supply hosts for a task, whatever hosts it has now. */
     int (*could_hold)(const struct cox_pool *pool, const struct cox_spec *spec,
                       struct cox_error *err);
@@ -62,7 +65,8 @@ struct cox_pool_kind {
     bool (*wind_up)(struct cox_pool *pool);
 };
 
-extern const struct cox_pool_kind *const cox_pool_kinds[]; /* ends with NULL */
+const struct cox_pool_kind *cox_pool_kind_at(size_t index);  /* NULL past the last */
+const struct cox_pool_kind *cox_batch_kind_at(size_t index); /* one for each engine */
 extern const struct cox_pool_kind cox_local_kind, cox_ssh_kind, cox_volunteer_kind;
 
 /* For the kinds. */
@@ -81,6 +85,9 @@ struct cox_pool *cox_pool_find(const struct cox_server *server, const char *name
 struct cox_pool *cox_pool_create(struct cox_server *server, const json_t *request,
                                  struct cox_error *err);
 int cox_pool_configure(struct cox_pool *pool, const json_t *request, struct cox_error *err);
+/* The pool that a request would make, for a dry run. Its `start` is not called. */
+struct cox_pool *cox_pool_imagine(struct cox_server *server, const json_t *request,
+                                  struct cox_error *err);
 void cox_pool_restart(struct cox_pool *pool); /* only that, so that its hosts are tried again */
 /* Free a pool that has no host left, and remove it from the store. */
 void cox_pool_forget(struct cox_pool *pool);
@@ -93,6 +100,7 @@ void cox_pools_work_changed(struct cox_server *server); /* each kind's `work_cha
 /* Reads. Load the pools and their hosts, the local one first. */
 int cox_pools_load(struct cox_server *server, struct cox_error *err);
 void cox_pools_start(struct cox_server *server);
+bool cox_pools_wind_up(struct cox_server *server); /* each kind's `wind_up`; true if all are done */
 void cox_pools_stop(struct cox_server *server);    /* each kind's `stop` */
 void cox_pools_destroy(struct cox_server *server); /* with their hosts, from memory only */
 

@@ -131,8 +131,9 @@ static bool is_among(const char *field, const char *const *fields)
 
 int cox_pool_settings_read(struct cox_pool *pool, const json_t *request, struct cox_error *err)
 {
-    static const char *const general[] = {
-        "name", "kind", "cwd", "env", "when_idle", "idle_cpu", "idle_after", "leave_after", NULL};
+    static const char *const general[] = {"name",        "kind",      "dry_run",  "cwd",
+                                          "env",         "when_idle", "idle_cpu", "idle_after",
+                                          "leave_after", NULL};
     const char *field = NULL;
     json_t *given = NULL;
     json_object_foreach ((json_t *)request, field, given) {

@@ -110,8 +110,12 @@ static void look(void *arg)
     struct cox_pool *next = TAILQ_FIRST(&server->pools);
     for (struct cox_pool *pool; (pool = next);) {
         next = TAILQ_NEXT(pool, link);
-        if (pool->removing && TAILQ_EMPTY(&pool->hosts))
+        if (!pool->removing)
+            continue;
+        if ((!pool->kind->wind_up || pool->kind->wind_up(pool)) && TAILQ_EMPTY(&pool->hosts))
             cox_pool_forget(pool);
+        else
+            cox_timer_ensure(server->removals, LOOK_AGAIN_MS);
     }
     cox_watches_wake_all(server);
 }

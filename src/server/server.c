@@ -137,8 +137,9 @@ static void on_review(void *arg)
     give_up_runs(server, false);
     if (server->jobs.count && !process->dismissing)
         return;
-    size_t left = dismiss_agents(process);
-    if (left < process->agents_left) {
+    bool pools_left = !cox_pools_wind_up(server); /* which bound their own wait */
+    size_t left = dismiss_agents(process) + pools_left;
+    if (left < process->agents_left || pools_left) {
         process->agents_left = left;
         cox_timer_set(process->patience, AGENT_EXIT_WAIT_MS);
     }

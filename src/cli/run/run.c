@@ -238,7 +238,7 @@ static int run_job(json_t *submission, struct cox_error *err)
         } else if (cox_json_int(reply, "id", 0)) {
             code = attach(client, submission, reply, err);
         } else {
-            cox_job_print(json_object_get(reply, "job"));
+            cox_submit_print_dry_run(reply);
             code = 0;
         }
         json_decref(reply);

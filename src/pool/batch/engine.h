@@ -7,14 +7,7 @@
 #define COX_BATCH_ENGINE_H
 
 #include "pool/batch/errand.h"
-#include "sched/place.h"
-
-/* The size of a batch job, or a bound on it. A zero is "not said". */
-struct cox_batch_size {
-    int64_t nodes;
-    struct cox_resources each; /* on each node */
-    int64_t time_ms;
-};
+#include "sched/pilots.h"
 
 /* What a pool knows of its engine. */
 struct cox_engine_setup {
@@ -91,9 +84,9 @@ struct cox_engine {
                         struct cox_error *err);
 
     /* When a pool is added or changed: does the engine answer, and what is it like? The reader puts
-     * whatever it wants to remember, such as a dialect, in `facts`; and in `most`, the nodes there
-     * are, the largest of them and the longest time, as far as it can tell. It returns 1 to have
-     * both called again with the new facts, up to four times. */
+     * whatever it wants to remember, such as a dialect or a `warning`, in `facts`; and in `most`,
+     * the nodes there are, the largest of them and the longest time, as far as it can tell. It
+     * returns 1 to have both called again with the new facts, up to four times. */
     void (*survey)(const struct cox_engine_setup *setup, struct cox_errand *errand);
     int (*read_survey)(const struct cox_engine_setup *setup, const struct cox_answer *answer,
                        json_t *facts, struct cox_batch_size *most, struct cox_error *err);

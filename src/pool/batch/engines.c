@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "pool/batch/htcondor.h"
 #include "pool/batch/pbs.h"
+#include "pool/batch/slurm.h"
 
 #include <stdlib.h>
 
 const struct cox_engine *const cox_engines[] = {
+    &cox_slurm_engine,
     &cox_pbs_engine,
     &cox_htcondor_engine,
     NULL,

@@ -42,6 +42,7 @@ void cox_errand_free(struct cox_errand *errand)
     free(errand->tail);
     cox_strv_free(&errand->argv);
     cox_strv_free(&errand->env);
+    cox_strv_free(&errand->read);
     cox_strv_free(&errand->remove);
     *errand = (struct cox_errand){0};
 }
@@ -70,6 +71,7 @@ json_t *cox_errand_to_json(const struct cox_errand *errand)
     json_t *json =
         json_pack("{s:o, s:o, s:o, s:o}", "files", files, "argv", cox_json_strv(&errand->argv),
                   "env", cox_json_strv(&errand->env), "remove", cox_json_strv(&errand->remove));
+    json_object_set_new(json, "read", cox_json_strv(&errand->read));
     cox_json_set_str(json, "install", errand->install);
     cox_json_set_str(json, "dir", errand->dir);
     cox_json_set_str(json, "tail", errand->tail);

@@ -28,6 +28,7 @@ struct cox_errand {
     int64_t timeout_ms; /* 0 for a minute */
 
     char *tail;             /* a file whose end is wanted */
+    struct cox_strv read;   /* files that are wanted whole, if they exist */
     struct cox_strv remove; /* files and trees */
 };
 

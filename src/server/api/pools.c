@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "server/api/hosts.h"
 #include "server/pool_settings.h"
+#include "server/pools/batch/view.h"
 
 #include <errno.h>
 
@@ -57,8 +58,52 @@ static void reply_configured(struct cox_exchange *exchange, const struct cox_poo
     cox_reply_when_stored(exchange, view);
 }
 
+struct dry_run {
+    struct cox_pool *pool;
+    struct cox_exchange *exchange;
+    bool surveying;
+};
+
+static void release_dry_run(void *state)
+{
+    const struct dry_run *dry_run = state;
+    cox_pool_forget(dry_run->pool);
+}
+
+static void on_surveyed(void *state)
+{
+    struct dry_run *dry_run = state;
+    dry_run->surveying = false;
+    cox_exchange_again(dry_run->exchange);
+}
+
+static void imagine_pool(struct cox_exchange *exchange)
+{
+    struct dry_run *dry_run = exchange->state;
+    if (!dry_run) {
+        struct cox_error err;
+        struct cox_pool *pool = cox_pool_imagine(exchange->server, exchange->json, &err);
+        if (!pool) {
+            cox_reply_error(exchange, &err);
+            return;
+        }
+        dry_run = cox_exchange_keep(exchange, sizeof(*dry_run), release_dry_run);
+        *dry_run = (struct dry_run){pool, exchange, cox_batch_survey(pool, on_surveyed, dry_run)};
+    }
+    if (dry_run->surveying)
+        return;
+    json_t *view = view_pool(dry_run->pool);
+    json_object_set_new(view, "warnings", cox_json_strv(&dry_run->pool->warnings));
+    json_object_set_new(view, "pilot", cox_batch_rehearse(dry_run->pool, NULL));
+    cox_reply_json(exchange, view);
+}
+
 void cox_post_pool(struct cox_exchange *exchange)
 {
+    if (cox_json_bool(exchange->json, "dry_run")) {
+        imagine_pool(exchange);
+        return;
+    }
     struct cox_error err;
     struct cox_pool *pool = cox_pool_create(exchange->server, exchange->json, &err);
     if (pool)
@@ -71,7 +116,9 @@ void cox_patch_pool(struct cox_exchange *exchange)
 {
     struct cox_error err;
     struct cox_pool *pool = cox_exchange_pool(exchange);
-    if (pool && cox_pool_configure(pool, exchange->json, &err) < 0)
+    if (pool && cox_json_bool(exchange->json, "dry_run"))
+        cox_reply_failure(exchange, EINVAL, "only a new pool has a dry run");
+    else if (pool && cox_pool_configure(pool, exchange->json, &err) < 0)
         cox_reply_error(exchange, &err);
     else if (pool)
         reply_configured(exchange, pool);
@@ -101,6 +148,8 @@ static json_t *view_progress(const struct cox_pool *pool)
         if (!host->conn && host->stage && (!host->failure || host->failed_ms < pool->started_ms))
             cox_json_set_int(stages, host->stage, cox_json_int(stages, host->stage, 0) + 1);
     }
+    if (pool->stage)
+        cox_json_set_int(stages, pool->stage, 1);
     return json_pack("{s:I, s:I, s:o}", "hosts", count, "hosts_up", up, "stages", stages);
 }
 

@@ -8,6 +8,7 @@
 #include "server/api/journal.h"
 #include "server/api/rehearsal.h"
 #include "server/api/view.h"
+#include "server/pools/batch/view.h"
 #include "server/prepare.h"
 
 #include <errno.h>
@@ -106,6 +107,8 @@ static void reply(struct cox_exchange *exchange, struct cox_job *job)
     cox_view_set_count(answer, "id", job->record.id);
     json_object_set_new(answer, "warnings", cox_json_strv(&submit->submission.warnings));
     json_object_set_new(answer, "job", cox_view_job(job, -1));
+    if (!job->record.id)
+        json_object_set_new(answer, "pilots", cox_batch_rehearse_job(job));
     cox_reply_json(exchange, answer);
 }
 

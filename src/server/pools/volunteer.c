@@ -2,60 +2,13 @@
  * have no other way to find it. */
 #include "server/pools/volunteer.h"
 
-#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/peer.h"
-#include "link/whereabouts.h"
-#include "server/api/api.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-enum { FIRST_PORT = 8751, PORTS_TO_TRY = 256, REOPEN_MS = 1000 };
-
-static bool stored_address(const struct cox_pool *pool, union cox_address *address)
-{
-    const char *text = cox_json_word(pool->settings, "listen");
-    struct cox_endpoint endpoint;
-    struct cox_error ignored;
-    return text && cox_endpoint_parse(text, &endpoint, &ignored) == 0 &&
-           cox_address_parse(endpoint.host, endpoint.port, address);
-}
-
-json_t *cox_volunteers_whereabouts(const struct cox_pool *pool)
-{
-    union cox_address address;
-    return stored_address(pool, &address)
-               ? cox_whereabouts(&address, json_object_get(pool->settings, "advertise"))
-               : json_pack("{s:[]}", "addresses");
-}
-
-static int open_at(struct cox_volunteers *state, const char *host, int port,
-                   union cox_address *address, struct cox_error *err)
-{
-    state->port = cox_listen_open(state->pool->server->base, host, port, address,
-                                  &cox_desk_port_ops, state->desk, err);
-    if (state->port)
-        cox_str_replace(&state->trouble, NULL);
-    return state->port ? 0 : -1;
-}
-
-static void reopen(void *arg)
-{
-    struct cox_volunteers *state = arg;
-    union cox_address address;
-    struct cox_error err;
-    if (state->port || !stored_address(state->pool, &address))
-        return;
-    struct cox_endpoint stored = cox_address_endpoint(&address);
-    if (open_at(state, stored.host, stored.port, &address, &err) == 0)
-        return;
-    if (!cox_streq(state->trouble, err.message))
-        cox_log("the pool %s %s", state->pool->name, err.message);
-    cox_str_replace(&state->trouble, err.message);
-    cox_timer_set(state->reopen, REOPEN_MS);
-}
+#include <string.h>
 
 static struct cox_volunteers *state_of(struct cox_pool *pool)
 {
@@ -64,54 +17,8 @@ static struct cox_volunteers *state_of(struct cox_pool *pool)
     struct cox_volunteers *state = pool->state = cox_alloc(1, sizeof(*state));
     state->pool = pool;
     state->desk = cox_desk_create(pool);
-    state->reopen = cox_timer_create(pool->server->base, reopen, state);
+    state->port = cox_pool_port_create(pool, &cox_desk_port_ops, state->desk);
     return state;
-}
-
-/* A server that has been told to stay on one address stays there. */
-static struct cox_endpoint default_endpoint(const struct cox_server *server)
-{
-    const char *chosen = cox_api_chosen_address(server->api);
-    struct cox_endpoint endpoint = {0};
-    if (chosen)
-        cox_endpoint_parse(chosen, &endpoint, &(struct cox_error){0});
-    endpoint.port = -1;
-    return endpoint;
-}
-
-static int listen_anew(struct cox_volunteers *state, const char *text, struct cox_error *err)
-{
-    struct cox_endpoint wanted = default_endpoint(state->pool->server);
-    if (text && cox_listen_parse(text, &wanted, err) < 0)
-        return -1;
-    cox_tls_port_close(state->port); /* it may stand in the new one's way */
-    state->port = NULL;
-    union cox_address address;
-    int port = wanted.port < 0 ? FIRST_PORT : wanted.port;
-    int last_port = wanted.port < 0 ? FIRST_PORT + PORTS_TO_TRY - 1 : port;
-    while (open_at(state, wanted.host, port, &address, err) < 0) {
-        if (err->code == EADDRINUSE && port++ < last_port)
-            continue;
-        reopen(state);
-        err->code = err->code == EADDRNOTAVAIL ? EINVAL : err->code;
-        return cox_error_hint(err, "give --listen an address of this machine and a free port "
-                                   "above 1023, or 0 for any");
-    }
-    struct cox_endpoint chosen = cox_address_endpoint(&address);
-    char *stored = cox_endpoint_format(&chosen);
-    cox_json_set_str(state->pool->settings, "listen", stored);
-    free(stored);
-    return 0;
-}
-
-static int set_advertised(struct cox_pool *pool, const char *list, struct cox_error *err)
-{
-    struct cox_strv addresses = {0};
-    int result =
-        cox_streq(list, "auto") ? 0 : cox_join_addresses_parse(list, false, &addresses, err);
-    json_object_set_new(pool->settings, "advertise", cox_json_strv(&addresses));
-    cox_strv_free(&addresses);
-    return result < 0 ? cox_error_prefix(err, "advertise") : 0;
 }
 
 static const char *const fields[] = {"listen", "advertise", "expires", "revoke", "invite", NULL};
@@ -130,14 +37,12 @@ static int check_types(const json_t *request, struct cox_error *err)
 
 static void warn_of_loopback(struct cox_pool *pool)
 {
-    union cox_address address;
-    if (!stored_address(pool, &address) || !cox_address_is_loopback(&address) ||
-        json_array_size(json_object_get(pool->settings, "advertise")))
+    if (!cox_pool_is_on_loopback(pool))
         return;
     char *text =
         cox_strdupf("this pool listens on loopback, so other machines need `cox join --via "
-                    "THIS-HOST`; `cox pool set %s --listen %d` opens it to the network",
-                    pool->name, cox_address_endpoint(&address).port);
+                    "THIS-HOST`; `cox pool set %s --listen %s` opens it to the network",
+                    pool->name, strrchr(cox_json_word(pool->settings, "listen"), ':') + 1);
     cox_strv_take(&pool->warnings, text);
 }
 
@@ -160,10 +65,11 @@ static int configure(struct cox_pool *pool, const json_t *request, struct cox_er
         json_object_set_new(pool->settings, "id", json_stringn(id, COX_POOL_ID_SIZE - 1));
     }
     /* The port comes last, since it is the one thing that putting the settings back cannot undo. */
-    if (check_types(request, err) < 0 || (advertise && set_advertised(pool, advertise, err) < 0) ||
+    if (check_types(request, err) < 0 ||
+        (advertise && cox_pool_set_advertised(pool, advertise, err) < 0) ||
         (revoke && cox_join_keys_revoke(pool, revoke, err) < 0) ||
         (inviting && cox_join_keys_add(pool, expires, err) < 0) ||
-        ((is_new || listen) && listen_anew(state, listen, err) < 0))
+        ((is_new || listen) && cox_pool_port_choose(state->port, listen, err) < 0))
         return -1;
     state->has_invited = inviting;
     if (is_new)
@@ -181,19 +87,19 @@ static void start(struct cox_pool *pool)
 {
     struct cox_volunteers *state = state_of(pool);
     state->has_invited = false;
-    json_t *whereabouts = cox_volunteers_whereabouts(pool);
+    json_t *whereabouts = cox_pool_whereabouts(pool);
     struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &pool->hosts, pool_link) {
         cox_desk_enrol(state->desk, host);
         tell_whereabouts(host, whereabouts);
     }
     json_decref(whereabouts);
-    reopen(state);
+    cox_pool_port_open(state->port);
 }
 
 static void host_up(struct cox_host *host)
 {
-    json_t *whereabouts = cox_volunteers_whereabouts(host->pool);
+    json_t *whereabouts = cox_pool_whereabouts(host->pool);
     tell_whereabouts(host, whereabouts);
     json_decref(whereabouts);
 }
@@ -224,9 +130,9 @@ static void set_join_line(const struct cox_pool *pool, const json_t *whereabouts
 static void describe(const struct cox_pool *pool, json_t *view)
 {
     struct cox_volunteers *state = pool->state;
-    json_t *whereabouts = cox_volunteers_whereabouts(pool);
+    json_t *whereabouts = cox_pool_whereabouts(pool);
     cox_json_set_str(view, "listen", cox_json_word(pool->settings, "listen"));
-    cox_json_set_str(view, "trouble", state ? state->trouble : NULL);
+    cox_json_set_str(view, "trouble", state ? cox_pool_port_trouble(state->port) : NULL);
     json_object_set(view, "addresses", json_object_get(whereabouts, "addresses"));
     json_object_set_new(view, "keys", cox_join_keys_view(pool));
     if (state && state->has_invited) { /* a secret is shown once, to whoever asked for it */
@@ -241,10 +147,8 @@ static void stop(struct cox_pool *pool)
     struct cox_volunteers *state = pool->state;
     if (!state)
         return;
-    cox_tls_port_close(state->port);
+    cox_pool_port_destroy(state->port);
     cox_desk_destroy(state->desk);
-    cox_timer_destroy(state->reopen);
-    free(state->trouble);
     free(state);
     pool->state = NULL;
 }

@@ -1,27 +1,20 @@
 /* volunteer.h - what the files of the volunteer kind share.
  *
- * volunteer.c is the kind and its port, volunteer_keys.c keeps the join keys in the pool's
+ * volunteer.c is the kind, volunteer_keys.c keeps the join keys in the pool's
  * settings, and volunteer_desk.c receives whoever has proved a key. */
 #ifndef COX_SERVER_VOLUNTEER_H
 #define COX_SERVER_VOLUNTEER_H
 
 #include "link/join.h"
-#include "link/tls_port.h"
-#include "server/pool.h"
+#include "server/pools/port.h"
 
 /* A pool's `state`. */
 struct cox_volunteers {
     struct cox_pool *pool;
     struct cox_desk *desk;
-    struct cox_tls_port *port; /* NULL while it cannot be opened */
-    char *trouble;             /* why not */
-    struct cox_timer *reopen;
+    struct cox_pool_port *port;
     bool has_invited; /* the request being answered has made a join key */
 };
-
-/* volunteer.c */
-/* A new object: `addresses`, each HOST:PORT, and our `network` mark if loopback does as well. */
-json_t *cox_volunteers_whereabouts(const struct cox_pool *pool);
 
 /* volunteer_keys.c. A key is an object: `secret`, `created_us` and `expires_us` (0 for never). */
 int cox_join_keys_add(struct cox_pool *pool, const char *lifetime /* or NULL */,

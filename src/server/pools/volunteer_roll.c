@@ -71,7 +71,7 @@ static struct cox_host *add_host(struct cox_pool *pool, const struct cox_roll_ca
 
 static json_t *credentials(const struct cox_host *host)
 {
-    json_t *reply = cox_volunteers_whereabouts(host->pool);
+    json_t *reply = cox_pool_whereabouts(host->pool);
     cox_json_set_str(reply, "pool", host->pool->name);
     cox_json_set_str(reply, "host", host->record.name);
     cox_json_set_str(reply, "key", host->key);

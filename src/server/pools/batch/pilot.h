@@ -13,8 +13,16 @@
 struct cox_pilot {
     struct cox_pool *pool;
     struct cox_pilot_record record;
-    int64_t estimate_us; /* the engine's, of its start, or 0 */
-    void *site_state;    /* for its site to use */
+    int64_t estimate_us;  /* the engine's, of its start, or 0 */
+    void *site_state;     /* for its site to use */
+    struct cox_map hosts; /* by their index, plus one */
+
+    bool unsent;         /* stored, or about to be, and not yet submitted */
+    bool held, hopeless; /* as the engine last said */
+    bool cancel_due, cancelled;
+    int64_t seen_ms;    /* when the engine last showed it under its id, or 0 */
+    int64_t running_us; /* when it last showed it running, or 0 */
+    int64_t joined_ms, needed_ms, busy_ms, leaving_ms;
     TAILQ_ENTRY(cox_pilot) link;
 };
 
@@ -23,6 +31,9 @@ struct cox_pilot {
 struct cox_pilot *cox_pilot_next(const struct cox_pool *pool, const struct cox_pilot *pilot);
 struct cox_pilot *cox_pilot_of_host(const struct cox_host *host); /* NULL for any other host */
 void cox_pilot_save(struct cox_pilot *pilot);                     /* after a change to its record */
+
+/* One of its agents has run, at the latest now; `started_us` may be 0. */
+void cox_pilot_seen_started(struct cox_pilot *pilot, int64_t started_us);
 
 /* Make the host of node `index` before the pilot has started, so that it can be given work. It has
  * what was asked for and a name of our own, and the first agent of that node becomes it. Returns

@@ -65,9 +65,5 @@ extern const struct cox_site_ops *const cox_sites[];
 
 void *cox_batch_site(const struct cox_pool *pool); /* what `create` returned */
 void cox_batch_site_changed(struct cox_pool *pool);
-/* Takes a connection from what may be a pilot's agent, which is about to begin its TLS. */
-void cox_batch_accept(struct cox_pool *pool, int fd);
-/* Takes the plain link of an agent that has proved the key of `identity` to the site itself. */
-void cox_batch_admit(struct cox_pool *pool, const char *identity, int fd);
 
 #endif
