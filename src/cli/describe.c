@@ -69,6 +69,17 @@ void cox_job_counts(const json_t *job, struct cox_buf *out)
     }
 }
 
+void cox_job_expected_start(const json_t *job, struct cox_buf *out)
+{
+    double start_s = cox_json_real(job, "expected_start", 0);
+    int64_t wait_s = (int64_t)(start_s - (double)cox_wall_us() / 1e6 + 0.5);
+    if (wait_s > 0)
+        cox_buf_addf(out, "%s, in %s", cox_time_label(start_s).text,
+                     cox_duration_label(wait_s * 1000).text);
+    else if (start_s > 0)
+        cox_buf_add_str(out, "now");
+}
+
 static int by_version(const void *a, const void *b)
 {
     return strverscmp(*(char *const *)a, *(char *const *)b);
@@ -216,6 +227,9 @@ static void describe_hosts(struct sheet *sheet, const json_t *job)
     bool several = json_array_size(json_object_get(job, "hosts")) > 1;
     if (!cox_streq(cox_json_word(job, "queue"), "local"))
         field_line(sheet, "queue", job, "queue");
+    if (cox_json_int(job, "priority", 0))
+        cox_buf_addf(&sheet->line, "%" PRId64, cox_json_int(job, "priority", 0));
+    end_line(sheet, "priority", COX_PLAIN_TEXT);
     cox_job_hosts(job, &sheet->line);
     if (!several && json_is_number(json_object_get(job, "host_load")))
         cox_buf_addf(&sheet->line, " (load %.2f)", cox_json_real(job, "host_load", 0));
@@ -280,6 +294,10 @@ static void describe_times(struct sheet *sheet, const json_t *job)
         add_part(sheet, "ended ", cox_moment_label(job, "ended_at").text, "");
         end_line(sheet, "history", COX_PLAIN_TEXT);
     }
+    cox_job_expected_start(job, &sheet->line);
+    end_line(sheet,
+             json_is_number(json_object_get(job, "started_at")) ? "next task" : "expected start",
+             COX_PLAIN_TEXT);
     add_part(sheet, "", cox_seconds_label(job, "elapsed").text, " elapsed");
     add_part(sheet, cox_job_is_sweep(job) ? "about " : "", cox_seconds_label(job, "time_left").text,
              " left");

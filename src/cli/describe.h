@@ -16,6 +16,9 @@ bool cox_job_has_ended(const json_t *job);
 /* Append "497 done, 3 failed". */
 void cox_job_counts(const json_t *job, struct cox_buf *out);
 
+/* Append "14:05:00, in 3m05s" or "now"; nothing if that is not known. */
+void cox_job_expected_start(const json_t *job, struct cox_buf *out);
+
 /* Append its hosts as node[1-3]. */
 void cox_job_hosts(const json_t *job, struct cox_buf *out);
 

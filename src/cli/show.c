@@ -250,6 +250,18 @@ static void print_attempts(const json_t *attempts)
     cox_table_finish(table);
 }
 
+static void print_expected_start(const json_t *answer)
+{
+    struct cox_buf start = {0};
+    cox_job_expected_start(answer, &start);
+    if (start.size) {
+        bool begun = cox_streq(cox_json_word(answer, "state"), "running");
+        cox_print_text(stdout, COX_DIM, begun ? "next task: " : "expected start: ");
+        puts(start.data);
+    }
+    cox_buf_free(&start);
+}
+
 static int why(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     json_t *answer = cox_job_call(client, "GET", args->words[0], "why", NULL, err);
@@ -262,6 +274,7 @@ static int why(struct cox_client *client, const struct cox_args *args, struct co
         cox_job_explain(answer, &verdict);
         cox_print_text(stdout, COX_PLAIN_TEXT, verdict.message);
         putchar('\n');
+        print_expected_start(answer);
         if (verdict.hint[0]) {
             cox_print_text(stdout, COX_DIM, "hint: ");
             cox_print_text(stdout, COX_PLAIN_TEXT, verdict.hint);

@@ -281,6 +281,12 @@ const char *cox_spec_queue_name(const struct cox_spec *spec)
     return spec->pools ? spec->pools : "local";
 }
 
+void cox_spec_set_queue(struct cox_spec *spec, const char *names, const char *pools)
+{
+    cox_str_replace(&spec->admitted_to, cox_streq(names, pools) ? NULL : names);
+    cox_str_replace(&spec->pools, cox_streq(pools, "local") ? NULL : pools);
+}
+
 int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks)
 {
     return spec->mem_divided ? portion(spec->mem_bytes, ranks, spec->ranks) : spec->mem_bytes;

@@ -38,7 +38,7 @@ struct cox_spec {
     char *user;        /* for %u */
     char *queue;       /* -p, or NULL */
     char *pools;       /* that it was admitted to, joined by commas; NULL for local */
-    char *admitted_to; /* its queue, if that is one of cox.ini; otherwise it is named as `pools` */
+    char *admitted_to; /* its queues, or NULL if their names are those of `pools` */
     int priority;      /* in its queue; the higher goes first */
     char *hosts, *excluded, *constraint; /* -w, -x and -C, or NULL */
     char *unfit; /* hosts that have been found unable to run it, or NULL; not stored */
@@ -112,6 +112,7 @@ struct cox_spec *cox_spec_from_json(const json_t *json, struct cox_error *err);
 void cox_spec_destroy(struct cox_spec *spec); /* accepts NULL */
 
 const char *cox_spec_queue_name(const struct cox_spec *spec); /* once it has been admitted */
+void cox_spec_set_queue(struct cox_spec *spec, const char *names, const char *pools);
 
 /* What a host that has `ranks` of a task's ranks gives it. */
 int64_t cox_spec_mem_for(const struct cox_spec *spec, uint32_t ranks);

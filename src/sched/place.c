@@ -102,18 +102,9 @@ int64_t cox_place(const struct cox_spec *spec, int64_t wanted, struct cox_offer 
         if (most_room[avoided])
             wanted = level_off((struct tier){offers, count, avoided}, wanted, most_room[avoided]);
     }
-    struct cox_offer *nearest = NULL; /* to having room for one more */
-    for (size_t i = 0; i < count; i++) {
-        struct cox_offer *offer = offers[i];
-        struct cox_resources needs = cox_task_needs(spec, offer->total);
-        cox_resources_add(&offer->free, needs, -offer->granted);
-        if (cox_shortage_of(needs, offer->total) == COX_ENOUGH &&
-            (!nearest || offer->free.cpus > nearest->free.cpus))
-            nearest = offer;
-    }
-    if (!nearest || !wanted)
-        return 0;
-    cox_resources_add(&nearest->free, cox_task_needs(spec, nearest->total), -1);
+    for (size_t i = 0; i < count; i++)
+        cox_resources_add(&offers[i]->free, cox_task_needs(spec, offers[i]->total),
+                          -offers[i]->granted);
     return wanted;
 }
 

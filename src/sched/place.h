@@ -1,9 +1,5 @@
 /* place.h - which waiting tasks get which hosts. No I/O and no clock.
  *
- * A pass offers the hosts to each job in the queue's order. A job that cannot have all it wants
- * reserves what one more of its tasks needs. Later jobs fill in around that reservation and never
- * into it, so small jobs use what would lie idle and a wide job is never starved.
- *
  * This file places tasks that one host holds, and spread.h those that take several. */
 #ifndef COX_PLACE_H
 #define COX_PLACE_H
@@ -36,8 +32,7 @@ struct cox_offer {
 };
 
 /* Place up to `wanted` tasks, the emptiest hosts first, taking from `free`. Returns how many are
- * left waiting for slots that will come free; a job that no host could ever run waits for none and
- * reserves nothing. */
+ * left. */
 int64_t cox_place(const struct cox_spec *spec, int64_t wanted, struct cox_offer *const *offers,
                   size_t count);
 

@@ -327,17 +327,14 @@ static bool fill_offers(struct search *search, struct candidate *items,
     return passed_over;
 }
 
-/* Find shares as if the hosts were idle, on those that are nearest to having room. Since nobody
- * else is then let into them, they only ever come nearer. */
 static bool find_when_idle(struct search *search, struct candidate *items,
                            struct cox_offer *const *offers, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct cox_offer *offer = offers[i];
-        int64_t fits_now = COX_MIN(free_room(search, offer), search->even_share);
         items[i] = (struct candidate){
             offer, i, cox_ranks_that_fit(search->spec, search->span, offer->total, offer->total),
-            fits_now * INT32_MAX + offer->free.cpus};
+            0};
     }
     struct heap heap = {items, 0};
     admit(search, &heap, count);
@@ -387,17 +384,6 @@ static void end_sides(struct sides *sides)
     free(sides->offers);
 }
 
-static bool find_side_when_idle(struct search *search, struct candidate *items,
-                                struct cox_offer *const *offers, size_t count)
-{
-    struct sides sides = begin_sides(offers, count);
-    bool found = false;
-    while (!found && next_side(&sides))
-        found = find_when_idle(search, items, sides.offers, sides.count);
-    end_sides(&sides);
-    return found;
-}
-
 int64_t cox_spread(const struct cox_spec *spec, struct cox_span span, int64_t wanted,
                    struct cox_offer *const *offers, size_t count, cox_share_taker *take, void *arg)
 {
@@ -410,22 +396,31 @@ int64_t cox_spread(const struct cox_spec *spec, struct cox_span span, int64_t wa
             fill_offers(&search, items, sides.offers, sides.count, true, &order);
     }
     end_sides(&sides);
-    if (order.wanted && find_side_when_idle(&search, items, offers, count))
-        take_shares(&search);
-    else
-        order.wanted = 0;
     free(items);
     free(search.shares);
     return order.wanted;
 }
 
-bool cox_could_hold(const struct cox_spec *spec, struct cox_span span,
-                    struct cox_offer *const *offers, size_t count)
+bool cox_spread_when_idle(const struct cox_spec *spec, struct cox_span span,
+                          struct cox_offer *const *offers, size_t count, cox_share_taker *take,
+                          void *arg)
 {
     struct search search = begin_search(spec, span, count);
     struct candidate *items = cox_alloc(count, sizeof(*items));
-    bool found = find_side_when_idle(&search, items, offers, count);
+    struct sides sides = begin_sides(offers, count);
+    bool found = false;
+    while (!found && next_side(&sides))
+        found = find_when_idle(&search, items, sides.offers, sides.count);
+    end_sides(&sides);
+    if (found && take)
+        take(arg, search.shares, search.share_count);
     free(items);
     free(search.shares);
     return found;
+}
+
+bool cox_could_hold(const struct cox_spec *spec, struct cox_span span,
+                    struct cox_offer *const *offers, size_t count)
+{
+    return cox_spread_when_idle(spec, span, offers, count, NULL, NULL);
 }

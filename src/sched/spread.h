@@ -34,7 +34,12 @@ typedef void cox_share_taker(void *arg, const struct cox_share *shares, size_t c
 int64_t cox_spread(const struct cox_spec *spec, struct cox_span span, int64_t wanted,
                    struct cox_offer *const *offers, size_t count, cox_share_taker *take, void *arg);
 
-/* Whether these hosts could hold one task if they were idle. Any span will do. */
+/* Find one task's shares as if the hosts were idle, and take nothing from `free`. Of hosts that are
+ * equally able the earlier is chosen. Any span will do. */
+bool cox_spread_when_idle(const struct cox_spec *spec, struct cox_span span,
+                          struct cox_offer *const *offers, size_t count, cox_share_taker *take,
+                          void *arg);
+/* Whether these hosts could hold one task if they were idle. */
 bool cox_could_hold(const struct cox_spec *spec, struct cox_span span,
                     struct cox_offer *const *offers, size_t count);
 

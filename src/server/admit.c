@@ -6,6 +6,8 @@
 #include "base/units.h"
 #include "model/choice.h"
 #include "model/warning.h"
+#include "server/mirror.h"
+#include "server/queues.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -23,23 +25,25 @@ static const char *pools_label(const char *pools)
     return pools ? pools : "local";
 }
 
-/* Returns whether they have hosts of their own, which do not come and go with the work; or -1. */
-static int check_pools(const struct cox_server *server, const char *pools, struct cox_error *err)
+/* Returns whether they have hosts of their own, which do not come and go with the work; or -1 if
+ * none of them exists. */
+static int check_pools(const struct cox_server *server, const struct cox_spec *spec,
+                       const char *pools, struct cox_error *err)
 {
-    char *copy = cox_strdup(pools_label(pools));
-    int result = 0;
-    for (char *rest = copy; rest && result >= 0;) {
-        const char *name = strsep(&rest, ",");
-        const struct cox_pool *pool = cox_pool_find(server, name);
-        if (pool && !pool->removing) {
-            result |= !TAILQ_EMPTY(&pool->hosts) && !pool->kind->could_hold;
-        } else {
-            cox_fail(err, EINVAL, "there is no queue '%s'", name);
-            result = cox_error_hint(err, "`cox pool list` shows the ones that exist");
-        }
+    int result = -1;
+    const struct cox_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &server->pools, link) {
+        if (!pool->removing && cox_pools_include(pools, pool->name))
+            result = result > 0 || (!TAILQ_EMPTY(&pool->hosts) && !pool->kind->could_hold);
     }
-    free(copy);
-    return result;
+    if (result >= 0)
+        return result;
+    if (cox_queues_setup(server, cox_spec_queue_name(spec)))
+        cox_fail(err, EINVAL, "there is no pool '%s' for the queue '%s'", pools_label(pools),
+                 cox_spec_queue_name(spec));
+    else
+        cox_fail(err, EINVAL, "there is no queue '%s'", pools_label(pools));
+    return cox_error_hint(err, "`cox queues` shows the ones that exist");
 }
 
 static int refuse_hosts(const char *before, const struct cox_strv *names, const char *after,
@@ -188,7 +192,8 @@ static int refuse_mixing(const struct cox_spec *spec, struct cox_span span,
 {
     const struct cox_host *volunteer = NULL;
     for (size_t i = 0; i < found->count; i++) {
-        volunteer = found->offers[i]->side ? host_of(found->offers[i]) : volunteer;
+        const struct cox_host *host = host_of(found->offers[i]);
+        volunteer = host->pool->kind->trusted ? volunteer : host;
         found->offers[i]->side = 0;
     }
     if (!volunteer || !cox_could_hold(spec, span, found->offers, found->count))
@@ -197,6 +202,27 @@ static int refuse_mixing(const struct cox_spec *spec, struct cox_span span,
              volunteer->pool->name);
     return cox_error_hint(err, "the hosts of a task can run commands on one another; choose them "
                                "from one pool, or give -N 1 to use any one");
+}
+
+static int check_span(const struct cox_server *server, const struct cox_spec *spec,
+                      struct cox_span span, const struct cox_candidates *found,
+                      struct cox_error *err)
+{
+    const char *queue = cox_spec_queue_name(spec);
+    struct cox_span allowed = cox_rules_span(cox_queues_rules(server, queue), span);
+    if (allowed.most == span.most || cox_could_hold(spec, allowed, found->offers, found->count))
+        return 0;
+    cox_fail(err, EINVAL,
+             "%u ranks do not fit on the %u host%s that the queue '%s' allows (max_hosts)",
+             spec->ranks, allowed.most, cox_plural(allowed.most), queue);
+    return cox_error_hint(err, "ask for fewer with -n, or choose another of `cox queues` with -p");
+}
+
+static int check_rules(const struct cox_server *server, const struct cox_spec *spec,
+                       struct cox_error *err)
+{
+    const struct cox_queue_setup *setup = cox_queues_setup(server, cox_spec_queue_name(spec));
+    return setup ? cox_rules_check(&setup->rules, setup->name, spec, err) : 0;
 }
 
 /* Of the pools that get hosts as work waits: 1 if one could get them for this job, -1 if none
@@ -216,7 +242,7 @@ static int check_supply(const struct cox_server *server, const struct cox_spec *
 static int check_hosts(const struct cox_server *server, const struct cox_spec *spec,
                        const char *pools, struct cox_error *err)
 {
-    int has_hosts = check_pools(server, pools, err);
+    int has_hosts = check_pools(server, spec, pools, err);
     if (has_hosts < 0)
         return -1;
     int supply = spec->hosts ? 0 : check_supply(server, spec, pools, err);
@@ -236,6 +262,8 @@ static int check_hosts(const struct cox_server *server, const struct cox_spec *s
     else if (!cox_could_hold(spec, span, found.offers, found.count))
         result =
             refuse_mixing(spec, span, &found, err) < 0 ? -1 : refuse_sizes(spec, span, &found, err);
+    else if (pools == spec->pools)
+        result = check_span(server, spec, span, &found, err);
     cox_candidates_free(&found);
     return result;
 }
@@ -243,10 +271,12 @@ static int check_hosts(const struct cox_server *server, const struct cox_spec *s
 int cox_admit_check(const struct cox_server *server, const struct cox_spec *spec,
                     struct cox_error *err)
 {
+    if (check_rules(server, spec, err) < 0)
+        return -1;
     if (check_hosts(server, spec, spec->pools, err) == 0)
         return 0;
     struct cox_error ignored;
-    if (check_pools(server, spec->pools, &ignored) >= 0)
+    if (check_pools(server, spec, spec->pools, &ignored) >= 0)
         check_names(server, spec->hosts, NULL, err);
     return -1;
 }
@@ -276,10 +306,24 @@ static const struct cox_pool *pool_that_suits(const struct cox_server *server,
     return pool;
 }
 
+static bool suits_default(const struct cox_server *server, const struct cox_spec *spec,
+                          const struct cox_queue_setup *setup)
+{
+    struct cox_error ignored;
+    char *pools = cox_queues_pools(server, setup->name, &ignored);
+    bool suits = cox_pool_default(server) == server->local &&
+                 check_names(server, spec->hosts, pools, &ignored) == 0;
+    free(pools);
+    return suits;
+}
+
 /* For a job without -p. The hosts of -w bring their pools. A job leaves the local pool otherwise
  * only for what one machine cannot give, and volunteers get nothing unasked. */
-static char *choose_pools(const struct cox_server *server, const struct cox_spec *spec)
+static char *choose_queues(const struct cox_server *server, const struct cox_spec *spec)
 {
+    const struct cox_queue_setup *setup = cox_queues_default(server);
+    if (setup && suits_default(server, spec, setup))
+        return cox_strdup(setup->name);
     struct cox_buf pools = {0};
     struct cox_strv names = {0};
     cox_spec_named_hosts(spec, &names);
@@ -300,7 +344,31 @@ static char *choose_pools(const struct cox_server *server, const struct cox_spec
         if (is_own(pool))
             add_pool(&pools, pool);
     }
-    return cox_buf_take(&pools);
+    return pools.size ? cox_buf_take(&pools) : cox_strdup("local");
+}
+
+static int settle_queue(const struct cox_server *server, struct cox_spec *spec,
+                        struct cox_error *err)
+{
+    char *names = cox_strdup(spec->queue);
+    char *pools = names ? cox_queues_pools(server, names, err) : NULL;
+    bool valid = (pools || !names) && check_names(server, spec->hosts, pools, err) == 0 &&
+                 check_names(server, spec->excluded, NULL, err) == 0;
+    if (valid && !names) {
+        names = choose_queues(server, spec);
+        pools = cox_queues_pools(server, names, err);
+        valid = pools != NULL;
+    }
+    if (valid) {
+        const struct cox_rules *rules = cox_queues_rules(server, names);
+        cox_spec_set_queue(spec, names, pools);
+        if (!spec->time_limit_ms)
+            spec->time_limit_ms =
+                rules->default_time_ms ? rules->default_time_ms : rules->max_time_ms;
+    }
+    free(names);
+    free(pools);
+    return valid ? 0 : -1;
 }
 
 static int fold_wish(const struct cox_server *server, struct cox_spec *spec,
@@ -320,14 +388,8 @@ static int fold_wish(const struct cox_server *server, struct cox_spec *spec,
 int cox_admit(const struct cox_server *server, struct cox_spec *spec, struct cox_strv *warnings,
               struct cox_error *err)
 {
-    if ((spec->queue && check_pools(server, spec->queue, err) < 0) ||
-        check_names(server, spec->hosts, spec->queue, err) < 0 ||
-        check_names(server, spec->excluded, NULL, err) < 0)
+    if (settle_queue(server, spec, err) < 0)
         return -1;
-    free(spec->pools);
-    spec->pools = spec->queue ? cox_strdup(spec->queue) : choose_pools(server, spec);
-    if (cox_streq(spec->pools, "local"))
-        cox_str_replace(&spec->pools, NULL);
     /* A wish must not bring in hosts beyond those that the user has named. */
     struct cox_strv names = {0};
     cox_spec_named_hosts(spec, &names);
@@ -337,9 +399,29 @@ int cox_admit(const struct cox_server *server, struct cox_spec *spec, struct cox
     if (result < 0 && spec->nodes_line)
         result = fold_wish(server, spec, warnings, err);
     cox_str_replace(&spec->nodes_line, NULL);
+    if (check_rules(server, spec, err) < 0)
+        return -1;
     const struct cox_pool *other =
         result < 0 && !spec->queue ? pool_that_suits(server, spec, true) : NULL;
-    if (other)
+    if (other && !cox_pools_include(spec->pools, other->name))
         cox_error_hint(err, "the pool '%s' could run it: add -p %s", other->name, other->name);
     return result;
+}
+
+int cox_admit_one_more(struct cox_server *server, const struct cox_spec *spec,
+                       struct cox_error *err)
+{
+    int64_t most = cox_queues_rules(server, cox_spec_queue_name(spec))->user_jobs;
+    if (!most)
+        return 0;
+    cox_mirror_update(server->mirror);
+    const struct cox_account *account = cox_queues_account(server, spec);
+    if (account->jobs < most)
+        return 0;
+    cox_fail(
+        err, EINVAL,
+        "%s has %lld unfinished job%s in the queue '%s', which allows a user %lld (max_user_jobs)",
+        account->user, (long long)account->jobs, cox_plural((uint64_t)account->jobs),
+        account->queue->name, (long long)most);
+    return cox_error_hint(err, "wait for one to end, or make many tasks one job with --array");
 }

@@ -9,12 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool cox_host_is_candidate(const struct cox_host *host)
+{
+    return !host->abandoned && !host->removing;
+}
+
 struct cox_host *cox_host_meant(const struct cox_server *server, const char *name)
 {
     struct cox_host *host = cox_host_find(server, name);
     if (!host && cox_streq(name, "localhost"))
         return cox_local_host(server->local);
-    return host && !host->abandoned && !host->removing ? host : NULL;
+    return host && cox_host_is_candidate(host) ? host : NULL;
 }
 
 bool cox_pools_include(const char *pools, const char *name)
@@ -28,22 +33,12 @@ bool cox_pools_include(const char *pools, const char *name)
     return false;
 }
 
-bool cox_pools_overlap(const char *pools, const char *others)
-{
-    char *copy = cox_strdup(others ? others : "local");
-    bool overlap = false;
-    for (char *rest = copy; rest && !overlap;)
-        overlap = cox_pools_include(pools, strsep(&rest, ","));
-    free(copy);
-    return overlap;
-}
-
 static const char *label_of(const void *host, const char *name)
 {
     return cox_host_label(host, name);
 }
 
-bool cox_host_has_labels(const struct cox_host *host, const struct cox_spec *spec)
+static bool has_labels(const struct cox_host *host, const struct cox_spec *spec)
 {
     return !spec->constraint || cox_constraint_holds(spec->constraint, label_of, host);
 }
@@ -52,6 +47,18 @@ static uint64_t group_of(const struct cox_host *host)
 {
     const char *name = cox_host_label(host, "switch");
     return name ? cox_text_hash(name) | 1 : 0;
+}
+
+struct cox_offer cox_host_offer(struct cox_host *host)
+{
+    struct cox_offer offer = {.total = host->total,
+                              .free = host->total,
+                              .group = group_of(host),
+                              .side =
+                                  host->pool->kind->trusted ? host->side : (uintptr_t)host->pool,
+                              .host = host};
+    cox_resources_add(&offer.free, host->used, -1);
+    return offer;
 }
 
 struct search {
@@ -64,20 +71,14 @@ struct search {
 static void consider(struct search *search, struct cox_host *host)
 {
     struct cox_candidates *found = search->found;
-    if (host->abandoned || host->removing || cox_map_get(&search->passed, (intptr_t)host) ||
-        !cox_host_has_labels(host, search->spec))
+    if (!cox_host_is_candidate(host) || cox_map_get(&search->passed, (intptr_t)host) ||
+        !has_labels(host, search->spec))
         return;
     if (found->count == search->capacity) {
         search->capacity = search->capacity * 2 + 1;
         found->storage = cox_realloc(found->storage, search->capacity, sizeof(*found->storage));
     }
-    struct cox_offer *offer = &found->storage[found->count++];
-    *offer = (struct cox_offer){.total = host->total,
-                                .free = host->total,
-                                .group = group_of(host),
-                                .side = host->pool->kind->trusted ? 0 : (uintptr_t)host->pool,
-                                .host = host};
-    cox_resources_add(&offer->free, host->used, -1);
+    found->storage[found->count++] = cox_host_offer(host);
 }
 
 static void take_list(struct search *search, const struct cox_server *server, const char *list,

@@ -24,10 +24,10 @@ void cox_candidates_free(struct cox_candidates *found);
 /* Append text that is equal for specs that have the same candidates. */
 void cox_candidates_key(const struct cox_spec *spec, struct cox_buf *key);
 
-bool cox_host_has_labels(const struct cox_host *host, const struct cox_spec *spec); /* of its -C */
+bool cox_host_is_candidate(const struct cox_host *host); /* for any job at all */
+struct cox_offer cox_host_offer(struct cox_host *host);
 /* The host that a name in -w stands for, or NULL. */
 struct cox_host *cox_host_meant(const struct cox_server *server, const char *name);
 bool cox_pools_include(const char *pools, const char *name);
-bool cox_pools_overlap(const char *pools, const char *others);
 
 #endif

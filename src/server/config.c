@@ -1,6 +1,5 @@
 #include "server/config.h"
 
-#include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -11,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { FORMAT_VERSION = 1, DEFAULT_KEEP_JOBS = 200000, MAX_FILE_BYTES = 1 << 20, MAX_LINE = 8192 };
+enum { FORMAT_VERSION = 1, DEFAULT_KEEP_JOBS = 200000, MAX_LINE = 8192 };
 
 struct reading {
     const char *path;
@@ -104,8 +103,8 @@ static int check_section(const struct cox_setting *setting, struct cox_error *er
     static const struct {
         const char *section;
         bool named;
-    } known[] = {
-        {"server", false}, {"monitor", false}, {"probe", true}, {"action", true}, {"filter", true}};
+    } known[] = {{"server", false}, {"monitor", false}, {"probe", true},
+                 {"action", true},  {"filter", true},   {"queue", true}};
     for (size_t i = 0; i < COX_COUNT(known); i++) {
         if (!cox_streq(known[i].section, setting->section))
             continue;
@@ -115,8 +114,8 @@ static int check_section(const struct cox_setting *setting, struct cox_error *er
                         setting->key, setting->section, known[i].named ? " NAME" : "");
     }
     return cox_fail(err, EINVAL,
-                    "'%s' is not in the section [server], [monitor], [probe NAME], [action NAME] "
-                    "or [filter NAME]",
+                    "'%s' is not in the section [server], [queue NAME], [monitor], [probe NAME], "
+                    "[action NAME] or [filter NAME]",
                     setting->key);
 }
 
@@ -152,6 +151,9 @@ static int on_value(void *arg, const char *section, const char *key, const char 
     struct cox_config *config = reading->config;
     struct cox_setting setting = make_setting(section, key, value);
     setting.line = reading->line;
+    const char *words[] = {section, key, value};
+    for (size_t i = 0; i < COX_COUNT(words) && !cox_streq(setting.section, "queue"); i++)
+        config->fixed_hash = config->fixed_hash * 31 + cox_text_hash(words[i]);
     struct cox_error err;
     int result = check_section(&setting, &err);
     if (result == 0 && !cox_streq(setting.section, "server")) {
@@ -192,19 +194,7 @@ void cox_config_parse(const char *path, const char *text, size_t size, struct co
         config->keep_jobs = problems->count > earlier_problems ? 0 : DEFAULT_KEEP_JOBS;
     cox_actions_read(&config->actions, config, "action", problems);
     cox_actions_read(&config->filters, config, "filter", problems);
-}
-
-void cox_config_load(const char *path, struct cox_config *config, struct cox_strv *problems)
-{
-    struct cox_buf text = {0};
-    struct cox_error err;
-    if (cox_file_read(path, MAX_FILE_BYTES, &text, &err) < 0) {
-        cox_buf_truncate(&text, 0);
-        if (err.code != ENOENT)
-            cox_strv_add(problems, err.message);
-    }
-    cox_config_parse(path, cox_buf_str(&text), text.size, config, problems);
-    cox_buf_free(&text);
+    cox_queue_setups_read(&config->queues, config, problems);
 }
 
 void cox_config_free(struct cox_config *config)
@@ -215,6 +205,7 @@ void cox_config_free(struct cox_config *config)
     free(config->path);
     cox_actions_free(&config->actions);
     cox_actions_free(&config->filters);
+    cox_queue_setups_free(&config->queues);
     for (size_t i = 0; i < config->setting_count; i++)
         free_setting(&config->settings[i]);
     free(config->settings);

@@ -22,6 +22,8 @@ struct cox_server {
     struct event_base *base;
     struct cox_home home;
     struct cox_config config;
+    struct cox_reload *reload;
+    struct cox_mirror *mirror;
     struct cox_store *store;
     struct cox_workers *workers;
     struct cox_api *api;
@@ -29,7 +31,7 @@ struct cox_server {
     struct cox_collector *collector;
     struct cox_monitor *monitor;
     struct cox_accounts *accounts;
-    struct cox_strv problems; /* found at start-up */
+    struct cox_strv problems; /* found at start-up, or in cox.ini since */
     size_t problems_told;
     int64_t started_us;
     bool ending_all;  /* `server stop --all` is under way */

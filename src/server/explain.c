@@ -24,10 +24,11 @@ static void explain_queued(const struct cox_job *job, struct cox_buf *reason, st
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
         if (hint)
             cox_buf_addf(hint,
-                         "give it what it lacks with `cox pool`; or `cox cancel %lld`, and then "
-                         "`cox retry %lld` with other options",
+                         "%s; or `cox cancel %lld`, and then `cox retry %lld` with other options",
+                         job->beyond_limits ? "raise the limit in cox.ini"
+                                            : "give it what it lacks with `cox pool`",
                          (long long)job->record.id, (long long)job->record.id);
-    } else if (throttle && cox_job_width(job) >= throttle) {
+    } else if (throttle && cox_job_width(job) >= throttle && !cox_job_booked(job)) {
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
     } else {

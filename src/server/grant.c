@@ -2,7 +2,9 @@
 
 #include "base/mem.h"
 #include "server/cargo.h"
+#include "server/dispatch.h"
 #include "server/host.h"
+#include "server/run.h"
 
 #include <stdlib.h>
 
@@ -30,8 +32,9 @@ struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host)
 
 void cox_grant_set_width(struct cox_grant *grant, int64_t width)
 {
-    cox_resources_add(&grant->host->used, grant->each, width - grant->width);
-    grant->job->lanes += width - grant->width;
+    int64_t more = width - grant->width;
+    cox_dispatch_charge(grant->job, grant->host, grant->each, more, grant->spanning ? 0 : more);
+    grant->job->lanes += more;
     grant->width = width;
 }
 
@@ -97,4 +100,18 @@ int64_t cox_job_width(const struct cox_job *job)
 int64_t cox_job_prefetched(const struct cox_job *job)
 {
     return job->assigned - cox_job_width(job);
+}
+
+int64_t cox_job_booked(const struct cox_job *job)
+{
+    int64_t booked = 0;
+    const struct cox_grant *grant = job->was_booked ? LIST_FIRST(&job->grants) : NULL;
+    for (; grant; grant = LIST_NEXT(grant, job_link)) {
+        const struct cox_run *run = TAILQ_FIRST(&grant->runs);
+        if (grant->host->promised && !grant->spanning)
+            booked += grant->width;
+        for (; run && grant->host->promised && grant->spanning; run = TAILQ_NEXT(run, grant_link))
+            booked += !run->record.part;
+    }
+    return booked;
 }

@@ -38,5 +38,6 @@ bool cox_grant_tell(struct cox_grant *grant);
 /* Over all of a job's grants. */
 int64_t cox_job_width(const struct cox_job *job);      /* tasks that have lanes */
 int64_t cox_job_prefetched(const struct cox_job *job); /* runs that wait for a lane */
+int64_t cox_job_booked(const struct cox_job *job);     /* tasks whose lanes are on promised hosts */
 
 #endif

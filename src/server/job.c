@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/dependency.h"
+#include "server/dispatch.h"
 #include "server/explain.h"
 #include "server/gc.h"
 #include "server/host.h"
@@ -89,6 +90,7 @@ void cox_job_touch(struct cox_job *job)
     if (line == &server->blocked && job->line != line)
         cox_dependencies_begin(job);
     set_line(job, line);
+    cox_dispatch_note_job(job);
     set_stage(job, &server->changed);
     cox_store_commit_soon(server->store);
 }
@@ -107,6 +109,7 @@ static void begin_activity(struct cox_job *job)
 static void end_activity(struct cox_job *job)
 {
     cox_runs_discard(job);
+    cox_dispatch_forget_job(job);
     set_line(job, NULL);
     set_stage(job, NULL);
     cox_map_remove(&job->server->jobs, job->record.id);
@@ -385,6 +388,7 @@ void cox_jobs_unload(struct cox_server *server)
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
         cox_runs_discard(job);
+        cox_dispatch_forget_job(job);
         destroy(job);
     }
     cox_map_free(&server->jobs);
@@ -396,7 +400,7 @@ static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUN
     memcpy(counts, job->ended, sizeof(job->ended));
     counts[job->record.pending_state] += job->pending;
     /* One whose files are on their way back still counts as running, and has left its lane. */
-    int64_t starting = COX_MAX(cox_job_width(job) - job->running, 0);
+    int64_t starting = COX_MAX(cox_job_width(job) - cox_job_booked(job) - job->running, 0);
     counts[COX_RUNNING] += job->running;
     counts[COX_STARTING] += starting;
     counts[job->record.pending_state == COX_HELD ? COX_HELD : COX_QUEUED] +=
@@ -427,6 +431,7 @@ void cox_job_save_spec(struct cox_job *job)
 {
     cox_store_update_spec(job->server->store, job->record.id, job->spec);
     job->choice = 0;
+    cox_dispatch_note_job(job);
     for (struct cox_grant *grant = LIST_FIRST(&job->grants); grant;
          grant = LIST_NEXT(grant, job_link))
         grant->told_job = false;

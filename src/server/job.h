@@ -4,6 +4,7 @@
 
 #include "model/submission.h"
 #include "model/task.h"
+#include "sched/backlog.h"
 #include "server/core.h"
 #include "store/jobs.h"
 #include "store/runs.h"
@@ -36,6 +37,8 @@ struct cox_job {
     int64_t choice;                                     /* the scheduler's, or 0 after a change */
     int64_t typical_us;                                 /* how long its latest tasks took */
     bool has_launch_data;
+    bool was_booked;    /* on a promised host; see via/booking.c */
+    bool beyond_limits; /* those of its queue, which have been lowered since it was admitted */
     bool dependencies_met, dependencies_stale;
     bool awaited;     /* a blocked job may depend on it */
     uint8_t *endings; /* while it is blocked: how each of its dependencies ended, or 0 if unknown */
@@ -46,6 +49,10 @@ struct cox_job {
     struct cox_jobs *stage; /* the changed or the saving jobs, or NULL */
     TAILQ_ENTRY(cox_job) stage_link;
     uint64_t batch; /* while it is saving */
+
+    struct cox_bid bid;
+    struct cox_jobs *notice; /* the noted or the deferred jobs of mirror.h, or NULL */
+    TAILQ_ENTRY(cox_job) notice_link;
 };
 
 struct cox_history {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "link/gang.h"
 #include "server/cargo.h"
+#include "server/dispatch.h"
 #include "server/host.h"
 #include "server/run_steps.h"
 
@@ -72,7 +73,7 @@ static void join(struct cox_parts *parts, struct cox_run *run)
     part->run = run;
     part->share = cox_ranks_need(run->job->spec, record->ranks, run->host->total);
     count_ranks(parts, record->part, record->ranks);
-    cox_resources_add(&run->host->used, part->share, 1);
+    cox_dispatch_charge(run->job, run->host, part->share, 1, !record->part);
     run->parts = parts;
     parts->going++;
     parts->in_memory++;
@@ -80,7 +81,7 @@ static void join(struct cox_parts *parts, struct cox_run *run)
 
 static void release_share(struct part *part)
 {
-    cox_resources_add(&part->run->host->used, part->share, -1);
+    cox_dispatch_charge(part->run->job, part->run->host, part->share, -1, 0);
     part->share = (struct cox_resources){0};
 }
 
@@ -88,6 +89,8 @@ void cox_parts_leave(struct cox_run *run)
 {
     struct cox_parts *parts = run->parts;
     release_share(&parts->items[run->record.part]);
+    if (!run->record.part)
+        cox_dispatch_charge(run->job, run->host, (struct cox_resources){0}, 0, -1);
     parts->items[run->record.part].run = NULL;
     run->parts = NULL;
     if (--parts->in_memory)
@@ -144,6 +147,11 @@ struct cox_run *cox_run_part_of_rank(const struct cox_run *lead, int64_t rank)
 uint32_t cox_run_first_rank(const struct cox_run *part)
 {
     return part->parts ? part->parts->items[part->record.part].first_rank : 0;
+}
+
+struct cox_resources cox_parts_share(const struct cox_run *part)
+{
+    return part->parts->items[part->record.part].share;
 }
 
 void cox_run_visit_parts(struct cox_job *job, const struct cox_run_record *lead,

@@ -22,6 +22,7 @@ struct cox_run *cox_run_next_part(const struct cox_run *lead, const struct cox_r
 /* The part that has this rank, or NULL if it has ended or there is no such rank. */
 struct cox_run *cox_run_part_of_rank(const struct cox_run *lead, int64_t rank);
 uint32_t cox_run_first_rank(const struct cox_run *part);
+struct cox_resources cox_parts_share(const struct cox_run *part); /* of its host; it has `parts` */
 /* Reads. Visit the record of each part of a run, ended or not, in order. */
 void cox_run_visit_parts(struct cox_job *job, const struct cox_run_record *lead,
                          cox_run_visitor *visit, void *arg);

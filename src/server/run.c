@@ -227,7 +227,7 @@ enum cox_state cox_run_state(const struct cox_run *run)
 {
     if (!run->grant || run->record.result.state != COX_STARTING)
         return run->record.result.state;
-    int64_t lanes = run->grant->width - run->grant->running;
+    int64_t lanes = run->host->promised ? 0 : run->grant->width - run->grant->running;
     for (const struct cox_run *other = TAILQ_FIRST(&run->grant->runs); other != run && lanes;
          other = TAILQ_NEXT(other, grant_link))
         lanes -= other->record.result.state == COX_STARTING;

@@ -17,7 +17,10 @@
 #include "server/gc.h"
 #include "server/lease.h"
 #include "server/local.h"
+#include "server/mirror.h"
 #include "server/monitor.h"
+#include "server/queues.h"
+#include "server/reload.h"
 #include "server/watch.h"
 #include "store/events.h"
 
@@ -257,13 +260,15 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     if (!server->store)
         return -1;
     bool damaged = server->problems.count > 0;
-    cox_config_load(server->home.config_path, &server->config, &server->problems);
+    cox_reload_start(server);
+    cox_dispatch_start(server);
     server->collector = cox_gc_create(server);
     cox_monitor_start(server);
     cox_accounts_start(server);
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
+    cox_queues_load_usage(server);
     for (size_t i = 0; i < server->problems.count; i++) {
         const char *text = server->problems.items[i];
         cox_log("%s", text);
@@ -314,12 +319,16 @@ static void shut_down(struct process *process)
     cox_links_close(server);
     cox_pools_stop(server);
     cox_gc_destroy(server->collector);
-    if (server->local)
+    cox_reload_stop(server);
+    if (server->local) {
+        cox_queues_save_usage(server, true);
         cox_jobs_save(server);
+    }
     cox_accounts_stop(server);
     cox_jobs_unload(server);
     cox_store_close(server->store);
     cox_pools_destroy(server);
+    cox_mirror_destroy(server->mirror);
     if (process->cleared) {
         struct cox_error ignored;
         cox_tree_remove(server->home.agent_dir, &ignored);

@@ -7,10 +7,12 @@
 #include "sched/lifetime.h"
 #include "server/candidates.h"
 #include "server/grant.h"
+#include "server/queues.h"
+#include "server/turn.h"
 
 #include <stdlib.h>
 
-enum { MOST_HOLDERS_NAMED = 4, MOST_CAUSES_NAMED = 3, MOST_JOBS_LOOKED_AT = 100 };
+enum { MOST_HOLDERS_NAMED = 4, MOST_CAUSES_NAMED = 3 };
 
 static void add_hint(struct cox_buf *hint, const char *text)
 {
@@ -134,23 +136,6 @@ static void add_holders(const struct cox_job *job, struct cox_offer *const *offe
     cox_map_free(&seen);
 }
 
-/* There is room for it, so the room is kept for another, most likely the first in its own queue. */
-static void explain_turn(const struct cox_job *job, struct cox_buf *out)
-{
-    const struct cox_job *ahead = TAILQ_FIRST(&job->server->queue);
-    for (int seen = 0; ahead && ahead != job && seen < MOST_JOBS_LOOKED_AT; seen++) {
-        if (cox_pools_overlap(ahead->spec->pools, job->spec->pools))
-            break;
-        ahead = TAILQ_NEXT(ahead, line_link);
-    }
-    if (ahead && ahead != job)
-        cox_buf_addf(out,
-                     "waiting its turn: the free slots are kept for job %lld, which came first",
-                     (long long)ahead->record.id);
-    else
-        cox_buf_add_str(out, "about to start");
-}
-
 static void explain_shortage(struct cox_resources needs, const struct cox_offer *offer,
                              struct cox_buf *out)
 {
@@ -188,7 +173,7 @@ static void explain_one_host(const struct cox_job *job, const struct cox_candida
         }
         if (cox_shortage_of(needs, offer->free) == COX_ENOUGH) {
             if (!cox_explain_hindrance(offer->host, reason, hint))
-                explain_turn(job, reason);
+                cox_explain_turn(job, &found->offers[i], 1, reason);
             return;
         }
         able++;
@@ -221,7 +206,7 @@ static void explain_several_hosts(const struct cox_job *job, struct cox_span spa
     }
     if (hosts >= span.least && ranks >= spec->ranks &&
         !cox_spread(spec, span, 1, found->offers, found->count, NULL, NULL)) {
-        explain_turn(job, reason);
+        cox_explain_turn(job, found->offers, found->count, reason);
         return;
     }
     cox_buf_addf(reason, "waiting for room for %u ranks", spec->ranks);
@@ -261,13 +246,17 @@ static bool drop_short_lived(struct cox_candidates *found, const struct cox_spec
 void cox_explain_waiting(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_spec *spec = job->spec;
-    if (explain_server(job->server, reason, hint) || explain_supply(job, reason, hint))
+    if (explain_server(job->server, reason, hint) ||
+        (!cox_job_booked(job) && cox_explain_limits(job, reason, hint)) ||
+        explain_supply(job, reason, hint))
         return;
     struct cox_candidates found;
     cox_candidates_find(&found, job->server, spec, spec->pools);
     size_t all = found.count;
     cox_candidates_keep_working(&found);
-    struct cox_span span = cox_span_on(spec, found.named, found.offers, found.count);
+    struct cox_span span =
+        cox_rules_span(cox_queues_rules(job->server, cox_spec_queue_name(spec)),
+                       cox_span_on(spec, found.named, found.offers, found.count));
     bool dropped = drop_short_lived(&found, spec);
     if (!all) {
         cox_buf_addf(reason, "waiting for a host to join '%s'",

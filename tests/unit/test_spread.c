@@ -187,32 +187,6 @@ static void a_task_is_placed_exactly_when_some_hosts_hold_it(void **state)
     }
 }
 
-/* Small tasks behind it take every slot that they are let have. One task ends in each pass. */
-static void a_wide_task_is_not_starved_by_a_stream_of_small_ones(void **state)
-{
-    (void)state;
-    uint64_t seed = 3;
-    struct cox_spec small = {.ranks = 1, .cpus_per_rank = 1};
-    int64_t used[6] = {4, 4, 4, 4, 4, 4};
-    int64_t small_started = 0;
-    struct site site = {0};
-    for (int pass = 0; !site.tasks; pass++) {
-        assert_true(pass < 200);
-        size_t ending = random_below(&seed, 6);
-        used[ending] -= used[ending] > 0;
-        build(&site, "444444", "444444", NULL);
-        for (size_t i = 0; i < 6; i++)
-            site.hosts[i].free.cpus -= used[i];
-        spread(&site, (struct cox_spec){.ranks = 3, .nodes = 3, .cpus_per_rank = 4}, 0, 1);
-        cox_place(&small, 100, site.offers, 6);
-        for (size_t i = 0; i < 6; i++) {
-            used[i] += site.hosts[i].granted;
-            small_started += site.hosts[i].granted;
-        }
-    }
-    assert_true(small_started > 0); /* on the hosts that it did not wait for */
-}
-
 static void count_task(void *tasks, const struct cox_share *shares, size_t count)
 {
     for (size_t i = 1; i < count; i++)
@@ -249,7 +223,6 @@ int main(void)
         cmocka_unit_test(required_hosts_are_used_and_avoided_ones_come_last),
         cmocka_unit_test(a_task_keeps_to_one_side),
         cmocka_unit_test(a_task_is_placed_exactly_when_some_hosts_hold_it),
-        cmocka_unit_test(a_wide_task_is_not_starved_by_a_stream_of_small_ones),
         cmocka_unit_test(ten_thousand_hosts_are_filled_switch_by_switch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

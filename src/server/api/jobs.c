@@ -70,7 +70,7 @@ void cox_get_jobs(struct cox_exchange *exchange)
 
 void cox_get_job(struct cox_exchange *exchange)
 {
-    cox_reply_json(exchange, cox_view_job(exchange->job, exchange->task));
+    cox_reply_json(exchange, cox_view_job_ahead(exchange->job, exchange->task));
 }
 
 void cox_get_wait(struct cox_exchange *exchange)

@@ -1,3 +1,79 @@
+/* Both routes first look at whether cox.ini has changed, so they speak of the file as it is. */
 #include "server/api/exchange.h"
 
-const struct cox_route cox_queue_routes[] = {{0}};
+#include "base/mem.h"
+#include "server/api/queue_view.h"
+#include "server/queues.h"
+#include "server/reload.h"
+
+#include <errno.h>
+
+enum { USUAL_LISTED = 20, MOST_LISTED = 1000 };
+
+static void take_look(void *look)
+{
+    cox_look_take(look);
+}
+
+static void free_look(void *look)
+{
+    cox_look_free(look);
+}
+
+/* False until the look has been taken. */
+static bool look_at_file(struct cox_exchange *exchange)
+{
+    struct cox_server *server = exchange->server;
+    if (!exchange->state) {
+        cox_look_begin(cox_exchange_keep(exchange, sizeof(struct cox_look), free_look), server);
+        cox_exchange_chore(exchange, take_look);
+        return false;
+    }
+    cox_look_end(exchange->state, server);
+    if (server->problems.count - server->problems_told <= cox_reload_mistakes(server)->count)
+        server->problems_told = server->problems.count; /* the reply itself has them */
+    return true;
+}
+
+static json_t *view_all(struct cox_server *server, size_t listed)
+{
+    struct cox_strv warnings = {0};
+    cox_queues_check_pools(server, &warnings);
+    if (cox_reload_needs_restart(server))
+        cox_strv_add(&warnings, "what has changed in cox.ini outside its queues applies once the "
+                                "server starts again: `cox server stop` leaves jobs running");
+    json_t *view = json_pack("{s:o, s:o, s:o, s:o}", "file", cox_json_str(server->config.path),
+                             "mistakes", cox_json_strv(cox_reload_mistakes(server)), "warnings",
+                             cox_json_strv(&warnings), "queues", cox_view_queues(server, listed));
+    cox_strv_free(&warnings);
+    return view;
+}
+
+static void get_queues(struct cox_exchange *exchange)
+{
+    int64_t listed = USUAL_LISTED;
+    if (cox_param_int(exchange, "waiting", 0, MOST_LISTED, &listed) && look_at_file(exchange))
+        cox_reply_json(exchange, view_all(exchange->server, (size_t)listed));
+}
+
+static void post_reload(struct cox_exchange *exchange)
+{
+    if (!look_at_file(exchange))
+        return;
+    const struct cox_strv *mistakes = cox_reload_mistakes(exchange->server);
+    if (!mistakes->count) {
+        cox_reply_when_stored(exchange, view_all(exchange->server, 0));
+        return;
+    }
+    struct cox_error err;
+    cox_fail(&err, EINVAL, "%s", mistakes->items[0]);
+    cox_error_hint(&err, "the queues stay as they were%s",
+                   mistakes->count > 2 ? "; `cox queues` shows the other mistakes" : "");
+    cox_reply_error(exchange, &err);
+}
+
+const struct cox_route cox_queue_routes[] = {
+    {"GET", "/queues", get_queues, COX_NO_BODY, false},
+    {"POST", "/queues/reload", post_reload, COX_JSON_BODY, false},
+    {0},
+};

@@ -10,6 +10,7 @@
 #include "server/api/view.h"
 #include "server/pools/batch/view.h"
 #include "server/prepare.h"
+#include "server/reload.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ enum { MAX_REQUEST_ID = 64 };
 struct submit {
     struct cox_buf body;
     json_t *request;
+    struct cox_look look; /* at cox.ini, which may just have been saved */
     struct cox_submission submission;
     int result;
     struct cox_error err;
@@ -35,6 +37,7 @@ static void release(void *state)
     cox_buf_free(&submit->body);
     json_decref(submit->request);
     free(submit->journal_path);
+    cox_look_free(&submit->look);
     cox_rehearsal_destroy(submit->rehearsal);
     cox_submission_free(&submit->submission);
 }
@@ -42,6 +45,7 @@ static void release(void *state)
 static void prepare(void *state)
 {
     struct submit *submit = state;
+    cox_look_take(&submit->look);
     submit->result = cox_exchange_parse_body(&submit->body, &submit->request, &submit->err);
     if (submit->result == 0)
         submit->result = cox_prepare(submit->request, &submit->submission, &submit->err);
@@ -97,7 +101,9 @@ static int check(struct cox_server *server, struct submit *submit, struct cox_er
     }
     if (resolve_dependencies(server, &spec->dependencies, err) < 0)
         return -1;
-    return cox_admit(server, spec, &submit->submission.warnings, err);
+    if (cox_admit(server, spec, &submit->submission.warnings, err) < 0)
+        return -1;
+    return cox_admit_one_more(server, spec, err);
 }
 
 static void reply(struct cox_exchange *exchange, struct cox_job *job)
@@ -106,7 +112,8 @@ static void reply(struct cox_exchange *exchange, struct cox_job *job)
     json_t *answer = json_object();
     cox_view_set_count(answer, "id", job->record.id);
     json_object_set_new(answer, "warnings", cox_json_strv(&submit->submission.warnings));
-    json_object_set_new(answer, "job", cox_view_job(job, -1));
+    json_object_set_new(answer, "job",
+                        job->record.id ? cox_view_job(job, -1) : cox_view_job_ahead(job, -1));
     if (!job->record.id)
         json_object_set_new(answer, "pilots", cox_batch_rehearse_job(job));
     cox_reply_json(exchange, answer);
@@ -183,10 +190,12 @@ void cox_post_job(struct cox_exchange *exchange)
         submit = cox_exchange_keep(exchange, sizeof(*submit), release);
         submit->body = exchange->body;
         exchange->body = (struct cox_buf){0};
+        cox_look_begin(&submit->look, exchange->server);
         cox_exchange_chore(exchange, prepare);
     } else if (submit->rehearsal) {
         reply_to_dry_run(exchange, submit);
     } else if (!submit->job) {
+        cox_look_end(&submit->look, exchange->server);
         accept_job(exchange, submit);
     } else {
         reply_if_stored(exchange, submit);

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "server/explain.h"
 #include "server/local.h"
+#include "server/outlook.h"
 #include "server/parts.h"
 
 #include <stdlib.h>
@@ -318,5 +319,17 @@ json_t *cox_view_job(struct cox_job *job, int64_t task)
     if (job->spec->trace && job->record.state == COX_DONE && run.result.reason[0])
         cox_json_set_str(view, "reason", run.result.reason); /* what its trace lacks */
     set_places(view, job, &run);
+    return view;
+}
+
+/* Of a sweep's tasks, only the next in line has one. */
+json_t *cox_view_job_ahead(struct cox_job *job, int64_t task)
+{
+    json_t *view = cox_view_job(job, task);
+    uint32_t next = 0;
+    bool is_next =
+        task < 0 || job->spec->kind == COX_PLAIN ||
+        (cox_job_next_pending(job, &next) && cox_array_number(&job->spec->array, next) == task);
+    cox_view_set_seconds(view, "expected_start", is_next ? cox_outlook_start_us(job) : 0);
     return view;
 }

@@ -6,6 +6,8 @@
 
 /* With a `task` other than -1, that task's fields replace the job's. */
 json_t *cox_view_job(struct cox_job *job, int64_t task);
+/* The same with `expected_start`, which costs too much to work out for each job of a list. */
+json_t *cox_view_job_ahead(struct cox_job *job, int64_t task);
 json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run);
 
 /* Each sets null for 0, which stands for "not yet" or "not known". */

@@ -139,10 +139,10 @@ static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, 
 
 void cox_get_why(struct cox_exchange *exchange)
 {
-    static const char *const copied[] = {"id", "task", "state", "reason", "hint"};
+    static const char *const copied[] = {"id", "task", "state", "reason", "hint", "expected_start"};
     struct cox_job *job = exchange->job;
     bool whole_sweep = exchange->task < 0 && job->spec->kind != COX_PLAIN;
-    json_t *view = cox_view_job(job, exchange->task);
+    json_t *view = cox_view_job_ahead(job, exchange->task);
     json_t *answer = json_object();
     for (size_t i = 0; i < COX_COUNT(copied); i++) {
         json_t *value = json_object_get(view, copied[i]);

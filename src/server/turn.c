@@ -1,0 +1,83 @@
+#include "server/turn.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/mirror.h"
+
+bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+{
+    const struct cox_account *account = job->bid.account;
+    if (!account)
+        return false;
+    const struct cox_quota *most = &account->queue->rules.user_running;
+    struct cox_quota each = cox_task_quota(job->spec);
+    const struct {
+        int64_t most, held, each;
+        const char *unit, *key;
+    } limits[] = {{most->tasks, account->held.tasks, each.tasks, "task", "max_user_running"},
+                  {most->cpus, account->held.cpus, each.cpus, "CPU", "max_user_cpus"},
+                  {most->gpus, account->held.gpus, each.gpus, "GPU", "max_user_gpus"}};
+    for (size_t i = 0; i < COX_COUNT(limits); i++) {
+        if (!limits[i].most || !limits[i].each || limits[i].held + limits[i].each <= limits[i].most)
+            continue;
+        cox_buf_addf(
+            reason,
+            "waiting for its user's other tasks: the queue '%s' allows a user %lld %s%s at "
+            "once (%s), and %s has %lld",
+            account->queue->name, (long long)limits[i].most, limits[i].unit,
+            cox_plural((uint64_t)limits[i].most), limits[i].key, account->user,
+            (long long)limits[i].held);
+        if (hint && !hint->size)
+            cox_buf_add_str(hint, "`cox queues` shows the limits");
+        return true;
+    }
+    return false;
+}
+
+static bool explain_if_ahead(const struct cox_job *job, int64_t id, const char *what,
+                             struct cox_buf *reason)
+{
+    static const char *const grounds[] = {
+        [COX_IS_OVERDUE] = "which later jobs have gone ahead of for too long",
+        [COX_HAS_HIGHER_QUEUE] = "whose queue has a higher priority",
+        [COX_HAS_USED_LESS] = "whose user has had less of a fair share",
+        [COX_HAS_HIGHER_PRIORITY] = "which has a higher priority",
+        [COX_CAME_FIRST] = "which came first"};
+    const struct cox_job *other = cox_map_get(&job->server->jobs, id);
+    enum cox_precedence precedence =
+        other && other->bid.account ? cox_bid_precedence(&other->bid, &job->bid) : COX_COMES_AFTER;
+    if (precedence != COX_COMES_AFTER)
+        cox_buf_addf(reason, "waiting its turn: %s kept for job %lld, %s", what, (long long)id,
+                     grounds[precedence]);
+    return precedence != COX_COMES_AFTER;
+}
+
+/* It goes by what the last pass did. */
+static bool explain_last_pass(const struct cox_job *job, struct cox_offer *const *offers,
+                              size_t count, struct cox_buf *reason)
+{
+    static const char slots[] = "the free slots are";
+    struct cox_mirror *mirror = job->server->mirror;
+    const struct cox_bid *bid = &job->bid;
+    int64_t pass = mirror->scheduler.pass;
+    for (size_t i = 0; i < count; i++) {
+        const struct cox_node *node = &cox_mirror_station(mirror, offers[i]->host)->node;
+        if (node->kept_in_pass == pass && explain_if_ahead(job, node->kept_for, slots, reason))
+            return true;
+    }
+    return (bid->account->pass == pass &&
+            explain_if_ahead(job, bid->account->foremost_id, "what is left of its user's limit is",
+                             reason)) ||
+           (bid->domain->pass == pass &&
+            explain_if_ahead(job, bid->domain->foremost_id, slots, reason));
+}
+
+void cox_explain_turn(const struct cox_job *job, struct cox_offer *const *offers, size_t count,
+                      struct cox_buf *reason)
+{
+    if (job->notice == &job->server->mirror->deferred)
+        cox_buf_add_str(reason, "waiting its turn: too many jobs ahead of it each have a choice of "
+                                "hosts of their own");
+    else if (!job->bid.domain || !explain_last_pass(job, offers, count, reason))
+        cox_buf_add_str(reason, "about to start");
+}
