@@ -146,7 +146,7 @@ def qsub(words: list[str]) -> None:
         fail("qsub: illegal -N value", 2)
     if options.get("-q", "workq") != "workq":
         fail("qsub: Unknown queue", 15020)
-    job = {"id": new_id(), "name": name, "resources": resources, **place(resources)}
+    job: Job = {"id": new_id(), "name": name, "resources": resources, **place(resources)}
     job |= {"dir": str(Path.cwd()), "home": os.environ["HOME"]}
     job["output"] = options.get("-o", f"{name}.o{job['id'].partition('.')[0]}")
     job["exported"] = dict(os.environ) if "-V" in options else {}

@@ -1,0 +1,55 @@
+"""Pools on a real HTCondor whose slots share no file system with the queue."""
+
+import pytest
+
+from harness import until
+from htcondor import HTCondor
+
+pytestmark = pytest.mark.slow
+
+# Tasks 1 and 2 stay on their first slots until they are driven off.
+POINT = """#!/bin/sh
+echo "attempt $COX_ATTEMPT in $PWD"
+test "$COX_TASK" -gt 2 -o "$COX_ATTEMPT" -gt 1 || exec sleep 600
+sed "s/N/$COX_TASK/" form > "result.$COX_TASK"
+"""
+
+
+def test_a_sweep_runs_through_an_eviction_and_a_hold(cox):
+    condor = HTCondor(cox).up(2)
+    condor.add_pool("--max-hosts", 2, "--idle", "2s", "--", '+Project="wing tip"')
+    cox.write("form", "point N\n")
+    script = cox.write("point.sh", POINT, 0o755)
+    job = cox.submit("-p", "grid", "--array", "1-20", "--retries", 1, "--in", "form", script)
+    until(lambda: cox("logs", job).stdout.count("attempt 1") >= 2, "both slots to be at work")
+    evicted, held = until(lambda: len(ids := condor.jobs("NumJobStarts > 0")) == 2 and ids)
+    assert condor("condor_q", "-af", "Project") == "wing tip\n" * 2
+    hosts = [host for host in cox.json("hosts") if host["pool"] == "grid"]
+    assert [host["cpus"] for host in hosts] == [1, 1]
+
+    condor("condor_vacate_job", evicted)
+    condor("condor_hold", held, "-reason", "the rack is too hot")
+    cox("wait", job, timeout=180)
+    for n in range(1, 21):
+        assert (cox.dir / f"result.{n}").read_text() == f"point {n}\n"
+    assert f"attempt 2 in {condor.dir}/execute/" in cox("logs", f"{job}.1").stdout
+    events = cox("events", job).stdout
+    assert f"HTCondor job {evicted}.0, was evicted" in events
+    assert "the rack is too hot" in events
+
+    until(lambda: not condor.jobs(), "every pilot to leave the queue")
+    assert condor("condor_history", evicted, "-af", "NumJobStarts") == "1\n"
+    (usage,) = cox.json("usage", "--pool", "grid", "--by", "pool")["rows"]
+    assert usage["tasks"] == 20
+    assert 0 < usage["idle_pilot_core_hours"] < usage["pilot_core_hours"]
+
+
+def test_what_htcondor_cannot_run_is_explained_and_taken_back(cox):
+    condor = HTCondor(cox).up(1)
+    assert "cannot set HTCondor's universe" in condor.add_pool("--", "universe=vm", code=1).stderr
+    condor.add_pool("--", 'requirements = Machine == "nowhere"')
+    assert "one" in cox("submit", "-p", "grid", "-N", 2, "true", code=125).stderr
+    job = cox.submit("-p", "grid", "true")
+    until(lambda: "no match found" in cox("why", job).stdout, "HTCondor's reason")
+    cox("pool", "remove", "grid", "--force")
+    until(lambda: not condor.jobs(), "the pilot to be removed")
