@@ -202,7 +202,7 @@ static void read_ad(const json_t *ad, struct cox_batch_job *job)
         job->state = COX_BATCH_HELD;
         job->reason = quote(ad, "HoldReason", "", NULL);
         job->interrupted = has_run;
-        job->hopeless = !has_run && code != HELD_BY_USER && code != HELD_AT_SUBMIT;
+        job->hopeless = has_run || (code != HELD_BY_USER && code != HELD_AT_SUBMIT);
         job->end_us = has_run ? time_us(ad, "EnteredCurrentStatus") : 0;
     } else {
         job->state = COX_BATCH_RUNNING;

@@ -3,7 +3,7 @@
 #include "server/accounts/core.h"
 
 #include "base/mem.h"
-#include "server/host.h"
+#include "server/pools/batch/pilot.h"
 #include "server/run.h"
 #include "store/usage.h"
 
@@ -42,6 +42,16 @@ static void copy_runs(struct cox_statement *statement, const struct cox_host *ho
     }
 }
 
+static void copy_pilot(void *arg, const char *pool, const char *host, int64_t cpus,
+                       int64_t started_us)
+{
+    struct cox_statement *statement = arg;
+    struct cox_usage entry = {
+        .kind = COX_USAGE_PILOT, .start_us = started_us, .cpus = cpus, .pool = pool, .host = host};
+    cox_usage_close(&entry, statement->accounts->awake_us);
+    cox_usage_add(&statement->live, &entry);
+}
+
 struct cox_statement *cox_statement_open(struct cox_server *server, int64_t since_us)
 {
     struct cox_accounts *accounts = server->accounts;
@@ -55,6 +65,7 @@ struct cox_statement *cox_statement_open(struct cox_server *server, int64_t sinc
     const struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &server->hosts, link)
         copy_runs(statement, host);
+    cox_pilots_visit_running(server, copy_pilot, statement);
     return statement;
 }
 
