@@ -15,14 +15,15 @@ sed "s/N/$COX_TASK/" form > "result.$COX_TASK"
 """
 
 
+@pytest.mark.namespaces
 def test_a_sweep_runs_through_an_eviction_and_a_hold(cox):
-    condor = HTCondor(cox).up(2)
+    condor = HTCondor(cox).up(2, hide=True)
     condor.add_pool("--max-hosts", 2, "--idle", "2s", "--", '+Project="wing tip"')
     cox.write("form", "point N\n")
     script = cox.write("point.sh", POINT, 0o755)
     job = cox.submit("-p", "grid", "--array", "1-20", "--retries", 1, "--in", "form", script)
     until(lambda: cox("logs", job).stdout.count("attempt 1") >= 2, "both slots to be at work")
-    evicted, held = until(lambda: len(ids := condor.jobs("NumJobStarts > 0")) == 2 and ids)
+    evicted, held = condor.jobs()
     assert condor("condor_q", "-af", "Project") == "wing tip\n" * 2
     hosts = [host for host in cox.json("hosts") if host["pool"] == "grid"]
     assert [host["cpus"] for host in hosts] == [1, 1]
@@ -48,7 +49,7 @@ def test_what_htcondor_cannot_run_is_explained_and_taken_back(cox):
     condor = HTCondor(cox).up(1)
     assert "cannot set HTCondor's universe" in condor.add_pool("--", "universe=vm", code=1).stderr
     condor.add_pool("--", 'requirements = Machine == "nowhere"')
-    assert "one" in cox("submit", "-p", "grid", "-N", 2, "true", code=125).stderr
+    assert "only 1" in cox("submit", "-p", "grid", "-N", 2, "true", code=1).stderr
     job = cox.submit("-p", "grid", "true")
     until(lambda: "no match found" in cox("why", job).stdout, "HTCondor's reason")
     cox("pool", "remove", "grid", "--force")

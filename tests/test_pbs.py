@@ -18,13 +18,14 @@ WHERE = ("sh", "-c", "echo $COX_HOST")
 def test_a_pilot_waits_spans_nodes_and_is_deleted(cox, dialect):
     pbs = Pbs(cox, dialect)
     assert "Unknown queue nosuch" in pbs.add_pool("--", "-q", "nosuch", code=1).stderr
+    cox("pool", "remove", "hpc")
     pbs.add_pool("--max-hosts", 2, "--", "-q", "workq", "-A", "wing tip")
-    assert "12h" in cox("submit", "-p", "hpc", "-t", "13h", "true", code=125).stderr
+    assert "12h" in cox("submit", "-p", "hpc", "-t", "13h", "true", code=1).stderr
 
     pbs.set(closed=True, mute=True)  # so that the pilot has to be found by its name
     job = cox.submit("-p", "hpc", "-N", 2, "-n", 4, "--each-rank", "sh", "-c", "echo; sleep 600")
     until(lambda: "Insufficient amount of resource" in cox("why", job).stdout, "PBS's reason")
-    assert ("2100" in cox("why", job).stdout) == (dialect == "pro")
+    assert ("expects it to start" in cox("why", job).stdout) == (dialect == "pro")
     (qsub,) = pbs.calls("qsub")
     assert f"-q workq -A wing tip -l {SHAPES[dialect]}" in qsub
 
@@ -35,7 +36,9 @@ def test_a_pilot_waits_spans_nodes_and_is_deleted(cox, dialect):
     assert sorted((pbs.dir / "spawned").read_text().split()) == ["n1", "n2"]
 
     pbs("qdel", 1)
-    assert "PBS job 1.head" in cox.await_state(job, "lost")["reason"]
+    cox("wait", job, code=None)
+    shown = cox.show(job)
+    assert (shown["state"], "PBS job 1.head" in shown["reason"]) == ("lost", True), shown["reason"]
     assert not pbs.unfinished()
 
 

@@ -95,6 +95,14 @@ def environment(job: Job, node: int) -> dict[str, str]:
     return env | {"PBS_VERSION": "TORQUE-6.1.3", "PBS_WALLTIME": str(walltime(job))}
 
 
+def signal_tasks(job: Job, script: int, number: int) -> None:
+    """The script and what pbsdsh has started; what has left their groups is not followed."""
+    marks = STATE.glob(path_of(job["id"], "task.*").name)
+    for leader in (script, *(int(mark.suffix[1:]) for mark in marks)):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(leader, number)
+
+
 def look_after(job: Job) -> None:
     deleted = path_of(job["id"], "deleted")
     while (STATE / "closed").exists() and not deleted.exists():
@@ -119,11 +127,10 @@ def look_after(job: Job) -> None:
     status = process.poll()
     if status is None:
         status = 256 + signal.SIGTERM if deleted.exists() else -29 if PRO else -11
-        os.killpg(process.pid, signal.SIGTERM)
-    with contextlib.suppress(subprocess.TimeoutExpired, ProcessLookupError):
+        signal_tasks(job, process.pid, signal.SIGTERM)
+    with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(10)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+    signal_tasks(job, process.pid, signal.SIGKILL)
     save(job, state="F" if PRO else "C", ended=time.time(), status=status)
 
 
@@ -243,8 +250,11 @@ def pbsdsh(words: list[str]) -> None:
     job, line = load(os.environ["PBS_JOBID"]), int(dict(pairs)["-n"])
     with (STATE / "spawned").open("a") as spawned:
         print(job["lines"][line], file=spawned)
-    os.chdir(job["home"])
-    os.execve(argv[0], argv, environment(job, line))
+    env = environment(job, line)
+    with subprocess.Popen(argv, cwd=job["home"], env=env, start_new_session=True) as task:
+        mark = path_of(job["id"], f"task.{task.pid}")
+        mark.touch()
+    mark.unlink()
 
 
 def main() -> None:
