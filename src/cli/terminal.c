@@ -25,6 +25,17 @@ bool cox_terminal_size(int fd, struct cox_terminal_size *size)
     return known;
 }
 
+bool cox_terminal_has_utf8(void)
+{
+    static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (size_t i = 0; i < COX_COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value && *value)
+            return strcasestr(value, "utf") != NULL;
+    }
+    return false;
+}
+
 bool cox_terminal_foreground(int fd)
 {
     pid_t group = tcgetpgrp(fd);

@@ -12,6 +12,7 @@ struct cox_terminal_size {
 
 /* False if `fd` is no terminal or has no size, and `*size` is then 24 by 80. */
 bool cox_terminal_size(int fd, struct cox_terminal_size *size);
+bool cox_terminal_has_utf8(void); /* by the locale */
 /* Whether `fd` can be read without our being stopped: all but our terminal, from the background. */
 bool cox_terminal_foreground(int fd);
 

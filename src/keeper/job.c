@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "keeper/saved_script.h"
+#include "keeper/trace/meter.h"
 #include "model/launch_env.h"
 
 #include <errno.h>
@@ -85,6 +86,8 @@ int cox_env_preload(const struct cox_site *site, bool unbuffered, bool traced, s
 {
     if (unbuffered && preload(site, "libcox_unbuffer.so", "--unbuffered", env, err) < 0)
         return -1;
+    if (traced && cox_env_get(env, COX_METER_VARIABLE))
+        cox_env_set(env, COX_METER_VARIABLE, "0"); /* the tracer is to do more than count */
     return traced ? preload(site, COX_TRACER_PRELOAD, "--trace", env, err) : 0;
 }
 

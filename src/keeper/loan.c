@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "keeper/mpi_elf.h"
+#include "keeper/trace/meter.h"
 #include "model/launch_env.h"
 
 #include <elf.h>
@@ -18,11 +19,13 @@
 #include <unistd.h>
 
 enum { MOST_WORDS_EXAMINED = 16, SCRIPT_BYTES = 64 << 10 };
-enum need { LIBRARY = 1, PYTHON = 2, ANY_PROGRAM = 4 };
+enum need { LIBRARY = 1, PYTHON = 2, ANY_PROGRAM = 4, METER = 8 };
 
 static unsigned need_of_text(const char *text)
 {
     static const char *const signs[] = {"python", "PYTHON", ".py", "pytest", "jupyter"};
+    if (strstr(text, "import coxswain") || strstr(text, "from coxswain"))
+        return PYTHON | METER;
     for (size_t i = 0; i < COX_COUNT(signs); i++) {
         if (strstr(text, signs[i]))
             return PYTHON;
@@ -35,12 +38,12 @@ static bool is_shell(const char *word)
     return cox_ends_with(word, "sh") && strlen(cox_path_base(word)) <= strlen("bash");
 }
 
-/* A file that is not executable is data, unless a shell is to read it. */
+/* A file that is not executable is data, unless a shell or Python is to read it. */
 static unsigned need_of_file(const char *path, bool for_shell)
 {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        !(for_shell || status.st_mode & S_IXUSR))
+        !(for_shell || cox_ends_with(path, ".py") || status.st_mode & S_IXUSR))
         return 0;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
@@ -49,8 +52,10 @@ static unsigned need_of_file(const char *path, bool for_shell)
     bool is_binary = pread(fd, text, SELFMAG, 0) == SELFMAG && memcmp(text, ELFMAG, SELFMAG) == 0;
     ssize_t size = is_binary ? 0 : read(fd, text, sizeof(text) - 1);
     close(fd);
-    if (is_binary)
-        return cox_elf_needs(path, COX_LIBRARY_NAME) ? LIBRARY : 0;
+    if (is_binary && cox_elf_needs(path, COX_LIBRARY_NAME))
+        return LIBRARY | METER;
+    if (is_binary) /* which may have the static library */
+        return cox_elf_names(path, "cox_tracer_meter") ? METER : 0;
     text[COX_MAX(size, 0)] = '\0';
     return ANY_PROGRAM | need_of_text(text);
 }
@@ -106,10 +111,28 @@ static void append(const struct cox_group_plan *plan, struct cox_group_program *
     free(all);
 }
 
+/* The tracer, only counting, tells how much of a rank's time goes on waiting in MPI. */
+static void lend_meter(const struct cox_site *site, const struct cox_group_plan *plan,
+                       struct cox_group_program *program, bool is_needed)
+{
+    const char *wish = variable(plan, program, COX_METER_VARIABLE);
+    if (plan->spec->trace || !(wish ? cox_streq(wish, "1") : is_needed && plan->ranks > 1))
+        return;
+    struct cox_error ignored;
+    char *tracer = cox_embedded_unpack(COX_TRACER_PRELOAD, site->cache_dir, &ignored);
+    if (tracer && !strchr(tracer, ' ')) {
+        append(plan, program, "LD_PRELOAD", tracer);
+        cox_env_set(&program->env, COX_METER_VARIABLE, "1");
+    }
+    free(tracer);
+}
+
 void cox_loan_arrange(const struct cox_site *site, const struct cox_group_plan *plan,
                       struct cox_group_program *program)
 {
     unsigned need = need_of(plan, program);
+    lend_meter(site, plan, program, need & METER);
+    need &= ~(unsigned)METER;
     bool for_loader = need & LIBRARY || (need && site->far_from_home);
     if (!for_loader && !(need & PYTHON))
         return;

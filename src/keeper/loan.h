@@ -1,5 +1,5 @@
-/* loan.h - lends libcox.so and the Python package, which travel inside the executable, to programs
- * that may need them. Any other program's environment is left as it is. */
+/* loan.h - lends libcox.so, the Python package and the tracer, which travel inside the executable,
+ * to programs that may need them. Any other program's environment is left as it is. */
 #ifndef COX_LOAN_H
 #define COX_LOAN_H
 

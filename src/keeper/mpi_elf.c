@@ -15,7 +15,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { MAX_SEGMENTS = 64, MAX_ENTRIES = 512, MAX_STRING_BYTES = 32 << 10 };
+enum {
+    MAX_SEGMENTS = 64,
+    MAX_ENTRIES = 512,
+    MAX_STRING_BYTES = 32 << 10,
+    MAX_TABLE_BYTES = 4 << 20
+};
 
 struct linkage {
     struct cox_strv needed;
@@ -204,6 +209,25 @@ bool cox_elf_needs(const char *path, const char *library)
     bool found = find_needed(&linkage, (const char *const[]){library, NULL});
     cox_strv_free(&linkage.needed);
     cox_strv_free(&linkage.dirs);
+    return found;
+}
+
+bool cox_elf_names(const char *path, const char *symbol)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return false;
+    ElfW(Dyn) entries[MAX_ENTRIES];
+    uint64_t strings_offset = 0;
+    size_t size = 0;
+    for (size_t i = read_dynamic(fd, entries, &strings_offset); i-- > 0;)
+        size =
+            entries[i].d_tag == DT_STRSZ ? COX_MIN(entries[i].d_un.d_val, MAX_TABLE_BYTES) : size;
+    char *strings = cox_alloc(size + 1, 1);
+    size = read_items(fd, strings, 1, size, strings_offset);
+    bool found = memmem(strings, size, symbol, strlen(symbol) + 1) != NULL;
+    free(strings);
+    close(fd);
     return found;
 }
 

@@ -21,6 +21,8 @@ bool cox_mpi_mpich_is_installed(const struct cox_strv *env);
 
 /* Whether the executable itself is linked with the shared library of that name. */
 bool cox_elf_needs(const char *path, const char *library);
+/* Whether it takes that symbol from a library, even weakly, or offers it to one. */
+bool cox_elf_names(const char *path, const char *symbol);
 
 /* What keeps a library from being preloaded into the program, as "is ...", or NULL. */
 const char *cox_mpi_preload_obstacle(const char *path);

@@ -81,7 +81,10 @@ static long long find_place(void)
 static struct cox_note *receive(struct cox_stepper *stepper)
 {
     (void)stepper;
-    return cox_link_receive();
+    cox_publish_blocked(true);
+    struct cox_note *note = cox_link_receive();
+    cox_publish_blocked(false);
+    return note;
 }
 
 static void tell(struct cox_stepper *stepper, uint32_t type)
@@ -124,7 +127,7 @@ static bool await_welcome(void)
 
 static bool join(const char *path, const char *key)
 {
-    static const struct cox_stepper_ops ops = {receive, cox_change_apply, tell};
+    static const struct cox_stepper_ops ops = {receive, cox_change_apply, tell, cox_publish_redraw};
     long long group = find_place();
     watches_forks = watches_forks || pthread_atfork(NULL, NULL, on_forked) == 0;
     if (!watches_forks || !(cox_self.shared = cox_link_open(path, key, group)))
@@ -160,7 +163,7 @@ void cox_opt_out(void)
     if (cox_self.stepper.gate && cox_self.stepper.step) {
         cox_lib_fail("cox_opt_out is called after cox_step, and so does nothing");
     } else if (cox_self.stepper.gate) {
-        cox_self.passive = true;
+        cox_self.shared->board.opted_out = cox_self.passive = true;
         cox_stepper_release(&cox_self.stepper);
         cox_link_send(COX_STEER_OPT_OUT, 0, NULL, 0, NULL, 0);
     }

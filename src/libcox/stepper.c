@@ -2,6 +2,7 @@
  * its own can read without fear of waiting long. */
 #include "libcox/stepper.h"
 
+#include "keeper/steer/board.h"
 #include "keeper/steer/message.h"
 
 #include <stdlib.h>
@@ -53,6 +54,9 @@ static struct cox_note *receive(struct cox_stepper *stepper)
         break;
     case COX_STEER_UNTIL:
         stepper->until = note->id;
+        break;
+    case COX_STEER_REDRAW:
+        stepper->must_redraw = true;
         break;
     default:
         return note;
@@ -109,6 +113,9 @@ int cox_stepper_attend(struct cox_stepper *stepper)
             if (!parked)
                 stepper->ops->tell(stepper, COX_STEER_PARKED);
             parked = true;
+            if (stepper->must_redraw && stepper->ops->redraw)
+                stepper->ops->redraw();
+            stepper->must_redraw = false;
         }
         free(receive(stepper));
     }

@@ -14,6 +14,7 @@ struct cox_stepper_ops {
     /* Take a CHANGE, whose step has been read from `scan`. */
     void (*apply)(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan);
     void (*tell)(struct cox_stepper *stepper, uint32_t type); /* READY or PARKED, at `step` */
+    void (*redraw)(void); /* for COX_STEER_REDRAW, which counts only in a pause; or NULL */
 };
 
 struct cox_stepper {
@@ -25,7 +26,7 @@ struct cox_stepper {
     const struct cox_stepper_ops *ops;
     struct cox_note *changes, *last_change; /* by step, and within one as they came */
     int64_t until;                          /* where to pause, or 0 */
-    bool held, ready, inside;
+    bool held, ready, inside, must_redraw;
 };
 
 int cox_stepper_attend(struct cox_stepper *stepper);

@@ -2,15 +2,21 @@
  *
  * When the ring is full the process waits for its keeper, within an allowance. Beyond that it drops
  * records until half of the ring is free, and only counts its messages, so that those after the
- * loss still find their other halves. */
+ * loss still find their other halves.
+ *
+ * The meter is always kept. Where nothing else is wanted, the ring is private and stays empty. */
 #include "tracer/journal.h"
 
+#include "keeper/trace/meter.h"
 #include "tracer/keeper_link.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
 enum {
     POLL_GAP_NS = 20000, /* between calls that make one state */
@@ -27,6 +33,10 @@ enum {
 
 _Thread_local struct cox_thread cox_self;
 struct cox_trace_ring *_Atomic cox_ring;
+bool cox_only_counting;
+
+static struct cox_meter own_meter;
+static struct cox_meter *meter = &own_meter;
 
 static struct {
     atomic_bool lock;
@@ -158,15 +168,36 @@ static bool make_room(void)
 
 static inline void put(struct cox_trace_record record)
 {
+    if (cox_only_counting)
+        return;
     if (journal.written < journal.room_until || make_room())
         write_record(record);
     else
         drop(record);
 }
 
+static void add_to(_Atomic uint32_t *count, uint32_t amount)
+{
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
+                          memory_order_release);
+}
+
+__attribute__((visibility("default"))) void cox_tracer_meter(struct cox_meter *next)
+{
+    next = next ? next : &own_meter;
+    cox_spin_lock(&journal.lock);
+    memmove(next, meter, sizeof(*next));
+    meter = next;
+    cox_spin_unlock(&journal.lock);
+}
+
 void cox_journal_add(struct cox_trace_record record)
 {
     cox_spin_lock(&journal.lock);
+    if (record.kind == COX_TRACE_RECEIVE)
+        add_to(&meter->received, 1);
+    else if (record.number < COX_METER_PEERS)
+        add_to(&meter->sent[record.number], record.kind == COX_TRACE_SEND ? 1 : UINT32_MAX);
     put(record);
     cox_spin_unlock(&journal.lock);
 }
@@ -181,6 +212,7 @@ static void count_inside(int64_t time_ns, bool entering)
     journal.changed_ns = time_ns;
     int64_t inside = entering ? (journal.inside_ns - time_ns) * 2 + 1 : journal.inside_ns * 2;
     atomic_store_explicit(&journal.ring->inside, inside, memory_order_relaxed);
+    atomic_store_explicit(&meter->inside, inside, memory_order_relaxed);
 }
 
 static void end_state(int64_t time_ns)
@@ -292,11 +324,22 @@ static void on_forked(void)
     cox_ring = NULL;
 }
 
+static struct cox_trace_ring *open_private_ring(void)
+{
+    void *ring = mmap(NULL, offsetof(struct cox_trace_ring, records), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return ring != MAP_FAILED && cox_keeper_link_on_fork(on_forked) ? ring : NULL;
+}
+
 void cox_journal_open(uint32_t rank, uint32_t ranks)
 {
+    const char *counting = getenv(COX_METER_VARIABLE);
+    cox_only_counting = counting && strcmp(counting, "1") == 0;
     if (pthread_key_create(&journal.exit_key, on_thread_exit) != 0)
         return;
-    journal.ring = cox_keeper_link_open(rank, ranks, on_forked);
+    journal.ring =
+        cox_only_counting ? open_private_ring() : cox_keeper_link_open(rank, ranks, on_forked);
+    meter->running = journal.ring != NULL;
     journal.allowance_ns = STALL_ALLOWANCE_NS;
     cox_ring = journal.ring;
 }

@@ -95,11 +95,17 @@ static bool greet(int fd, int memory_fd, const char *key)
     return sendmsg(fd, &message, MSG_NOSIGNAL) == 1 + (ssize_t)sizeof(header) + size;
 }
 
+bool cox_keeper_link_on_fork(void (*forked)(void))
+{
+    tell_child = forked;
+    return __register_atfork && __register_atfork(NULL, NULL, on_forked, NULL) == 0;
+}
+
 struct cox_trace_ring *cox_keeper_link_open(uint32_t rank, uint32_t ranks, void (*forked)(void))
 {
     const char *path = getenv("COX_KEEPER");
     const char *key = getenv("COX_KEY");
-    int memory_fd = path && key && __register_atfork ? make_memory() : -1;
+    int memory_fd = path && key ? make_memory() : -1;
     if (memory_fd < 0)
         return NULL;
     struct cox_trace_ring *ring =
@@ -112,9 +118,8 @@ struct cox_trace_ring *cox_keeper_link_open(uint32_t rank, uint32_t ranks, void 
         ring->start_ns = cox_trace_now_ns();
         keeper_fd = dial(path);
     }
-    tell_child = forked;
-    bool linked = keeper_fd >= 0 && __register_atfork(NULL, NULL, on_forked, NULL) == 0 &&
-                  greet(keeper_fd, memory_fd, key);
+    bool linked =
+        cox_keeper_link_on_fork(forked) && keeper_fd >= 0 && greet(keeper_fd, memory_fd, key);
     close(memory_fd);
     if (linked)
         return ring;

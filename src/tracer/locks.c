@@ -34,8 +34,8 @@ static bool find_next(void *_Atomic *known, const char *name, void *function)
 
 static bool is_watched(void)
 {
-    return atomic_load_explicit(&cox_ring, memory_order_acquire) && !cox_self.frame &&
-           !cox_self.foreign && !cox_self.locks_held;
+    return atomic_load_explicit(&cox_ring, memory_order_acquire) && !cox_only_counting &&
+           !cox_self.frame && !cox_self.foreign && !cox_self.locks_held;
 }
 
 static void begin_wait(enum cox_trace_function function, const volatile void *lock)

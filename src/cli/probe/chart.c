@@ -248,7 +248,8 @@ static void add_title(const struct chart *chart, const char *title, int64_t rows
     char *text = cox_text_escaped(title);
     cox_terminal_cut(text, chart->style.columns / 2);
     add_styled(chart, "1", text);
-    cox_buf_addf(chart->out, "  %lld row%s", (long long)rows, cox_plural((uint64_t)rows));
+    if (rows >= 0)
+        cox_buf_addf(chart->out, "  %lld row%s", (long long)rows, cox_plural((uint64_t)rows));
     if (chart->hidden)
         cox_buf_add_str(chart->out, "; 0 and below left out");
     cox_buf_add_char(chart->out, '\n');
@@ -265,7 +266,7 @@ void cox_chart_draw(const json_t *plot, const char *title, struct cox_chart_styl
                           .dots_high = style.braille ? DOTS_HIGH : 1,
                           .out = out};
     bool has_values = lay_out(&chart);
-    add_title(&chart, title, cox_json_int(plot, "rows", 0));
+    add_title(&chart, title, cox_json_int(plot, "rows", -1));
     if (!has_values) {
         char *note = cox_json_dup(plot, "note");
         cox_text_escape(out, note ? note : "there is no value to draw");

@@ -43,17 +43,6 @@ static int request(struct view *view, bool follow, struct cox_error *err)
     return cox_job_path_request(&view->remote, &route, err);
 }
 
-static bool locale_is_utf8(void)
-{
-    static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
-    for (size_t i = 0; i < COX_COUNT(names); i++) {
-        const char *value = getenv(names[i]);
-        if (value && *value)
-            return strcasestr(value, "utf") != NULL;
-    }
-    return false;
-}
-
 static void draw(struct view *view)
 {
     struct cox_terminal_size size;
@@ -64,7 +53,7 @@ static void draw(struct view *view)
                                     .log = cox_args_flag(view->args, "log"),
                                     .colour = cox_colour_enabled(stdout)};
     /* Without colour, only marks tell curves apart. */
-    style.braille = on_terminal && locale_is_utf8() &&
+    style.braille = on_terminal && cox_terminal_has_utf8() &&
                     (style.colour || json_array_size(json_object_get(view->plot, "y")) < 2);
     struct cox_buf text = {0};
     if (view->drawn_lines && on_terminal)

@@ -23,7 +23,9 @@ struct cox_scribe {
     struct cox_store_writer *writer; /* NULL until there is something to write */
     struct cox_catalog *catalog;
     struct cox_recorder *recorder;
-    struct cox_assembly *assembly;
+    int64_t origin_ns;
+    struct cox_assembly *assembly; /* NULL without --trace */
+    struct cox_marks *marks;       /* NULL until the first */
     struct cox_timer *timer;
     unsigned settles;
     bool thinned, stopped;
@@ -59,10 +61,20 @@ static int write_slice(void *arg, const struct cox_slice *slice, struct cox_erro
     return 0;
 }
 
+static struct cox_assembly_totals totals_of(const struct cox_scribe *scribe)
+{
+    return scribe->assembly ? cox_assembly_totals(scribe->assembly)
+                            : (struct cox_assembly_totals){0};
+}
+
 static void stop(struct cox_scribe *scribe)
 {
-    if (!scribe->stopped && cox_assembly_totals(scribe->assembly).ranks)
+    bool ends_marks = !scribe->stopped && scribe->marks && !scribe->failure.code &&
+                      cox_marks_end(scribe->marks, cox_trace_now_ns(), &scribe->failure) == 0;
+    if (!scribe->stopped && totals_of(scribe).ranks)
         cox_assembly_finish(scribe->assembly, cox_trace_now_ns(), &scribe->failure);
+    else if (ends_marks)
+        cox_recorder_finish(scribe->recorder, &scribe->failure);
     scribe->stopped = true;
     cox_timer_stop(scribe->timer);
 }
@@ -72,7 +84,8 @@ static void review(struct cox_scribe *scribe, int result)
 {
     if (!scribe->thinned && scribe->size_bytes >= scribe->limit_bytes - scribe->limit_bytes / 10) {
         scribe->thinned = true;
-        cox_assembly_thin(scribe->assembly);
+        if (scribe->assembly)
+            cox_assembly_thin(scribe->assembly);
     }
     if (result < 0 || scribe->size_bytes >= scribe->limit_bytes)
         stop(scribe);
@@ -82,7 +95,10 @@ static void on_timer(void *arg)
 {
     struct cox_scribe *scribe = arg;
     cox_timer_set(scribe->timer, SETTLE_MS);
-    int result = cox_assembly_settle(scribe->assembly, cox_trace_now_ns(), &scribe->failure);
+    int64_t now_ns = cox_trace_now_ns();
+    int result = scribe->marks ? cox_marks_settle(scribe->marks, now_ns, &scribe->failure) : 0;
+    if (result == 0 && scribe->assembly)
+        result = cox_assembly_settle(scribe->assembly, now_ns, &scribe->failure);
     if (result == 0 && scribe->settles++ % SETTLES_IN_CHUNK == 0)
         result = cox_recorder_flush(scribe->recorder, &scribe->failure);
     review(scribe, result);
@@ -100,9 +116,13 @@ struct cox_scribe *cox_scribe_create(const struct cox_site *site, const struct c
     scribe->catalog->origin = (double)cox_wall_us() / 1e6;
     scribe->recorder =
         cox_recorder_create(scribe->catalog, (struct cox_slice_sink){write_slice, scribe});
-    scribe->assembly = cox_assembly_create(scribe->recorder, hosts, cox_trace_now_ns());
+    scribe->origin_ns = cox_trace_now_ns();
     scribe->timer = cox_timer_create(site->base, on_timer, scribe);
-    cox_strv_free(hosts);
+    cox_recorder_advance(scribe->recorder, 0);
+    if (hosts) {
+        scribe->assembly = cox_assembly_create(scribe->recorder, hosts, scribe->origin_ns);
+        cox_strv_free(hosts);
+    }
     return scribe;
 }
 
@@ -112,6 +132,7 @@ void cox_scribe_destroy(struct cox_scribe *scribe)
         return;
     cox_timer_destroy(scribe->timer);
     cox_assembly_destroy(scribe->assembly);
+    cox_marks_destroy(scribe->marks);
     cox_recorder_destroy(scribe->recorder);
     cox_store_writer_destroy(scribe->writer);
     cox_catalog_destroy(scribe->catalog);
@@ -119,6 +140,21 @@ void cox_scribe_destroy(struct cox_scribe *scribe)
         close(scribe->fd);
     free(scribe->path);
     free(scribe);
+}
+
+int64_t cox_scribe_origin_ns(const struct cox_scribe *scribe)
+{
+    return scribe->origin_ns;
+}
+
+void cox_scribe_mark(struct cox_scribe *scribe, const struct cox_mark *mark)
+{
+    if (scribe->stopped)
+        return;
+    if (!scribe->marks)
+        scribe->marks = cox_marks_create(scribe->recorder, scribe->origin_ns);
+    cox_timer_ensure(scribe->timer, SETTLE_MS);
+    review(scribe, cox_marks_add(scribe->marks, mark, &scribe->failure));
 }
 
 void cox_scribe_take(struct cox_scribe *scribe, size_t part, const struct cox_buf *records)
@@ -141,11 +177,12 @@ json_t *cox_scribe_describe(const struct cox_scribe *scribe)
 bool cox_scribe_finish(struct cox_scribe *scribe, struct cox_buf *remark)
 {
     stop(scribe);
-    struct cox_assembly_totals totals = cox_assembly_totals(scribe->assembly);
+    struct cox_assembly_totals totals = totals_of(scribe);
+    const char *what = scribe->assembly ? "trace" : "timeline";
     if (scribe->failure.code)
-        cox_buf_addf(remark, "the trace ends early: %.300s", scribe->failure.message);
+        cox_buf_addf(remark, "the %s ends early: %.300s", what, scribe->failure.message);
     else if (scribe->thinned)
-        cox_buf_addf(remark, "the trace reached its limit of %s; --trace-limit raises it",
+        cox_buf_addf(remark, "the %s reached its limit of %s; --trace-limit raises it", what,
                      cox_size_label(scribe->limit_bytes).text);
     else if (totals.lost_links)
         cox_buf_add_str(remark, "the trace lost count of some ranks' messages, and lacks them "

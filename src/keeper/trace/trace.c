@@ -233,6 +233,11 @@ void cox_keeper_trace_admit(struct cox_keeper_trace *trace, int memory_fd, int s
         read_clock_now(trace);
 }
 
+struct cox_scribe *cox_keeper_trace_scribe(const struct cox_keeper_trace *trace)
+{
+    return trace->scribe;
+}
+
 json_t *cox_keeper_trace_describe(const struct cox_keeper_trace *trace)
 {
     return trace->scribe ? cox_scribe_describe(trace->scribe) : NULL;

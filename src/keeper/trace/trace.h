@@ -19,6 +19,7 @@ void cox_keeper_trace_destroy(struct cox_keeper_trace *trace); /* accepts NULL *
 
 /* Follow the process that has sent `memory_fd` over `socket_fd`. Both are borrowed. */
 void cox_keeper_trace_admit(struct cox_keeper_trace *trace, int memory_fd, int socket_fd);
+struct cox_scribe *cox_keeper_trace_scribe(const struct cox_keeper_trace *trace); /* the lead's */
 /* The ranks of all hosts as they are now, at the lead; NULL at a member. */
 json_t *cox_keeper_trace_describe(const struct cox_keeper_trace *trace);
 
