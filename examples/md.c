@@ -24,6 +24,14 @@ enum { MOST_ATOMS = 10000, SPEED_BINS = 32, STEPS_PER_REPORT = 10, MOST_PUSHES_S
 
 static const double time_step = 0.004, cutoff = 2.5, spacing = 1.15, top_speed = 4;
 
+/* The panel is built into the program, so that it goes wherever that does. With a shared file
+ * system, cox_panel_file("md-panel.js") would do. */
+extern const char panel_source[];
+__asm__(".pushsection .rodata\n"
+        "panel_source: .incbin \"md-panel.js\"\n"
+        ".byte 0\n"
+        ".popsection");
+
 struct vector {
     double x, y;
 };
@@ -230,6 +238,7 @@ static void offer_steering(void)
     cox_action("release", "all ranks;", release, NULL);
     cox_describe("release", "end every push");
     cox_on_redraw(draw, NULL);
+    cox_panel(panel_source);
 }
 
 /* Starting and ending */

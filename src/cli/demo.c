@@ -135,8 +135,18 @@ static void unpack(struct tour *tour, const char *name, mode_t mode)
     }
 }
 
-static size_t count_steps(void)
+static size_t steps_in_offer(struct tour *tour)
 {
+    struct cox_error ignored; /* the job may not have started */
+    json_t *offer = cox_job_call(tour->client, "GET", tour->job, "steering", NULL, &ignored);
+    int64_t step = cox_json_int(offer, "lowest_step", 0);
+    json_decref(offer);
+    return (size_t)step;
+}
+
+static size_t steps_in_log(struct tour *tour)
+{
+    (void)tour;
     struct cox_buf log = {0};
     struct cox_error ignored;
     cox_file_read("residual.log", MAX_LOG_BYTES, &log, &ignored);
@@ -148,12 +158,12 @@ static size_t count_steps(void)
 }
 
 /* Let the simulation get somewhere. */
-static void await_steps(struct tour *tour)
+static void await_steps(struct tour *tour, size_t (*count_steps)(struct tour *tour))
 {
-    size_t wanted = count_steps() + STEPS_A_SCENE;
+    size_t wanted = tour->failed ? 0 : count_steps(tour) + STEPS_A_SCENE;
     int64_t deadline_ms = cox_monotonic_ms() + PATIENCE_MS;
     fflush(stdout);
-    while (!tour->failed && count_steps() < wanted) {
+    while (!tour->failed && count_steps(tour) < wanted) {
         poll(NULL, 0, PAUSE_MS);
         json_t *job = cox_job_call(tour->client, "GET", tour->job, NULL, NULL, tour->err);
         tour->failed = !job || cox_job_has_ended(job) || cox_monotonic_ms() > deadline_ms;
@@ -195,31 +205,58 @@ static void show_sweep(struct tour *tour)
     type(tour, "why JOB");
 }
 
-static void show_mpi(struct tour *tour)
+static void show_heat(struct tour *tour)
 {
-    char *library = cox_library_find("libmpi.so.40");
-    if (!library) {
-        say(tour, "# The MPI example is left out, because Open MPI is not installed here. On "
-                  "Debian or Ubuntu: sudo apt install openmpi-bin");
-        return;
-    }
-    free(library);
     unpack(tour, "examples/heat", 0755);
     say(tour, "# A stock Open MPI program on four ranks. It knows nothing of cox.");
     type(tour, "submit -J heat -n 4 --oversubscribe -t 5m ./heat 120 100000 25");
-    await_steps(tour);
+    await_steps(tour, steps_in_log);
     type(tour, "show JOB");
 
     say(tour, "# Reach into it while it runs: look at its files, and turn up the burners.");
     type(tour, "ls JOB:");
     reconfigure(tour, "burner = 300");
-    await_steps(tour);
+    await_steps(tour, steps_in_log);
     type(tour, "plot JOB:residual.log --x step --y residual --log");
 
     say(tour, "# Tell it that it has done enough.");
     reconfigure(tour, "steps = 1");
     type(tour, "wait JOB");
     type(tour, "logs JOB");
+}
+
+static void show_jacobi(struct tour *tour)
+{
+    unpack(tour, "examples/jacobi", 0755);
+    say(tour, "# This one uses libcox, so it can be watched and steered from inside.");
+    type(tour, "submit -J jacobi -n 4 --oversubscribe -t 15m ./jacobi --pause-ms 20 --steps 25000");
+    await_steps(tour, steps_in_offer);
+    type(tour, "steer JOB");
+
+    say(tour, "# Double the resolution around one burner. Two ranks now have more to do.");
+    type(tour, "steer JOB refine cells=0,0,0.5,0.5");
+    await_steps(tour, steps_in_offer);
+    type(tour, "balance JOB --show");
+
+    say(tour, "# Move cells from the busy ranks to the idle ones.");
+    type(tour, "balance JOB");
+    await_steps(tour, steps_in_offer);
+    type(tour, "balance JOB --show");
+    say(tour, "# It goes on for ten minutes. On its page in the console, select cells and press "
+              "Refine, and then Load Balance.");
+}
+
+static void show_mpi(struct tour *tour)
+{
+    char *library = cox_library_find("libmpi.so.40");
+    if (library) {
+        show_heat(tour);
+        show_jacobi(tour);
+    } else {
+        say(tour, "# The MPI examples are left out, because Open MPI is not installed here. On "
+                  "Debian or Ubuntu: sudo apt install openmpi-bin");
+    }
+    free(library);
 }
 
 static int enter_new_directory(const struct cox_home *home, struct cox_error *err)
@@ -262,9 +299,10 @@ const struct cox_command cox_demo_commands[] = {
     {
         .name = "demo",
         .group = "Getting help",
-        .summary = "take a short tour, with a real sweep and a real MPI program",
+        .summary = "take a short tour, with a real sweep and real MPI programs",
         .description = "It runs its jobs in a new directory under COX_HOME, shows each command, "
-                       "and ends with the link to the console.",
+                       "and ends with the link to the console. One job is left running for ten "
+                       "minutes, to be steered there.",
         .example = "cox demo",
         .run = demo,
     },

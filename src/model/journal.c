@@ -121,6 +121,18 @@ static void add_values(const json_t *values, size_t start, struct cox_buf *out)
     }
 }
 
+static void describe_balance(const json_t *entry, struct cox_buf *out)
+{
+    double threshold = cox_json_real(json_object_get(entry, "balance"), "threshold", -1);
+    cox_buf_add_str(out, threshold == 0 ? "balance --auto off" : "balance");
+    if (threshold > 0)
+        cox_buf_addf(out, " --auto %g%%", 100 * threshold);
+    if (json_object_get(entry, "moved"))
+        cox_buf_addf(out, " (%lld of %lld objects moved)",
+                     (long long)cox_json_int(entry, "moved", 0),
+                     (long long)cox_json_int(entry, "objects", 0));
+}
+
 void cox_journal_describe(const json_t *entry, struct cox_buf *out)
 {
     static const char *const named[] = {"control", "action", "handler"};
@@ -128,7 +140,7 @@ void cox_journal_describe(const json_t *entry, struct cox_buf *out)
     for (size_t i = 0; i < sizeof(named) / sizeof(*named); i++)
         cox_json_to_buf(json_object_get(entry, named[i]), out);
     if (json_object_get(entry, "balance"))
-        cox_buf_add_str(out, "balance");
+        describe_balance(entry, out);
     if (cox_json_int(entry, "steps", 1) > 1)
         cox_buf_addf(out, " %lld", (long long)cox_json_int(entry, "steps", 1));
     add_values(json_object_get(entry, "set"), start, out);

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_OBJECTS = 1000000, BLOCK = 50000 };
+enum { MOST_OBJECTS = 1000000, BLOCK = 50000, PERIOD = 251 };
 
 static struct {
     const char *name;
@@ -52,10 +52,13 @@ static size_t size_of(int64_t id)
     return (size_t)(id % 3 == 0 && *setting("big") ? *setting("big") + id : id % 100);
 }
 
-static void fill(char *block, int64_t id, size_t offset, size_t size)
+/* A block of the object's bytes, which count round and round from its id. */
+static const char *bytes_of(int64_t id, size_t offset)
 {
-    for (size_t i = 0; i < size; i++)
-        block[i] = (char)((offset + i) % 251 + (size_t)id);
+    static char pattern[PERIOD + BLOCK];
+    for (size_t i = pattern[1] ? sizeof(pattern) : 0; i < sizeof(pattern); i++)
+        pattern[i] = (char)(i % PERIOD);
+    return &pattern[(offset + (size_t)id) % PERIOD];
 }
 
 static void stall(void)
@@ -70,11 +73,10 @@ static int pack(void *user, int64_t id)
 {
     require(user == settings && here[id], "packing what is not here");
     require(cox_object_add(MOST_OBJECTS) < 0 && cox_unpack(NULL, 0) < 0, "allowed inside pack");
-    static char block[BLOCK];
     for (size_t done = 0, size = size_of(id); done < size; done += BLOCK) {
         size_t part = size - done < BLOCK ? size - done : BLOCK;
-        fill(block, id, done, part);
-        if (cox_pack(block, part) < 0 || (done > size / 2 && id % 4 == *setting("bad_pack")))
+        if (cox_pack(bytes_of(id, done), part) < 0 ||
+            (done > size / 2 && id % 4 == *setting("bad_pack")))
             return -1;
         if (done > size / 2 && *setting("stall"))
             stall();
@@ -84,7 +86,7 @@ static int pack(void *user, int64_t id)
 
 static int unpack(void *user, int64_t id, size_t size)
 {
-    static char block[BLOCK], expected[BLOCK];
+    static char block[BLOCK];
     static int calls;
     require(user == settings && !here[id] && size == size_of(id), "unpacking the wrong thing");
     if (cox_rank() == *setting("deserter") && ++calls == 2)
@@ -93,8 +95,8 @@ static int unpack(void *user, int64_t id, size_t size)
         return -1;
     for (size_t done = 0; done < size; done += BLOCK) {
         size_t part = size - done < BLOCK ? size - done : BLOCK;
-        fill(expected, id, done, part);
-        require(cox_unpack(block, part) == 0 && memcmp(block, expected, part) == 0, "wrong bytes");
+        require(cox_unpack(block, part) == 0 && memcmp(block, bytes_of(id, done), part) == 0,
+                "wrong bytes");
     }
     require(cox_unpack(block, 1) < 0, "a byte too many");
     here[id] = true;

@@ -216,7 +216,8 @@ static int check_wish(const struct mate *mate, const json_t *wish, struct cox_er
     const json_t *strategy = json_object_get(wish, "strategy");
     const json_t *threshold = json_object_get(wish, "threshold");
     double imbalance;
-    if (!json_is_object(wish) || json_object_size(wish) != (size_t)(!!strategy + !!threshold))
+    if (!json_is_object(wish) ||
+        json_object_size(wish) != (strategy ? 1U : 0) + (threshold ? 1U : 0))
         return cox_fail(err, EINVAL,
                         "'balance' is an object, with 'strategy' or 'threshold' if any");
     if (strategy && cox_strategy_find(json_string_value(strategy)) < 0)
