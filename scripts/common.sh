@@ -31,12 +31,14 @@ make_scratch() {
 }
 
 # configure DIR: done every time, so that the build notices packages that have arrived since.
+# The lock lets several commands of ./dev run at once.
 configure() {
     local options=(-DCOX_SANITIZE=OFF)
     [[ $1 != build-asan ]] || options=(-DCOX_SANITIZE=ON)
     [[ -e $1/CMakeCache.txt ]] || options+=(-G Ninja)
     ! have ccache || options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache)
-    cmake -S . -B "$1" "${options[@]}" >/dev/null
+    mkdir -p "$1"
+    flock "$1" cmake -S . -B "$1" "${options[@]}" >/dev/null
 }
 
 # build_in DIR TARGET...
@@ -44,8 +46,8 @@ build_in() {
     configure "$1"
     say "building in $1/"
     if [[ -t 2 ]]; then
-        cmake --build "$1" --target "${@:2}" >&2
+        flock -o "$1" cmake --build "$1" --target "${@:2}" >&2
     else
-        cmake --build "$1" --target "${@:2}" | sed -E '/^\[[0-9]+\/[0-9]+\] /d' >&2
+        flock -o "$1" cmake --build "$1" --target "${@:2}" | sed -E '/^\[[0-9]+\/[0-9]+\] /d' >&2
     fi
 }

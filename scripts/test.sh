@@ -10,7 +10,9 @@ not_run=()
 # stage PATH...: make these, from the checkout, readable at the same place under $tree.
 stage() {
     ((EUID == 0)) || return 0
-    tar -c --mode=a+rX,go-w --exclude=.git --exclude=CMakeFiles --exclude='build*/traces' --exclude=libcox_core.a "$@" |
+    local unneeded=(.git CMakeFiles libcox_core.a 'build*/traces' 'build*/tidy' 'build*/mypy' '.*_cache')
+    # tar exits with 1 if a directory changes under it, as when ./dev lint runs too.
+    { tar -c --mode=a+rX,go-w "${unneeded[@]/#/--exclude=}" "$@" || (($? == 1)); } |
         tar -C "$tree" -xp --no-same-owner
 }
 
@@ -125,8 +127,12 @@ test_everything() {
     check_namespaces
     need_browser ||
         leave_out browser "the browser tests need chromedriver, and a chromium that is not a snap"
+    build_in build all unit_tests
+    # The second build is made while the first one's tests wait. If it fails, it is made again aloud.
+    (renice -n 19 "$BASHPID" && build_in build-asan all unit_tests) &>/dev/null &
     test_build build "$possible"
     run_console_tests
+    wait $! || true
     test_build build-asan "$possible and not browser and not slow" --one-in 6
 }
 

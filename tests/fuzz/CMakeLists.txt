@@ -7,7 +7,7 @@ set(CMAKE_C_STANDARD 11)
 set(src "${PROJECT_SOURCE_DIR}/../../src")
 include_directories("${src}" "${src}/../include")
 add_compile_definitions(_GNU_SOURCE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
-add_compile_options(-g -O1 -Wall -Wextra -fno-omit-frame-pointer
+add_compile_options(-gline-tables-only -O1 -Wall -Wextra -fno-omit-frame-pointer
                     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
