@@ -127,9 +127,12 @@ void cox_publish_redraw(void)
     struct cox_board *board = cox_self.shared ? &cox_self.shared->board : NULL;
     if (!board || !redraw.draw)
         return;
+    uint32_t request = board->request;
+    close_picture(board);
     painter.step = cox_self.stepper.step;
     painter.everything = false;
-    open_picture(board, board->request);
+    if (request != painter.request)
+        open_picture(board, request);
     cox_is_redrawing = true;
     redraw.draw(redraw.user);
     cox_is_redrawing = false;

@@ -98,6 +98,8 @@ int cox_stepper_attend(struct cox_stepper *stepper)
     }
     if (!stepper->ready)
         stepper->ops->tell(stepper, COX_STEER_READY);
+    stepper->must_redraw |=
+        !stepper->ready; /* so that its first pause shows what there is to draw */
     stepper->ready = stepper->inside = true;
     stepper->due = 0;
     int applied = 0;

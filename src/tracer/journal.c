@@ -37,6 +37,7 @@ bool cox_only_counting;
 
 static struct cox_meter own_meter;
 static struct cox_meter *meter = &own_meter;
+static int64_t meter_start_ns; /* the time inside MPI at which its stopwatch read 0 */
 
 static struct {
     atomic_bool lock;
@@ -186,6 +187,9 @@ __attribute__((visibility("default"))) void cox_tracer_meter(struct cox_meter *n
 {
     next = next ? next : &own_meter;
     cox_spin_lock(&journal.lock);
+    int64_t so_far_ns = cox_stopwatch_read(meter->inside, cox_trace_now_ns());
+    meter_start_ns += so_far_ns;
+    meter->inside -= 2 * so_far_ns;
     memmove(next, meter, sizeof(*next));
     meter = next;
     cox_spin_unlock(&journal.lock);
@@ -212,7 +216,7 @@ static void count_inside(int64_t time_ns, bool entering)
     journal.changed_ns = time_ns;
     int64_t inside = entering ? (journal.inside_ns - time_ns) * 2 + 1 : journal.inside_ns * 2;
     atomic_store_explicit(&journal.ring->inside, inside, memory_order_relaxed);
-    atomic_store_explicit(&meter->inside, inside, memory_order_relaxed);
+    atomic_store_explicit(&meter->inside, inside - 2 * meter_start_ns, memory_order_relaxed);
 }
 
 static void end_state(int64_t time_ns)
@@ -324,11 +328,15 @@ static void on_forked(void)
     cox_ring = NULL;
 }
 
-static struct cox_trace_ring *open_private_ring(void)
+static struct cox_trace_ring *open_private_ring(uint32_t rank, uint32_t ranks)
 {
-    void *ring = mmap(NULL, offsetof(struct cox_trace_ring, records), PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return ring != MAP_FAILED && cox_keeper_link_on_fork(on_forked) ? ring : NULL;
+    struct cox_trace_ring *ring = mmap(NULL, offsetof(struct cox_trace_ring, records),
+                                       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (ring == MAP_FAILED || !cox_keeper_link_on_fork(on_forked))
+        return NULL;
+    ring->rank = rank;
+    ring->ranks = ranks;
+    return ring;
 }
 
 void cox_journal_open(uint32_t rank, uint32_t ranks)
@@ -337,8 +345,8 @@ void cox_journal_open(uint32_t rank, uint32_t ranks)
     cox_only_counting = counting && strcmp(counting, "1") == 0;
     if (pthread_key_create(&journal.exit_key, on_thread_exit) != 0)
         return;
-    journal.ring =
-        cox_only_counting ? open_private_ring() : cox_keeper_link_open(rank, ranks, on_forked);
+    journal.ring = cox_only_counting ? open_private_ring(rank, ranks)
+                                     : cox_keeper_link_open(rank, ranks, on_forked);
     meter->running = journal.ring != NULL;
     journal.allowance_ns = STALL_ALLOWANCE_NS;
     cox_ring = journal.ring;

@@ -18,7 +18,8 @@ struct cox_meter {
     _Atomic uint32_t received, sent[COX_METER_PEERS];
 };
 
-/* The tracer's: go on counting in `meter`, or with NULL in memory of its own. */
+/* The tracer's: go on counting in `meter`, or with NULL in memory of its own. The time starts at 0.
+ */
 void cox_tracer_meter(struct cox_meter *meter);
 
 /* A *stopwatch* is twice the time that it has run. While it runs it is 1 more than twice that time

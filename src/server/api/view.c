@@ -246,7 +246,7 @@ static void set_progress(json_t *view, const struct cox_job *job)
     json_object_set_new_nocheck(view, "host_load",
                                 host && host->load >= 0 ? json_real(host->load) : json_null());
     cox_json_set_str(view, "status", record->status);
-    cox_json_set_bool(view, "live", record->live);
+    cox_json_set_bool(view, "live", record->live || job->spec->paused);
     cox_json_set_bool(view, "unreachable", unreachable);
     cox_json_set_int(view, "stdin_bytes", record->stdin_bytes);
 }
