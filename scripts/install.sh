@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# install.sh COX PREFIX: lay out a built cox with its manual, completions and examples.
+# install.sh COX PREFIX: lay out a built cox with its libraries, manual, completions and examples.
 set -euo pipefail
 umask 022
 
@@ -15,9 +15,20 @@ generate() {
     "$cox" "${@:2}" >"$file"
 }
 
-# By renaming, so that running jobs keep the old executable and none starts from half a new one.
-install -D -m 755 "$cox" "$prefix/bin/.cox.new"
-mv -f "$prefix/bin/.cox.new" "$prefix/bin/cox"
+# replace MODE SOURCE FILE: by renaming, so that running jobs keep the old file under PREFIX and
+# none starts from half a new one.
+replace() {
+    install -D -m "$1" "$2" "$prefix/$3.new"
+    mv -f "$prefix/$3.new" "$prefix/$3"
+}
+
+replace 755 "$cox" bin/cox
+
+build=$(dirname "$cox")
+while IFS= read -rd '' file; do
+    replace 644 "$build/$file" "$file"
+done < <(cd "$build" && find include lib -name __pycache__ -prune -o -type f -print0)
+ln -sfn libcox.so.1 "$prefix/lib/libcox.so"
 
 generate man/man1/cox.1 help --man
 generate bash-completion/completions/cox completions bash

@@ -1,0 +1,163 @@
+"""Requests to a server's HTTP API: the user's own on its unix socket, or another by URL."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from ._errors import Error
+
+ATTEMPTS = 5
+LOST = (OSError, http.client.HTTPException)
+
+# A byte that is not UTF-8 is a lone surrogate to Python, and U+10FF00 plus its value to the API.
+_FROM_WIRE = {0x10FF00 + byte: 0xDC00 + byte for byte in range(0x80, 0x100)}
+_TO_WIRE = {ours: chr(theirs) for theirs, ours in _FROM_WIRE.items()} | {
+    point: "".join(chr(0x10FF00 + byte) for byte in chr(point).encode()) for point in _FROM_WIRE
+}
+
+
+def _plain(value: Any) -> Any:
+    """For NumPy's arrays and scalars, paths and ranges."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, (range, set)):
+        return list(value)
+    return os.fsdecode(value)
+
+
+def encode(body: object) -> bytes:
+    text = json.dumps(body, ensure_ascii=False, allow_nan=False, default=_plain)
+    return text.translate(_TO_WIRE).encode()
+
+
+def decode(data: bytes) -> Any:
+    text = data.decode()
+    value = json.loads(text if text.isascii() else text.translate(_FROM_WIRE))
+    if isinstance(value, dict) and isinstance(value.get("error"), dict):
+        error = value["error"]
+        raise Error(error["message"], error["code"], error.get("hint"))
+    return value
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self._path)
+
+
+def _find_cox() -> str:
+    installed = os.path.join(os.path.dirname(__file__), "../../../..")
+    found = (
+        shutil.which("cox")
+        or shutil.which("cox", path=os.path.join(installed, "bin"))
+        or shutil.which("cox", path=installed)
+    )
+    if not found:
+        raise Error("cannot find the program `cox`", "ENOENT", "put it on the PATH")
+    return found
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None, program: str | None) -> None:
+        self._url = urlsplit(url or "")
+        self._token = token
+        self._program = program
+        self._socket: str | None = None
+        if url and (self._url.scheme not in ("http", "https") or not self._url.hostname):
+            raise ValueError(f"{url!r} is not an address such as http://localhost:8750")
+        if url and not token:
+            raise ValueError("a server at a URL needs a token")
+
+    def _ask_cox(self, *words: str) -> bytes:
+        argv = [self._program or _find_cox(), *words]
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode:
+            raise Error(done.stderr.decode(errors="replace").strip(), "ECONNREFUSED")
+        return done.stdout
+
+    def _connect(self) -> http.client.HTTPConnection:
+        if self._url.scheme == "https":
+            return http.client.HTTPSConnection(self._url.netloc)
+        if self._url.scheme:
+            return http.client.HTTPConnection(self._url.netloc)
+        if self._socket is None:  # only `cox` knows where its home is, and how to start a server
+            self._ask_cox("server", "start")
+            server = decode(self._ask_cox("server", "status", "--json"))
+            with open(os.path.join(server["home"], "token")) as file:
+                self._token = file.readline().strip()
+            self._socket = str(server["socket"])
+        return _UnixConnection(self._socket)
+
+    @contextlib.contextmanager
+    def _open(
+        self, method: str, path: str, query: dict[str, Any], body: object, timeout: float | None
+    ) -> Iterator[http.client.HTTPResponse]:
+        given = {name: value for name, value in query.items() if value is not None}
+        target = f"{self._url.path.rstrip('/')}/api/v1{path}"
+        target += f"?{urlencode(given, True, errors='surrogateescape')}" if given else ""
+        with contextlib.closing(self._connect()) as connection:
+            connection.connect()
+            connection.sock.settimeout(timeout)
+            headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+            connection.request(method, target, None if body is None else encode(body), headers)
+            with connection.getresponse() as reply:
+                if reply.status >= 400:
+                    with contextlib.suppress(ValueError):
+                        decode(reply.read())
+                    raise Error(f"the server answered with status {reply.status}", "EIO")
+                yield reply
+
+    def _recover(self, lost: BaseException, attempt: int) -> None:
+        if isinstance(lost, socket.timeout):
+            raise TimeoutError("the server has not answered in the time given") from None
+        self._socket = None
+        if attempt == ATTEMPTS:
+            raise Error(f"cannot reach the server: {lost}", "ECONNRESET") from None
+        time.sleep(0.02 * attempt)
+
+    def read(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, Any] | None = None,
+        body: object = None,
+        timeout: float | None = None,
+    ) -> bytes:
+        """The request is made again if the server dies under it, so it must be safe to repeat."""
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                with self._open(method, path, query or {}, body, timeout) as reply:
+                    return reply.read()
+            except LOST as lost:
+                self._recover(lost, attempt)
+
+    def follow(self, path: str, query: dict[str, Any]) -> Iterator[Any]:
+        """The lines of a stream. It starts again whenever it ends: the caller knows its last."""
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                with self._open("GET", path, query | {"follow": 1}, None, None) as reply:
+                    for line in reply:
+                        if line.endswith(b"\n") and line.strip():
+                            attempt = 0
+                            yield decode(line)
+                raise ConnectionResetError("its stream has broken off")
+            except LOST as lost:
+                self._recover(lost, attempt)
