@@ -115,6 +115,8 @@ def test_a_wrong_steer_reaches_no_rank(cox):
         assert cox.api("POST", f"/jobs/{job}/steer", body)[0] == 400
     assert steer(cox, job, "--journal") == []
     assert not list(cox.dir.glob("log.*"))
+    cox("cancel", job)
+    assert len(cox("logs", job).stdout.splitlines()) == 3, "the paused ranks did not see SIGTERM"
     sweep = cox.submit("--array", "4-5", "--hold", COUNTER)
     assert f"as in {sweep}.4" in refusal(cox, sweep, "x=1")
     assert "it is held" in refusal(cox, f"{sweep}.4", "x=1")
@@ -144,6 +146,7 @@ def test_pause_step_and_resume(cox):
     assert "step" in promise.stderr.readline()
     cox.write("answer", "")
     assert promise.communicate()[0].endswith("0-2: kept\n")
+    assert "promise" not in cox("steer", job, "--journal").stdout
 
     step = steer(cox, job, "pause")["step"]
     assert await_offer(cox, job, state="paused")["lowest_step"] == step > 12

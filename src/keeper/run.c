@@ -201,6 +201,7 @@ static void wind_up(struct cox_keeper_run *run, int64_t grace_ms)
 {
     if (run->part)
         cox_part_wind_up(run->part, run->result.state, &run->outcome, grace_ms);
+    cox_deck_wind_up(run->deck);
     if (run->group) {
         if (run->steps)
             cox_steps_expect_signal(run->steps, SIGTERM);

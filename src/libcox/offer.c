@@ -163,6 +163,15 @@ int cox_ccs_handler(const char *name, cox_handler_fn *run, void *user, enum cox_
     return declare(name, item, NULL);
 }
 
+int cox_read_only(const char *name)
+{
+    const struct cox_offered *action = cox_offered_find(name, false);
+    if (!(action && action->action) && !cox_offered_find(name, true))
+        return cox_lib_fail("'%.80s' is no action or handler that is registered", name ? name : "");
+    cox_link_send(COX_STEER_READ_ONLY, 0, name, strlen(name), NULL, 0);
+    return 0;
+}
+
 int cox_describe(const char *name, const char *help)
 {
     if (!cox_offered_find(name, false))

@@ -9,6 +9,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,7 @@ static struct {
 
 static uint64_t hash;
 static int64_t owed;
+static volatile sig_atomic_t told_to_end;
 
 static void mix(const void *data, size_t size)
 {
@@ -70,6 +72,12 @@ static void on_crash(void *user)
     _exit(3);
 }
 
+static void on_term(int number)
+{
+    (void)number;
+    told_to_end = 1;
+}
+
 static void offer(const char *quirk)
 {
     cox_param_double("x", &knobs.x, 0.1, strcmp(quirk, "range") == 0 ? INFINITY : 1.9);
@@ -86,6 +94,7 @@ static void offer(const char *quirk)
                on_mark, NULL);
     cox_action("balk", "all ranks;", on_balk, NULL);
     cox_action("promise", NULL, on_promise, NULL);
+    cox_read_only("promise");
     cox_action("crash", NULL, on_crash, NULL);
     if (strcmp(quirk, "missing") == 0) {
         cox_action("typo", "force: real", on_mark, NULL);
@@ -163,13 +172,14 @@ int main(int argc, char **argv)
         cox_opt_out();
     if (strcmp(quirk, "passive") == 0 || strcmp(quirk, "absent") == 0)
         return 0;
+    signal(SIGTERM, on_term);
     int steered = cox_init();
     offer(quirk);
     if (strcmp(quirk, "fork") == 0)
         step_in_child();
     if (steered && strcmp(quirk, "silent") == 0)
         step_in_silence();
-    while (!knobs.stop && (!steps || cox_step_count() < steps)) {
+    while (!knobs.stop && !told_to_end && (!steps || cox_step_count() < steps)) {
         if (cox_step())
             log_change();
         if (owed && access("answer", F_OK) == 0) {

@@ -143,7 +143,7 @@ void cox_change_destroy(struct cox_change *change)
     free(change);
 }
 
-/* Enough stays to tell one who asks again that it was done. */
+/* Enough stays to tell one who asks again that it was done, unless it changed nothing. */
 static void forget(struct cox_helm *helm, struct cox_change *change)
 {
     static const char *const kept[] = {"number", "launch", "step", "state", "reason"};
@@ -152,6 +152,12 @@ static void forget(struct cox_helm *helm, struct cox_change *change)
     TAILQ_REMOVE(&helm->settled, change, link);
     helm->settled_count--;
     helm->settled_bytes -= change->reply_bytes;
+    if (cox_json_bool(change->entry, "read_only")) {
+        cox_map_remove(&helm->by_number, change->number);
+        cox_map_remove(&helm->by_key, change->key);
+        cox_change_destroy(change);
+        return;
+    }
     json_t *gist = json_object();
     for (size_t i = 0; i < COX_COUNT(kept); i++)
         json_object_set(gist, kept[i], json_object_get(change->entry, kept[i]));
@@ -244,12 +250,14 @@ static void settle_as(struct cox_helm *helm, struct cox_change *change, const ch
     struct cox_error err;
     if (reason)
         cox_json_set_str(fields, "reason", reason);
-    if (cox_journal_write(helm, fields, &err) < 0)
+    bool is_journalled = !cox_json_bool(change->entry, "read_only");
+    if (is_journalled && cox_journal_write(helm, fields, &err) < 0)
         cox_helm_problem(helm, "%s", err.message);
     json_object_update_new(change->entry, fields);
     if (!reason)
         cox_wares_take_values(&helm->wares, change->entry);
-    tell_of(helm, change->entry, reason);
+    if (is_journalled)
+        tell_of(helm, change->entry, reason);
     change->awaited = 0;
     TAILQ_REMOVE(&helm->pending, change, link);
     helm->pending_count--;

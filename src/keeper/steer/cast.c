@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "model/ranges.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,6 +68,9 @@ static void report_disagreements(struct cox_helm *helm, bool all_have_left)
 
 void cox_cast_end_launch(struct cox_helm *helm)
 {
+    struct cox_error err;
+    cox_fail(&err, ESRCH, "the program has ended");
+    cox_round_refuse_all(helm, &err);
     cox_changes_settle_all(helm);
     report_disagreements(helm, true);
 }

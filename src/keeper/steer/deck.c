@@ -290,7 +290,8 @@ static void on_seat_frame(void *arg, const struct cox_frame *frame)
 {
     struct cox_seat *seat = arg;
     const struct cox_mate *mate = mate_for(frame->type);
-    bool is_for_lead = frame->type >= COX_STEER_OPT_OUT && frame->type <= COX_STEER_COMPLAINT;
+    bool is_for_lead = (frame->type >= COX_STEER_OPT_OUT && frame->type <= COX_STEER_COMPLAINT) ||
+                       frame->type == COX_STEER_READ_ONLY;
     if (!seat->launch || (is_for_lead && frame->size > ANSWER_ALLOWANCE_BYTES) ||
         seat->passed_bytes > FIRST_ALLOWANCE_BYTES + seat->posted * ANSWER_ALLOWANCE_BYTES) {
         unseat(seat);
@@ -376,6 +377,12 @@ struct cox_deck *cox_deck_create(struct cox_keeper_run *run)
     for (size_t i = 0; i < COX_MATE_COUNT; i++)
         core->mates[i] = cox_mates[i]->create(deck);
     return deck;
+}
+
+void cox_deck_wind_up(struct cox_deck *deck)
+{
+    if (deck && deck->helm)
+        cox_helm_set_until(deck->helm, 0);
 }
 
 /* A process may have been reaped before all that it said has been read. */

@@ -77,6 +77,8 @@ void cox_deck_destroy(struct cox_deck *deck); /* after cox_deck_finish; accepts 
 void cox_deck_admit(struct cox_deck *deck, const json_t *greeting, int memory_fd, int socket_fd);
 /* False if the request's `op` is none of ours. */
 bool cox_deck_call(struct cox_deck *deck, const json_t *request, struct cox_ticket ticket);
+/* The run is ending. A paused program goes on, so that it can act on SIGTERM. Accepts NULL. */
+void cox_deck_wind_up(struct cox_deck *deck);
 void cox_deck_finish(struct cox_deck *deck, struct cox_outcome *outcome);
 
 #endif

@@ -236,6 +236,8 @@ static void hear_rank(struct cox_helm *helm, uint32_t rank, uint32_t type, int64
         cox_helm_problem(helm, "%s", err.message);
     else if (type == COX_STEER_DESCRIBE)
         cox_wares_describe(&helm->wares, reader);
+    else if (type == COX_STEER_READ_ONLY)
+        cox_wares_mark_read_only(&helm->wares, reader);
     else if (type == COX_STEER_OPT_OUT)
         cox_cast_opt_out(helm, rank);
     else if (type == COX_STEER_READY)
@@ -305,9 +307,6 @@ void cox_helm_finish(struct cox_helm *helm, struct cox_outcome *outcome)
 {
     const json_t *replay = cox_deck_replay(helm->deck);
     const json_t *last = json_array_get(replay, json_array_size(replay) - 1);
-    struct cox_error err;
-    cox_fail(&err, ESRCH, "the program has ended");
-    cox_round_refuse_all(helm, &err);
     cox_cast_end_launch(helm);
     helm->over = true;
     tell_news(helm);

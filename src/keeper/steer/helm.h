@@ -32,6 +32,7 @@ json_t *cox_balancing_check(struct cox_deck *deck, const json_t *wish, struct co
 struct cox_helm *cox_helm_create(struct cox_deck *deck);
 void cox_helm_destroy(struct cox_helm *helm); /* accepts NULL */
 void cox_helm_hear(struct cox_helm *helm, size_t part, const struct cox_frame *frame);
+void cox_helm_set_until(struct cox_helm *helm, int64_t until); /* where to pause, or 0 */
 void cox_helm_part_gone(struct cox_helm *helm, size_t part);
 bool cox_helm_call(struct cox_helm *helm, const char *op, const json_t *request,
                    struct cox_ticket ticket);

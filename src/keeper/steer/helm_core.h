@@ -77,7 +77,6 @@ void cox_helm_problem(struct cox_helm *helm, const char *fmt, ...) COX_PRINTF(2,
 /* Have the server put `text` among the job's events. */
 void cox_helm_notice(struct cox_helm *helm, const char *text);
 bool cox_helm_is_paused(const struct cox_helm *helm);
-void cox_helm_set_until(struct cox_helm *helm, int64_t until);
 void cox_helm_note_pause(struct cox_helm *helm); /* after a change to who has paused */
 struct cox_asker *cox_asker_add(struct cox_helm *helm, struct cox_askers *list,
                                 struct cox_ticket ticket, void (*late)(void *asker));

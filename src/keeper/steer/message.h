@@ -33,6 +33,8 @@ enum cox_steer_message {
     COX_STEER_RAISE = 217,
     COX_STEER_STEPS = 218,
 
+    COX_STEER_READ_ONLY = 219, /* from a rank to the lead */
+
     /* Each range is a mate's, both between a rank and its keeper and between keepers. */
     COX_STEER_FIRST_OF_PUBLISHING = 220,
     COX_STEER_FIRST_OF_BALANCING = 240,
@@ -69,7 +71,7 @@ enum {
     COX_MAX_HANDLER_NAME_BYTES = 31,
     COX_MAX_DECLARATIONS = 256,
     COX_MAX_VALUES = COX_MAX_DECLARATIONS, /* in one change */
-    COX_MAX_DECLARED_TEXT_BYTES = 4096, /* a signature, choices, help, or the value of a text */
+    COX_MAX_DECLARED_TEXT_BYTES = 4096,    /* a signature, choices, help, or the value of a text */
     COX_MAX_REPLY_BYTES = 1 << 20
 };
 

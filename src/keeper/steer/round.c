@@ -65,7 +65,7 @@ static void commit(struct cox_helm *helm, struct cox_change *change, json_t *fie
     json_object_update_new(entry, fields);
     cox_json_set_str(entry, "state", "pending");
     struct cox_error err;
-    if (cox_journal_write(helm, entry, &err) < 0) {
+    if (!cox_json_bool(entry, "read_only") && cox_journal_write(helm, entry, &err) < 0) {
         json_decref(entry);
         dismiss(helm, change, cox_json_from_error(&err));
         return;
@@ -82,14 +82,15 @@ static void commit(struct cox_helm *helm, struct cox_change *change, json_t *fie
     cox_change_follow(helm, change);
 }
 
-static int check_room(const struct cox_helm *helm, struct cox_error *err)
+static int check_room(const struct cox_helm *helm, const json_t *fields, struct cox_error *err)
 {
     if (helm->pending_count >= MOST_PENDING + json_array_size(helm->deck->core->replay))
         return cox_fail(err, EBUSY, "%d changes wait for ranks that have not come to their step",
                         MOST_PENDING);
-    if (helm->journal_bytes >= COX_MAX_JOURNAL_BYTES)
-        return cox_fail(err, EFBIG, "the task's journal is full, at 64 MiB");
-    return 0;
+    if (helm->journal_bytes < COX_MAX_JOURNAL_BYTES || cox_json_bool(fields, "read_only"))
+        return 0;
+    cox_fail(err, EFBIG, "the task's journal is full, at 64 MiB");
+    return cox_error_hint(err, "cox_read_only keeps calls that change nothing out of it");
 }
 
 /* It is checked again when the gates are up, since a rank may have left meanwhile. */
@@ -99,7 +100,7 @@ static void begin(struct cox_helm *helm, struct cox_change *change)
     json_t *fields = cox_wish_check(helm, change->entry, &err);
     const char *control = cox_json_word(fields, "control");
     bool resumes = cox_streq(control, "resume");
-    if (!fields || (!resumes && check_room(helm, &err) < 0)) {
+    if (!fields || (!resumes && check_room(helm, fields, &err) < 0)) {
         const struct cox_cast *cast = &helm->cast;
         json_t *refusal = cox_json_from_error(&err);
         cox_json_set_bool(refusal, "early",

@@ -193,6 +193,16 @@ void cox_wares_describe(struct cox_wares *wares, struct cox_reader *reader)
         cox_json_set_str(ware->view, "help", help);
 }
 
+void cox_wares_mark_read_only(struct cox_wares *wares, const struct cox_reader *name)
+{
+    for (size_t i = 0; i < wares->count; i++) {
+        const struct cox_ware *ware = &wares->items[i];
+        if (ware->view && !is_param(ware->kind) && strlen(ware->name) == name->size &&
+            memcmp(ware->name, name->data, name->size) == 0)
+            cox_json_set_bool(ware->view, "read_only", true);
+    }
+}
+
 /* A sentence about the ranks among `wanted` that have not declared it alike, or NULL. Clears
  * `wanted`. */
 static char *disagreement(const struct cox_ware *ware, uint32_t ranks, uint8_t *wanted)

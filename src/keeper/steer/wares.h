@@ -25,10 +25,11 @@ struct cox_wares {
 
 void cox_wares_clear(struct cox_wares *wares);
 
-/* Take a rank's DECLARE or DESCRIBE. */
+/* Take a rank's DECLARE, DESCRIBE or READ_ONLY. */
 int cox_wares_declare(struct cox_wares *wares, const struct cox_cast *cast, uint32_t rank,
                       struct cox_reader *reader, struct cox_error *err);
 void cox_wares_describe(struct cox_wares *wares, struct cox_reader *reader);
+void cox_wares_mark_read_only(struct cox_wares *wares, const struct cox_reader *name);
 
 /* The view of what a steer names, if every rank that it goes to has declared that alike. `kind` is
  * COX_DECLARED_DOUBLE for any parameter, and `chosen` is a list of ranks or NULL. */

@@ -85,10 +85,12 @@ static int take_ranks(const struct cox_cast *cast, const json_t *given, json_t *
 }
 
 static const json_t *find(struct cox_helm *helm, enum cox_declared kind, const char *name,
-                          const json_t *entry, struct cox_error *err)
+                          json_t *entry, struct cox_error *err)
 {
-    return cox_wares_find(&helm->wares, &helm->cast, kind, name ? name : "",
-                          cox_json_word(entry, "ranks"), err);
+    const json_t *view = cox_wares_find(&helm->wares, &helm->cast, kind, name ? name : "",
+                                        cox_json_word(entry, "ranks"), err);
+    json_object_set(entry, "read_only", json_object_get(view, "read_only"));
+    return view;
 }
 
 static int take_set(struct cox_helm *helm, const json_t *request, json_t *entry,

@@ -316,8 +316,9 @@ json_t *cox_view_job(struct cox_job *job, int64_t task)
         json_object_update_new(view, cox_view_run(job, &run));
     else
         set_layout(view, job, &run);
-    if (job->spec->trace && job->record.state == COX_DONE && run.result.reason[0])
-        cox_json_set_str(view, "reason", run.result.reason); /* what its trace lacks */
+    if ((job->spec->trace || job->record.live) && job->record.state == COX_DONE &&
+        run.result.reason[0])
+        cox_json_set_str(view, "reason", run.result.reason); /* a remark of the tracer or libcox */
     set_places(view, job, &run);
     return view;
 }
