@@ -105,8 +105,10 @@ char *cox_replay_find(struct cox_exchange *exchange, const struct cox_spec *spec
     if (cox_exchange_find_job(&source, err) == 0 && cox_exchange_single_out(&source, err) == 0)
         path = cox_journal_path(&source);
     cox_job_put(source.job);
-    if (!path)
+    if (!path) {
+        err->code = EINVAL; /* ENOENT would stand for a missing program */
         cox_error_prefix(err, "--replay");
+    }
     return path;
 }
 
