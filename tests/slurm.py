@@ -36,7 +36,7 @@ class Slurm:
         """The output of one of Slurm's own commands, which `wrap` does not affect."""
         return subprocess.check_output(
             [f"/usr/bin/{program}", *map(str, args)],
-            env=self.cox.env | self.env,
+            env=self.cox.env | self.env | {"SLURM_TIME_FORMAT": "%s"},
             cwd=self.cox.dir,
             stdin=subprocess.DEVNULL,
             text=True,

@@ -84,3 +84,26 @@ def test_a_long_list_starts_with_the_hosts_that_need_attention(cox, lab, console
     console.lists(NAMES, ["node14", *lab.names[:13]])
     console.resize(390, 800)
     assert console.js("return document.documentElement.scrollWidth") <= 390
+
+
+def test_a_batch_pool_is_added_shows_its_pilots_and_is_changed(cox, slurm, console):
+    slurm.up(1, 2)
+    console.open("hosts")
+    console.click("Add a pool")
+    console.click("A batch system")
+    console.fill("Name", "hpc")
+    console.fill("Options of each pilot", "--wrap 'a b'")
+    console.click("Add")
+    console.sees("cannot have sbatch's --wrap", "dialog [role=alert]")
+    console.click("Cancel")
+
+    slurm.add_pool("--", "--comment", "a <b>", "--hold")  # the console has no SLURM_CONF
+    cox.submit("-p", "hpc", "sleep", 600)
+    console.sees("JobHeldUser", "[aria-label='Pilots of hpc']")
+    console.click("Settings")
+    console.fill("Most hosts", "3")
+    console.click("Save")
+    console.sees("up to 3 hosts")
+    assert cox.json("pool", "list")[1]["batch"]["options"] == ["--comment", "a <b>", "--hold"]
+    slurm("scontrol", "release", 1)
+    console.sees("1 node of 1 CPU · n1", "[aria-label='Pilots of hpc']")

@@ -180,7 +180,7 @@ def check_server(check):
     for by in ("day", "user,job,queue", "pool,host"):
         check("GET", "/usage", by=by, utc_offset=3600)
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
-    for route in ("/hosts", "/pools", "/server", "/health", "/openapi.json"):
+    for route in ("/hosts", "/pools", "/pilots", "/server", "/health", "/openapi.json"):
         check("GET", route)
     check("POST", "/gc", {"older_than": "30d", "keep": 1, "dry_run": True})
     check("POST", "/server/stop", {"all": True})

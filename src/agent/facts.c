@@ -32,6 +32,9 @@ static void add_grant(json_t *hello, const json_t *settings)
     json_t *grant = json_deep_copy(json_object_get(settings, "pilot"));
     if (!grant)
         return;
+    int64_t most_bytes = cox_json_int(grant, "most_mem_bytes", 0);
+    if (most_bytes > 0 && most_bytes < cox_json_int(hello, "mem_bytes", 0))
+        cox_json_set_int(hello, "mem_bytes", most_bytes);
     json_t *offer = json_object();
     for (size_t i = 0; i < COX_COUNT(counts); i++) {
         int64_t count = cox_json_int(grant, counts[i], cox_json_int(hello, counts[i], 0));

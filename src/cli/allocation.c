@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/pilots.h"
+#include "link/ticket.h"
 #include "pool/batch/engine.h"
 
 #include <dirent.h>
@@ -45,7 +46,7 @@ static const struct cox_engine *find_allocation(struct cox_allocation *allocatio
     return NULL;
 }
 
-/* A server renews its lease all the time, which changes its home's directory or that file. */
+/* A server renews its lease all the time, so a home that is in use is never old. */
 static void remove_old_homes(const char *top)
 {
     DIR *dir = opendir(top);
@@ -70,7 +71,7 @@ void cox_allocation_enter(void)
     char *name = engine ? cox_strdupf("%s-%s", engine->name, allocation.id) : NULL;
     char *home = name ? cox_home_state_dir() : NULL;
     if (home && !cox_streq(cox_path_base(home), name)) {
-        char *top = cox_path_join(home, "allocations");
+        char *top = cox_path_join(home, COX_ALLOCATION_HOMES);
         char *own = cox_path_join(top, name);
         if (access(own, F_OK) < 0)
             remove_old_homes(top);

@@ -57,6 +57,13 @@ static void report(const json_t *reply)
                        ids.data);
     cox_buf_free(&ids);
     cox_report_uncleared(reply);
+    struct cox_strv pilots = {0};
+    cox_json_to_strv(json_object_get(reply, "unconfirmed"), &pilots);
+    for (size_t i = 0; i < pilots.count; i++)
+        cox_print_note(
+            "the end of %s could not be confirmed; if it is still there it will end by itself",
+            pilots.items[i]);
+    cox_strv_free(&pilots);
 }
 
 int cox_remove_hosts(struct cox_client *client, const struct cox_args *args, const char *pool,

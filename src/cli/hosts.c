@@ -95,6 +95,7 @@ static void add_host(struct cox_table *table, const json_t *host)
         cox_table_add(table, COX_PLAIN_TEXT, "%s", "");
     else
         cox_table_add(table, COX_PLAIN_TEXT, "%.2f", load);
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_moment_label(host, "ends_at").text);
 
     struct cox_buf text = {0};
     const json_t *jobs = json_object_get(host, "jobs");
@@ -118,6 +119,7 @@ static void print_hosts(const json_t *hosts)
         {.title = "MEMORY", .right = true},
         {.title = "GPUS", .right = true, .optional = true},
         {.title = "LOAD", .right = true},
+        {.title = "UNTIL", .optional = true},
         {.title = "JOBS", .cut = true, .optional = true},
         {.title = "LABELS", .cut = true, .optional = true},
         {.title = "REASON", .optional = true},

@@ -313,8 +313,9 @@ const struct cox_command cox_pool_commands[] = {
         .name = "pool add",
         .group = "Hosts and the server",
         .summary = "add a pool of hosts",
-        .usage = "NAME ssh|slurm|pbs|htcondor|volunteer [-- ENGINE-OPTIONS]",
-        .description = "An ssh pool logs in to its hosts and starts an agent on each. A host that "
+        .usage = "NAME KIND [-- ENGINE-OPTIONS]",
+        .description = "KIND is ssh, slurm, pbs, htcondor or volunteer. An ssh pool logs in to its "
+                       "hosts and starts an agent on each. A host that "
                        "fails is named and tried again later, and the command fails only if none "
                        "joins. A volunteer pool prints the line with which a host joins it. A "
                        "batch pool submits pilots, batch jobs that run agents, when work waits for "

@@ -10,6 +10,8 @@ enum { COX_TICKET_VERSION = 1, COX_PILOT_NAME_SIZE = 16 };
 
 enum { COX_MSG_NOTICE = 65 }; /* from an agent whose pilot the engine is ending */
 
+#define COX_ALLOCATION_HOMES "allocations" /* in a home: those of the user's own batch jobs */
+
 /* One node of a pilot. */
 struct cox_seat {
     char pilot[COX_PILOT_NAME_SIZE];

@@ -312,7 +312,8 @@ static void check_warning_signal(struct cox_proposal *proposal)
     const struct cox_spec *spec = proposal->spec;
     struct cox_strv *warnings = &proposal->submission->warnings;
     if (spec->warn_signal && !spec->time_limit_ms)
-        cox_warn(warnings, "--signal does nothing without a time limit (-t)");
+        cox_warn(warnings, "without a time limit (-t), --signal warns only of the end of a batch "
+                           "job that the task runs in");
     else if (spec->warn_signal && spec->warn_before_ms >= spec->time_limit_ms)
         cox_warn(warnings, "--signal asks for %s of warning, but the time limit is only %s",
                  cox_duration_label(spec->warn_before_ms).text,

@@ -39,7 +39,7 @@ static struct cox_resources largest_node(const struct cox_pilot_terms *terms,
     return (struct cox_resources){
         first_said(fixed->cpus, most->cpus, divide_up(spec->ranks, nodes) * spec->cpus_per_rank),
         first_said(fixed->mem_bytes, most->mem_bytes, UNKNOWN_MEMORY_BYTES),
-        first_said(fixed->gpus, most->gpus, UNKNOWN_GPUS)};
+        first_said(fixed->gpus, most->gpus, most->gpus ? 0 : UNKNOWN_GPUS)};
 }
 
 /* How one task lies on nodes that are all alike. */

@@ -13,7 +13,7 @@ struct cox_batch_size {
 
 struct cox_pilot_terms {
     struct cox_batch_size fixed; /* by the user's options; -1 for all that a node has */
-    struct cox_batch_size most;  /* that the engine can give */
+    struct cox_batch_size most;  /* that the engine can give; -1 GPUs if it has none */
     int64_t max_hosts;           /* of all pilots together */
 };
 

@@ -147,6 +147,12 @@ void cox_host_changed(struct cox_host *host)
     cox_watches_wake_all(host->server);
 }
 
+void cox_hosts_count_event(struct cox_server *server)
+{
+    if (++server->host_event_count % TRIM_EVERY_EVENTS == 0)
+        cox_store_trim_host_events(server->store);
+}
+
 void cox_host_event(struct cox_host *host, const char *fmt, ...)
 {
     int64_t now_ms = cox_monotonic_ms();
@@ -156,8 +162,7 @@ void cox_host_event(struct cox_host *host, const char *fmt, ...)
     }
     if (++host->event_count > MAX_EVENTS_IN_PERIOD)
         return;
-    if (++host->server->host_event_count % TRIM_EVERY_EVENTS == 0)
-        cox_store_trim_host_events(host->server->store);
+    cox_hosts_count_event(host->server);
     char text[1024];
     va_list values;
     va_start(values, fmt);

@@ -85,6 +85,7 @@ void cox_host_save(struct cox_host *host); /* after a change to its record */
 void cox_host_changed(struct cox_host *host);
 /* Past a hundred in a minute they are dropped, since a host can cause them at will. */
 void cox_host_event(struct cox_host *host, const char *fmt, ...) COX_PRINTF(2, 3);
+void cox_hosts_count_event(struct cox_server *server); /* of no job's, so that old ones go */
 
 /* For the pools' own code. */
 

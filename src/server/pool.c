@@ -84,6 +84,7 @@ static void destroy(struct cox_pool *pool)
     if (!pool->imagined)
         TAILQ_REMOVE(&pool->server->pools, pool, link);
     json_decref(pool->settings);
+    json_decref(pool->unconfirmed);
     cox_strv_free(&pool->warnings);
     free(pool->name);
     free(pool);

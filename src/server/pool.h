@@ -14,10 +14,12 @@ struct cox_pool {
      * `gpus`, `labels` (an object), `start_tree`, `gather_tree` and `scratch`. */
     json_t *settings;
     bool removing;
-    bool imagined;     /* for a dry run: it is in no list, and must open and store nothing */
-    const char *stage; /* of its getting ready, or NULL */
-    bool cut_off;      /* none of its hosts can be reached, which is not held against them */
-    void *state;       /* the kind's */
+    json_t *unconfirmed; /* an array that gains the batch jobs whose end its removal does not see;
+                            or NULL */
+    bool imagined;       /* for a dry run: it is in no list, and must open and store nothing */
+    const char *stage;   /* of its getting ready, or NULL */
+    bool cut_off;        /* none of its hosts can be reached, which is not held against them */
+    void *state;         /* the kind's */
     int64_t created_us, started_ms;
     struct cox_strv warnings; /* about the last request, for its reply */
     struct cox_waiter starter;

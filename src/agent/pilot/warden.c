@@ -118,6 +118,9 @@ static json_t *describe_grant(const struct cox_posting *posting, const struct co
         cox_json_set_int(grant, "cpus", share->cpus);
     if (share->mem_bytes > 0)
         cox_json_set_int(grant, "mem_bytes", share->mem_bytes);
+    else /* a job that names no amount has what the engine counts for the node */
+        json_object_set(grant, "most_mem_bytes",
+                        json_object_get(posting->ticket, "most_mem_bytes"));
     if (share->gpus >= 0)
         cox_json_set_int(grant, "gpus", share->gpus);
     return grant;

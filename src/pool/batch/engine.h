@@ -60,7 +60,6 @@ struct cox_allocation {
     struct cox_resources share; /* 0 CPUs or bytes for all that is found; GPUs -1 for the same */
     int64_t end_us, time_ms;    /* when it ends, or else how long it lasts in all; or 0 */
     char *scratch_dir;          /* that the engine provides and clears, or NULL */
-    bool outside;               /* the process is on none of its nodes, as under salloc */
 };
 
 /* How an engine looks at the inside of a job. */

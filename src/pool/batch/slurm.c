@@ -89,6 +89,8 @@ static int read_survey(const struct cox_engine_setup *setup, const struct cox_an
     const char *partition = cox_slurm_option(setup->options, "partition");
     *most = sizes[!partition && sizes[1].nodes];
     most->time_ms = most->time_ms == INT64_MAX ? 0 : most->time_ms;
+    if (!sizes[0].each.gpus && sizes[0].nodes)
+        most->each.gpus = -1;
     if (most->each.mem_bytes <= 1 << 20) /* as on a site that does not count memory */
         most->each.mem_bytes = 0;
     if (partition && !most->nodes) {

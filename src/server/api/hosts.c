@@ -51,6 +51,7 @@ json_t *cox_view_host(const struct cox_host *host)
         json_array_insert_new(jobs, 0, json_integer(grant->job->record.id));
     json_object_set_new(view, "jobs", jobs);
     cox_view_set_count(view, "agent_pid", host->agent_pid);
+    cox_view_set_seconds(view, "ends_at", host->end_us);
     cox_view_set_seconds(view, "seen_at", host->seen_us);
     return view;
 }

@@ -129,8 +129,12 @@ static int begin(struct cox_exchange *exchange, const struct cox_selection *sele
         host->uncleared = json_incref(uncleared);
         cox_host_remove(host);
     }
-    if (pool)
+    if (pool) {
+        if (!pool->unconfirmed)
+            pool->unconfirmed = json_array();
+        json_object_set(removal->report, "unconfirmed", pool->unconfirmed);
         cox_pool_remove(pool);
+    }
     cox_exchange_watch(exchange, 0);
     return 0;
 }

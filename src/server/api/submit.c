@@ -101,7 +101,8 @@ static int check(struct cox_server *server, struct submit *submit, struct cox_er
     }
     if (resolve_dependencies(server, &spec->dependencies, err) < 0)
         return -1;
-    if (cox_admit(server, spec, &submit->submission.warnings, err) < 0)
+    if (cox_admit(server, spec, &submit->submission.warnings, err) < 0 ||
+        cox_allocation_check_time(server, spec, err) < 0)
         return -1;
     return cox_admit_one_more(server, spec, err);
 }

@@ -2,6 +2,8 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
+#include "link/ticket.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -95,6 +97,14 @@ static void own_name(char name[HOST_NAME_MAX + 1])
         snprintf(name, HOST_NAME_MAX, "localhost");
 }
 
+static bool is_for_allocation(const struct cox_home *home)
+{
+    char *parent = cox_path_dir(home->dir);
+    bool found = cox_streq(cox_path_base(parent), COX_ALLOCATION_HOMES);
+    free(parent);
+    return found;
+}
+
 /* A running agent keeps its name and key, even if the machine has been renamed since. */
 static void identify_host(struct local *local)
 {
@@ -105,9 +115,12 @@ static void identify_host(struct local *local)
     const char *known_key = cox_json_word(settings, "key");
     if (known_name)
         snprintf(name, sizeof(name), "%s", known_name);
-    /* With a home on a shared disk, the server may come to run on a host of another pool. */
-    char *free_name =
-        cox_host_find(local->server, name) ? cox_strdupf("%.57s-local", name) : cox_strdup(name);
+    /* With a home on a shared disk, the server may come to run on a host of another pool. Inside a
+     * batch job it does so from the start. */
+    bool inside = !known_name && is_for_allocation(&local->server->home);
+    char *free_name = inside || cox_host_find(local->server, name)
+                          ? cox_strdupf("%.57s-local", name)
+                          : cox_strdup(name);
     struct cox_host *host = local->host = cox_host_named(local->server, free_name);
     host->abandoned = host->down = false;
     char key[COX_KEY_SIZE];

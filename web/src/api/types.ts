@@ -172,6 +172,7 @@ export const host = record({
   gpus_used: amount,
   load: reading,
   jobs: list(number),
+  ends_at: reading,
   seen_at: reading,
 });
 export type Host = ReturnType<typeof host>;
@@ -185,10 +186,30 @@ export const pool = record({
   gpus: reading,
   when_idle: maybe(record({})),
   join: words,
+  trouble: words,
+  hint: words,
+  batch: maybe(
+    record({ max_hosts: amount, idle: amount, options: list(text), inside: flag, warning: words }),
+  ),
 });
 export type Pool = ReturnType<typeof pool>;
 
-export const removal = record({ uncleared: list(text) });
+export const pilot = record({
+  name: text,
+  id: words,
+  state: oneOf(["asking", "waiting", "running", "leaving", "ended"] as const),
+  reason: words,
+  failed: flag,
+  nodes: amount,
+  cpus: amount,
+  time_limit: reading,
+  hosts: list(text),
+  expected_at: reading,
+  log: words,
+});
+export type Pilot = ReturnType<typeof pilot>;
+
+export const removal = record({ uncleared: list(text), unconfirmed: or(list(text), []) });
 export type Removal = ReturnType<typeof removal>;
 
 export const check = record({

@@ -79,3 +79,12 @@ export function splitCommand(line: string): Program[] {
   }
   return groups.map(toProgram);
 }
+
+/** Plain words, such as a command's options. Throws a Problem. */
+export const splitArguments = (line: string) => splitWords(line).map((word) => word.text);
+
+/** A line that `splitArguments` reads back as these words. */
+export const joinArguments = (words: string[]) =>
+  words
+    .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
+    .join(" ");

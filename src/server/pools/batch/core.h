@@ -79,6 +79,7 @@ void cox_batch_advance(
     void *batch); /* start the errand that is most due, unless one is under way */
 void cox_batch_wake(struct cox_batch *batch);
 void cox_batch_query_soon(struct cox_batch *batch);
+void cox_batch_hurry(struct cox_batch *batch); /* give up a question that is slow to be answered */
 void cox_batch_drop_chore(struct cox_batch *batch);
 void cox_backoff_note(struct cox_backoff *backoff, const char *trouble, int64_t first_ms,
                       int64_t longest_ms);

@@ -20,7 +20,8 @@ enum {
     FIRST_SURVEY_PAUSE_MS = 2000,
     LONGEST_PAUSE_MS = 300000,
     SITE_RETRY_MS = 1000,
-    FRESH_MS = 60000 /* for which an id is trusted to be still that job's */
+    PATIENCE_MS = 3000,
+    FRESH_MS = 3600000 /* for which an id is trusted to be still that job's */
 };
 
 struct cox_chore {
@@ -99,6 +100,17 @@ void cox_batch_drop_chore(struct cox_batch *batch)
 {
     free_chore(batch->chore);
     batch->chore = NULL;
+}
+
+static void on_surveyed(struct cox_chore *chore, const struct cox_answer *answer);
+static void on_queried(struct cox_chore *chore, const struct cox_answer *answer);
+
+void cox_batch_hurry(struct cox_batch *batch)
+{
+    const struct cox_chore *chore = batch->chore;
+    if (chore && (chore->done == on_surveyed || chore->done == on_queried) &&
+        batch->site_ops->interrupt && cox_monotonic_ms() - chore->started_ms > PATIENCE_MS)
+        batch->site_ops->interrupt(batch->site);
 }
 
 /* `done` must not free the pool. */
@@ -188,6 +200,8 @@ static void on_surveyed(struct cox_chore *chore, const struct cox_answer *answer
         survey(batch);
         return;
     }
+    if (result < 0 && !cox_streq(batch->surveys.trouble, err.message))
+        cox_batch_event(batch, "%s", err.message);
     if (result < 0)
         cox_backoff_note(&batch->surveys, err.message, FIRST_SURVEY_PAUSE_MS, LONGEST_PAUSE_MS);
     else

@@ -57,6 +57,7 @@ void cox_batch_event(const struct cox_batch *batch, const char *fmt, ...)
     vsnprintf(text + length, sizeof(text) - (size_t)length, fmt, values);
     va_end(values);
     struct cox_server *server = batch->pool->server;
+    cox_hosts_count_event(server);
     cox_store_add_event(
         server->store,
         &(struct cox_event){.kind = "server", .task = -1, .state = -1, .text = text});
@@ -178,8 +179,8 @@ static int set_options(const struct cox_batch *batch, const json_t *request, str
     return result;
 }
 
-/* A request with none, as from the console, leaves what there is. What a later one lacks is kept
- * too, since `pool set` may come from a shell that has not loaded the engine's module. */
+/* `pool set` may come from a shell that has not loaded the engine's module. So what it lacks is
+ * kept, and it changes the paths only if those do not work. The console sends nothing. */
 static void keep_environment(const struct cox_batch *batch, const json_t *request, bool is_new)
 {
     static const char *const always[] = {"PATH", "HOME",       "USER", "LOGNAME", "LD_LIBRARY_PATH",
@@ -198,7 +199,7 @@ static void keep_environment(const struct cox_batch *batch, const json_t *reques
             continue;
         *equals = '\0';
         const char *before = cox_env_get(&kept, given.items[i]);
-        if (before && cox_ends_with(given.items[i], "PATH") && !is_new)
+        if (before && cox_ends_with(given.items[i], "PATH") && !batch->surveys.trouble)
             continue;
         if (wanted || is_among(given.items[i], always))
             cox_env_set(&kept, given.items[i], equals + 1);

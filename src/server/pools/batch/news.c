@@ -104,9 +104,11 @@ static void on_waiting(struct cox_pilot *pilot, const struct cox_batch_job *job,
         free(how);
         return;
     }
-    bool changed = !cox_streq(job->reason ? job->reason : "",
-                              pilot->record.reason ? pilot->record.reason : "") ||
-                   pilot->estimate_us != job->start_us;
+    bool new_reason = job->reason && !cox_streq(job->reason, pilot->record.reason);
+    bool changed = new_reason || pilot->estimate_us != job->start_us;
+    if (new_reason)
+        cox_batch_event(pilot->pool->state, "%s waits: %s", cox_pilot_title(pilot).text,
+                        job->reason);
     cox_str_replace(&pilot->record.reason, job->reason);
     pilot->estimate_us = job->start_us;
     pilot->hopeless = job->hopeless;
@@ -216,9 +218,10 @@ static void count_failure(struct cox_pilot *pilot, const char *log)
     cox_pool_save(pilot->pool);
     batch->submits.at_ms =
         COX_MAX(batch->submits.at_ms, cox_monotonic_ms() + AFTER_FAILURE_MS * count);
+    cox_batch_event(batch, "%s", text);
     if (count == COX_MOST_FAILED_PILOTS)
-        cox_batch_event(batch, "no more pilots are asked for, since %d in a row have failed: %s",
-                        COX_MOST_FAILED_PILOTS, text);
+        cox_batch_event(batch, "no more pilots are asked for, since %d in a row have failed",
+                        COX_MOST_FAILED_PILOTS);
     free(text);
     free(line);
 }

@@ -207,6 +207,7 @@ void cox_seat_host_up(struct cox_host *host)
     note_end(host, grant);
     cox_host_save(host);
     note_seat(pilot, host);
+    pilot->busy_ms = cox_monotonic_ms();
     cox_pilot_seen_started(pilot, cox_json_int(grant, "started_us", 0));
     cox_pilot_save(pilot);
 }

@@ -44,6 +44,7 @@ struct cox_site_ops {
     void (*run)(void *site, const json_t *errand, cox_site_done *done, void *arg);
 
     /* The rest may be NULL. */
+    void (*interrupt)(void *site); /* kill the errand that is under way; `done` still follows */
     void (*describe)(const void *site, json_t *view);
     /* Add fields to the ticket of a pilot that is about to be submitted. */
     void (*sign)(void *site, const struct cox_pilot *pilot, json_t *ticket);

@@ -112,6 +112,12 @@ static void run(void *site, const json_t *errand, cox_site_done *done, void *arg
     cox_timer_set(here->deadline, here->child ? LONGEST_ERRAND_MS : 0);
 }
 
+static void interrupt(void *site)
+{
+    const struct here *here = site;
+    cox_timer_set(here->deadline, 0);
+}
+
 static void *create(struct cox_pool *pool)
 {
     struct here *here = cox_alloc(1, sizeof(*here));
@@ -233,5 +239,6 @@ const struct cox_site_ops cox_site_here = {.fields = fields,
                                            .start = start,
                                            .place = place,
                                            .run = run,
+                                           .interrupt = interrupt,
                                            .describe = describe,
                                            .sign = sign};

@@ -79,7 +79,8 @@ struct cox_pilot_supply cox_pilot_supply_of(const struct cox_pilot *pilot)
 struct weighing {
     struct cox_pilot_plan plan;
     const struct cox_pool *pool;
-    size_t jobs;
+    struct cox_map jobs; /* that wait, by id */
+    int64_t asking_job;  /* the first that the next pilot is for */
 };
 
 /* Jobs that name their hosts are not helped by others. */
@@ -89,7 +90,10 @@ static bool weigh(void *arg, struct cox_job *job, int64_t tasks)
     if (!job->spec->hosts &&
         weighing->pool->kind->could_hold(weighing->pool, job->spec, &(struct cox_error){0}) == 0)
         cox_pilot_plan_add(&weighing->plan, job->spec, tasks);
-    return ++weighing->jobs < MOST_JOBS_WEIGHED;
+    if (weighing->plan.ask.nodes && !weighing->asking_job)
+        weighing->asking_job = job->record.id;
+    cox_map_put(&weighing->jobs, job->record.id, job);
+    return weighing->jobs.count < MOST_JOBS_WEIGHED;
 }
 
 static void set_retiring(struct cox_pilot *pilot, bool retiring)
@@ -132,29 +136,45 @@ static void give_up(struct cox_pilot *pilot, char *how)
     free(how);
 }
 
-static void judge(struct cox_pilot *pilot, const struct cox_pilot_supply *supply,
-                  const struct cox_pilot_plan *plan)
+/* One that the scheduler leaves empty is not kept for long, whatever the plan has in mind for it.
+ */
+static void judge_idle(struct cox_pilot *pilot, const struct cox_pilot_supply *supply,
+                       const struct weighing *weighing)
 {
     const struct cox_batch *batch = pilot->pool->state;
+    int64_t idle_ms = cox_monotonic_ms() - pilot->busy_ms;
+    bool in_the_way = supply->makes_way || (weighing->plan.full && !supply->needed);
+    int64_t patience_ms = supply->needed ? UNNEEDED_MS : batch->idle_ms;
+    if (in_the_way || supply->left_ms <= 0 || !pilot->hosts.count)
+        patience_ms = COX_MIN(patience_ms, TICK_MS);
+    if (idle_ms < patience_ms)
+        return;
+    /* Or else one that is not what was asked for would be followed by its like, without end. */
+    int64_t job = cox_json_int(pilot->record.notes, "job", 0);
+    if (!cox_pilot_has_note(pilot, "worked") && cox_map_get(&weighing->jobs, job))
+        give_up(pilot,
+                cox_strdupf("could not hold job %lld, for which it was asked", (long long)job));
+    else
+        cox_pilot_give_back(pilot, in_the_way ? "was given back, to make way for another"
+                                              : "was given back, since it was idle");
+}
+
+static void judge(struct cox_pilot *pilot, const struct cox_pilot_supply *supply,
+                  const struct weighing *weighing)
+{
+    const struct cox_batch *batch = pilot->pool->state;
+    bool busy = note_work(pilot);
     int64_t now_ms = cox_monotonic_ms();
     set_retiring(pilot, supply->makes_way);
-    if (note_work(pilot) || supply->needed)
+    if (busy || supply->needed)
         pilot->needed_ms = now_ms;
-    if (pilot->busy_ms >= now_ms)
+    if (busy)
         return;
-    bool wanted = plan->full || plan->ask.nodes;
     if (cox_pilot_has_note(pilot, "whole")) {
-        bool spent =
-            !pilot->hosts.count || (supply->left_ms <= 0 && now_ms - pilot->busy_ms > TICK_MS);
-        bool idle = now_ms - COX_MAX(pilot->busy_ms, pilot->needed_ms) >= batch->idle_ms;
-        /* Or else one that is not what was asked for would be followed by its like, without end. */
-        if ((idle || spent || supply->makes_way) && wanted && !cox_pilot_has_note(pilot, "worked"))
-            give_up(pilot, cox_strdup("could hold none of the work that waits"));
-        else if (idle || spent || supply->makes_way)
-            cox_pilot_give_back(pilot, supply->makes_way ? "was given back, to make way for another"
-                                                         : "was given back, since it was idle");
-    } else if (supply->makes_way ||
-               now_ms - pilot->needed_ms >= COX_MIN(batch->idle_ms, UNNEEDED_MS)) {
+        judge_idle(pilot, supply, weighing);
+    } else if (supply->makes_way) {
+        cox_pilot_give_back(pilot, "was given back, to make way for another");
+    } else if (now_ms - pilot->needed_ms > COX_MIN(batch->idle_ms, UNNEEDED_MS)) {
         cox_pilot_give_back(pilot, "was given back, since no job waited for it");
     } else if (pilot->record.state == COX_PILOT_RUNNING && now_ms - pilot->busy_ms > JOINING_MS) {
         give_up(pilot,
@@ -180,7 +200,7 @@ static bool may_ask(const struct cox_batch *batch)
 
 /* While jobs are still coming in, as from a shell's loop, the pilot is left to grow for a moment.
  */
-static void ask(struct cox_batch *batch, struct cox_batch_size size)
+static void ask(struct cox_batch *batch, struct cox_batch_size size, int64_t job)
 {
     int64_t now_ms = cox_monotonic_ms();
     bool growing = memcmp(&size, &batch->wanted, sizeof(size)) != 0;
@@ -196,7 +216,7 @@ static void ask(struct cox_batch *batch, struct cox_batch_size size)
         return;
     }
     batch->wanted_since_ms = 0;
-    cox_pilot_create(batch, size);
+    cox_json_set_int(cox_pilot_create(batch, size)->record.notes, "job", job);
     batch->unsent_batch = cox_store_open_batch(batch->pool->server->store);
     cox_batch_wake(batch);
 }
@@ -243,14 +263,15 @@ void cox_batch_review(void *arg)
     cox_demand_visit(pool, weigh, &weighing);
     for (size_t i = 0; i < count && !pool->cut_off; i++) {
         if (pilots[i]->record.state < COX_PILOT_LEAVING)
-            judge(pilots[i], &supplies[i], &weighing.plan);
+            judge(pilots[i], &supplies[i], &weighing);
     }
     if (batch->full != weighing.plan.full)
         cox_watches_wake_all(pool->server);
     batch->full = weighing.plan.full;
-    ask(batch, weighing.plan.ask);
+    ask(batch, weighing.plan.ask, weighing.asking_job);
     if (count || weighing.plan.ask.nodes)
         cox_timer_ensure(batch->review, TICK_MS);
+    cox_map_free(&weighing.jobs);
     free(supplies);
     free(pilots);
 }
@@ -264,6 +285,7 @@ static void abandon(struct cox_batch *batch)
     TAILQ_FOREACH (pilot, &batch->pilots, link) {
         if (pilot->record.state == COX_PILOT_ENDED)
             continue;
+        json_array_append_new(batch->pool->unconfirmed, cox_json_str(cox_pilot_title(pilot).text));
         cox_batch_event(batch, "the end of %s could not be confirmed", cox_pilot_title(pilot).text);
         cox_pilot_end(pilot, NULL, 0);
     }
@@ -277,6 +299,7 @@ bool cox_batch_wind_up(struct cox_pool *pool)
         batch->winding_since_ms = now_ms;
         cox_backoff_reset(&batch->queries);
     }
+    cox_batch_hurry(batch);
     bool overdue = now_ms - batch->winding_since_ms > WINDING_UP_MS;
     if (overdue && pool->removing)
         abandon(batch);

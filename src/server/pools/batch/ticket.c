@@ -48,6 +48,8 @@ json_t *cox_pilot_make_ticket(struct cox_pilot *pilot, const struct cox_site_pla
     json_object_set(ticket, "facts", json_object_get(settings, "facts"));
     json_object_set(ticket, "scratch", json_object_get(settings, "scratch"));
     json_object_set_new(ticket, "whereabouts", json_deep_copy(place->whereabouts));
+    json_object_set(ticket, "most_mem_bytes",
+                    json_object_get(json_object_get(settings, "most"), "mem_bytes"));
     cox_json_set_int(ticket, "idle_ms", batch->idle_ms);
     cox_json_set_int(ticket, "time_ms", pilot->record.time_ms);
     if (batch->engine->shares_files) {

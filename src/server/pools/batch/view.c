@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/choice.h"
+#include "sched/lifetime.h"
 #include "server/api/view.h"
 #include "server/candidates.h"
 #include "server/pools/batch/core.h"
@@ -32,6 +33,19 @@ int cox_batch_could_hold(const struct cox_pool *pool, const struct cox_spec *spe
                               pool->name, batch->engine->title);
     }
     return cox_pilot_size_for(spec, 1, &batch->terms, &size, err) ? 0 : -1;
+}
+
+int cox_allocation_check_time(const struct cox_server *server, const struct cox_spec *spec,
+                              struct cox_error *err)
+{
+    const struct cox_pool *pool = cox_pool_default(server);
+    const struct cox_host *host = TAILQ_FIRST(&pool->hosts);
+    if (!host || !cox_streq(spec->pools, pool->name) || cox_host_outlasts(host, spec))
+        return 0;
+    cox_fail(err, EINVAL, "the job needs %s, and this %s job has %s left for tasks",
+             cox_duration_label(cox_spec_least_time_ms(spec)).text, pool->kind->engine->title,
+             cox_duration_label(COX_MAX(host->end_us - cox_wall_us(), 0) / 1000000 * 1000).text);
+    return cox_error_hint(err, "ask for less with -t");
 }
 
 static int64_t failure_count(const struct cox_batch *batch)
@@ -182,7 +196,7 @@ static void view_size(struct cox_batch_size size, json_t *view)
     cox_json_set_int(view, "nodes", size.nodes);
     cox_json_set_int(view, "cpus", size.each.cpus);
     cox_view_set_count(view, "mem_bytes", size.each.mem_bytes);
-    cox_json_set_int(view, "gpus", size.each.gpus);
+    cox_json_set_int(view, "gpus", COX_MAX(size.each.gpus, 0));
     cox_view_set_seconds(view, "time_limit", size.time_ms * 1000);
 }
 

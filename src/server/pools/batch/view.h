@@ -13,6 +13,10 @@ bool cox_batch_explain(const struct cox_pool *pool, const struct cox_job *job,
                        struct cox_buf *reason, struct cox_buf *hint);
 int64_t cox_batch_expected_us(const struct cox_pool *pool, const struct cox_job *job);
 
+/* Inside a batch job, refuse a task that could not finish before that ends. */
+int cox_allocation_check_time(const struct cox_server *server, const struct cox_spec *spec,
+                              struct cox_error *err);
+
 json_t *cox_view_pilot(const struct cox_pilot *pilot);
 
 /* What would be submitted for a job, or with no `spec` for a task of one CPU: a new object, or NULL

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { send } from "../../api/client";
 import { anything } from "../../api/shape";
 import * as types from "../../api/types";
-import { count, plural, size } from "../../lib/format";
+import { count, plural, size, timestamp } from "../../lib/format";
 import { foldNames, labelChanges, labelTexts } from "../../lib/hosts";
 import { Problem } from "../../lib/problem";
 import { Button, Field } from "../../ui/controls";
@@ -34,8 +34,15 @@ export function DrainDialog({ hosts, onClose }: { hosts: types.Host[]; onClose: 
   );
 }
 
-export function announceRemoval(subject: string, { uncleared }: types.Removal): void {
-  if (uncleared.length === 0) announce(`Removed ${subject}`);
+export function announceRemoval(subject: string, { uncleared, unconfirmed }: types.Removal): void {
+  if (unconfirmed.length > 0)
+    complain(
+      new Problem(
+        `removed ${subject}, but could not confirm the end of ${unconfirmed.join(", ")}`,
+        "what is still there will end by itself",
+      ),
+    );
+  else if (uncleared.length === 0) announce(`Removed ${subject}`);
   else
     complain(
       new Problem(
@@ -107,6 +114,7 @@ export function HostDialog({ host, onClose }: HostDialogProps) {
           ["GPUs", host.gpus && `${count(host.gpus_used)} of ${count(host.gpus)} granted`],
           ["Load", !down && host.load?.toFixed(2)],
           ["Jobs", host.jobs.length && <JobChips ids={host.jobs} most={MAX_LISTED_JOBS} />],
+          ["Takes work until", host.ends_at && timestamp(host.ends_at)],
           ["Last heard", down && host.seen_at && <Ago time={host.seen_at} />],
         ]}
       />

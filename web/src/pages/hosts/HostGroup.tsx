@@ -13,6 +13,7 @@ import { Card, Meter } from "../../ui/display";
 import { Empty, announce, complain, worded } from "../../ui/feedback";
 import { Icon } from "../../ui/Icon";
 import { hrefWith } from "../../ui/navigation";
+import { Pilots } from "./Pilots";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
@@ -136,7 +137,10 @@ export function HostGroup({
           {many && hosts.length <= MAX_SQUARES && <Squares hosts={hosts} />}
         </div>
       )}
-      {hosts.length === 0 && <Empty icon="host" title="No host has joined this pool yet" />}
+      {pool?.batch && <Pilots pool={pool} batch={pool.batch} />}
+      {hosts.length === 0 && !pool?.batch && (
+        <Empty icon="host" title="No host has joined this pool yet" />
+      )}
       {ordered.slice(0, rowCount).map((host) => (
         <HostRow key={host.name} host={host} {...actions} />
       ))}

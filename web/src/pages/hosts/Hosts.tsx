@@ -13,12 +13,18 @@ import { useTitle } from "../../ui/hooks";
 import { setParams } from "../../ui/navigation";
 import { DrainDialog, HostDialog } from "./HostDialogs";
 import { HostGroup } from "./HostGroup";
-import { AddPoolDialog, ChecksDialog, RemovePoolDialog, SlotsDialog } from "./PoolDialogs";
+import {
+  AddPoolDialog,
+  ChecksDialog,
+  RemovePoolDialog,
+  SlotsDialog,
+  TermsDialog,
+} from "./PoolDialogs";
 import { Traffic, useSwitches } from "./Traffic";
 
 type Task =
   | { kind: "add" }
-  | { kind: "slots" | "checks" | "remove"; pool: types.Pool }
+  | { kind: "slots" | "terms" | "checks" | "remove"; pool: types.Pool }
   | { kind: "drain"; hosts: types.Host[] };
 
 export function Hosts({ params }: { params: Route["params"] }) {
@@ -42,8 +48,11 @@ export function Hosts({ params }: { params: Route["params"] }) {
 
   const poolButtons = (pool: types.Pool) => (
     <>
-      <Button icon="sliders" onClick={() => setTask({ kind: "slots", pool })}>
-        Set slots
+      <Button
+        icon="sliders"
+        onClick={() => setTask({ kind: pool.batch ? "terms" : "slots", pool })}
+      >
+        {pool.batch ? "Settings" : "Set slots"}
       </Button>
       <Button icon="done" onClick={() => setTask({ kind: "checks", pool })}>
         Check
@@ -134,6 +143,7 @@ export function Hosts({ params }: { params: Route["params"] }) {
       {task?.kind === "add" && <AddPoolDialog onClose={onClose} />}
       {task?.kind === "drain" && <DrainDialog hosts={task.hosts} onClose={onClose} />}
       {task?.kind === "slots" && <SlotsDialog pool={task.pool} onClose={onClose} />}
+      {task?.kind === "terms" && <TermsDialog pool={task.pool} onClose={onClose} />}
       {task?.kind === "checks" && <ChecksDialog pool={task.pool} onClose={onClose} />}
       {task?.kind === "remove" && <RemovePoolDialog pool={task.pool} onClose={onClose} />}
     </>
