@@ -97,7 +97,10 @@ def steer_all_of_it(coxswain, job):
     ]
     totals = [re.fullmatch(r"rank \d of 2: 2 ([\d.]+) 2", line)[1] for line in lines[2:]]
     assert sum(map(float, totals)) == 25
-    assert sum("set" in entry for entry in job.journal()) == 3
+    journal = job.journal()
+    assert sum("set" in entry for entry in journal) == 3
+    assert [entry["action"] for entry in journal if "action" in entry] == ["mark", "balk"]
+    assert not any("handler" in entry for entry in journal)
 
 
 def start(cox, coxswain, *argv, **options):

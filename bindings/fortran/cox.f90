@@ -19,7 +19,7 @@ module cox
   private
 
   public :: cox_init, cox_opt_out, cox_finish, cox_step, cox_step_count, cox_rank, cox_rank_count
-  public :: cox_last_error, cox_param, cox_describe, cox_action, cox_ccs_handler
+  public :: cox_last_error, cox_param, cox_describe, cox_action, cox_ccs_handler, cox_read_only
   public :: cox_arg_double, cox_arg_int, cox_arg_logical, cox_arg_text, cox_arg_ints, cox_arg_region
   public :: cox_reply, cox_refuse, cox_reply_later, cox_reply_to
   public :: cox_series, cox_progress, cox_status, cox_watched, cox_field, cox_particles
@@ -396,6 +396,12 @@ contains
         stat)
   end subroutine
 
+  subroutine cox_read_only(name, stat)
+    character(*), intent(in) :: name
+    integer, intent(out), optional :: stat
+    call give(c_read_only(to_c(name)), stat)
+  end subroutine
+
   real(c_double) function cox_arg_double(name)
     character(*), intent(in) :: name
     cox_arg_double = c_arg_double(to_c(name))
@@ -745,36 +751,42 @@ contains
   subroutine unpack_double(data, stat)
     real(c_double), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 
   subroutine unpack_float(data, stat)
     real(c_float), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 
   subroutine unpack_complex(data, stat)
     complex(c_double), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 
   subroutine unpack_int8(data, stat)
     integer(c_int8_t), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 
   subroutine unpack_int32(data, stat)
     integer(c_int32_t), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 
   subroutine unpack_int64(data, stat)
     integer(c_int64_t), intent(inout), contiguous, target :: data(..)
     integer, intent(out), optional :: stat
-    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), stat)
+    call give(c_unpack(address_of(data), size(data, kind=c_size_t) * (storage_size(data) / 8)), &
+        stat)
   end subroutine
 end module cox

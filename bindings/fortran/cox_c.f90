@@ -121,6 +121,10 @@ module cox_c
       type(c_ptr), value :: user
       integer(c_int), value :: merge
     end function
+    integer(c_int) function c_read_only(name) bind(c, name='cox_read_only')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+    end function
     subroutine c_series(name, value, reduction) bind(c, name='cox_series')
       import
       character(kind=c_char), intent(in) :: name(*)

@@ -68,7 +68,7 @@ add_custom_target(sdk ALL DEPENDS ${sdk_files} "${python_dir}/coxswain/libcox.so
 # The commands for scripts hold a rank's seat with libcox itself. Its other names are hidden
 # there, since cox has its own uses for some.
 set(seat_calls init finish step step_count last_error describe series param_double param_int64
-               param_bool param_choice param_text)
+               param_bool param_choice param_text waiting)
 list(TRANSFORM seat_calls PREPEND --keep-global-symbol=cox_)
 add_custom_command(
   OUTPUT "${PROJECT_BINARY_DIR}/libcox_seat.o"

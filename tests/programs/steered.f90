@@ -109,6 +109,8 @@ program steered
   call cox_action('balk', 'all ranks;', balk)
   call cox_action('later', '', later)
   call cox_ccs_handler('reverse', reverse, COX_MERGE_CONCAT)
+  call cox_read_only('reverse')
+  call cox_read_only('later')
   call cox_on_redraw(draw)
   call cox_objects(pack_object, unpack_object, moved)
   do id = 0, merge(3, -1, cox_rank() == 0)

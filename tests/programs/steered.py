@@ -47,7 +47,7 @@ def balk():
     raise cox.Refusal("not today")
 
 
-@cox.action
+@cox.action(read_only=True)
 def later():
     owed.append(cox.Later())
     return owed[-1]
@@ -58,7 +58,7 @@ def crash(hard=False):
     return sys.exit(7) if hard else 1 / 0
 
 
-@cox.handler("reverse")
+@cox.handler("reverse", read_only=True)
 def reverse(data: bytes) -> bytes:
     return data[::-1]
 

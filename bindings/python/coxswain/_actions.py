@@ -60,7 +60,9 @@ def _answer(lib: ctypes.CDLL, run: Callable[[], object]) -> None:
         lib.cox_refuse(report(raised).encode(errors="replace"))
 
 
-def _add_action(function: Callable[..., object], name: bytes, all_ranks: bool) -> None:
+def _add_action(
+    function: Callable[..., object], name: bytes, all_ranks: bool, read_only: bool
+) -> None:
     arguments = arguments_of(function)
     lib = library()
     if lib is None:
@@ -74,33 +76,44 @@ def _add_action(function: Callable[..., object], name: bytes, all_ranks: bool) -
     keep(callback)
     listed = "all ranks;" * all_ranks + ", ".join(each.declaration for each in arguments)
     check(lib.cox_action(name, to_c(listed), callback, None))
+    if read_only:
+        check(lib.cox_read_only(name))
     if summary := " ".join((function.__doc__ or "").strip().split("\n\n")[0].split()):
         check(lib.cox_describe(name, to_c(summary)))
 
 
 @overload
-def action(function: Function, *, name: str | None = None, all_ranks: bool = False) -> Function: ...
+def action(
+    function: Function, *, name: str | None = None, all_ranks: bool = False, read_only: bool = False
+) -> Function: ...
 @overload
 def action(
-    *, name: str | None = None, all_ranks: bool = False
+    *, name: str | None = None, all_ranks: bool = False, read_only: bool = False
 ) -> Callable[[Function], Function]: ...
 def action(
-    function: Function | None = None, *, name: str | None = None, all_ranks: bool = False
+    function: Function | None = None,
+    *,
+    name: str | None = None,
+    all_ranks: bool = False,
+    read_only: bool = False,
 ) -> Function | Callable[[Function], Function]:
     """Offer a function as an action, with its annotations, defaults and docstring.
 
     What it returns is the reply, and an exception is a failed one. Give `all_ranks` if it calls a
-    collective, so that it cannot be sent to chosen ranks.
+    collective, so that it cannot be sent to chosen ranks; and `read_only` if it changes nothing,
+    so that it is left out of the journal.
     """
 
     def decorate(function: Function) -> Function:
-        _add_action(function, c_name(name or function.__name__), all_ranks)
+        _add_action(function, c_name(name or function.__name__), all_ranks, read_only)
         return function
 
     return decorate if function is None else decorate(function)
 
 
-def handler(name: str, merge: Merge = "concat") -> Callable[[Handler], Handler]:
+def handler(
+    name: str, merge: Merge = "concat", *, read_only: bool = False
+) -> Callable[[Handler], Handler]:
     """Offer a function from bytes to bytes to `cox ccs`. `merge` joins several ranks' replies."""
     if not re.fullmatch(r"[ -~]{1,31}", name):
         raise ValueError(f"{name!r} cannot name a handler: use 1 to 31 characters of ASCII")
@@ -117,6 +130,8 @@ def handler(name: str, merge: Merge = "concat") -> Callable[[Handler], Handler]:
             callback = HandlerFn(run)
             keep(callback)
             check(lib.cox_ccs_handler(to_c(name), callback, None, get_args(Merge).index(merge)))
+            if read_only:
+                check(lib.cox_read_only(to_c(name)))
         return function
 
     return decorate

@@ -44,6 +44,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cox_reply_later": (c_int64,),
     "cox_reply_to": (c_int, c_int64, c_char_p, c_size_t),
     "cox_ccs_handler": (c_int, c_char_p, HandlerFn, c_void_p, c_int),
+    "cox_read_only": (c_int, c_char_p),
     "cox_series": (None, c_char_p, c_double, c_int),
     "cox_progress": (None, c_double),
     "cox_status": (None, c_char_p),

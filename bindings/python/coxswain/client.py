@@ -216,7 +216,7 @@ class Job:
     def field(
         self, name: str, width: int = 512, height: int = 512, region: Sequence[float] | None = None
     ) -> Field:
-        """A frame of `region`, (x0, y0, x1, y1), with about that many values or fewer."""
+        """A frame of `region`, (x0, y0, x1, y1), scaled down to about that size where it can be."""
         view = {"field": name, "width": width, "height": height, "bits": 32}
         return Field.read(self._picture("fields", name, region, **view))
 

@@ -142,6 +142,8 @@ static json_t *answer(struct cox_script_seat *seat, const json_t *request)
 json_t *cox_script_seat_answer(struct cox_script_seat *seat, const json_t *request)
 {
     char *warning = seat->has_tried || cox_init() ? NULL : cox_strdup(cox_last_error());
+    if (!seat->has_tried) /* or the rank's utilisation would be this process's CPU time */
+        cox_waiting(false);
     seat->has_tried = true;
     json_t *reply = answer(seat, request);
     if (warning)
