@@ -67,9 +67,7 @@ class Console:
         self.base, self.token = self.link.split("#token=")
         self.downloads = cox.root / "downloads"
         self._requests: list[str] = []
-        driver.get("about:blank")
-        driver.get_log("browser")
-        driver.get_log("performance")
+        self.forget()
         self.resize(1280, 800)
         self.prefer("light")
         self.devtools("Storage.clearDataForOrigin", origin=self.base, storageTypes="local_storage")
@@ -176,6 +174,12 @@ class Console:
             if message["method"] == "Network.requestWillBeSent":
                 self._requests.append(message["params"]["request"]["url"])
         return self._requests
+
+    def forget(self) -> None:
+        """Leave the page, and pass over the errors that a test has caused on purpose."""
+        self.driver.get("about:blank")
+        self.driver.get_log("browser")
+        self.driver.get_log("performance")
 
     def close(self) -> None:
         """Whatever a test did, no script failed, broke the policy or asked another origin."""
