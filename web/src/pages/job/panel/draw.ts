@@ -9,7 +9,7 @@ import { Raster } from "../../../lib/timeline/raster";
 /** Far from every colour of the ramp. */
 const CHOSEN = "#3fe0f0";
 const SHADE = "#0b102080";
-const SMALLEST_OUTLINED_PX = 6;
+const SMALLEST_OUTLINED_PX = 10;
 const SMALLEST_LABELLED_PX = 34;
 /** Smaller particles are squares, which cost a tenth as much. */
 const SMALLEST_ROUND_PX = 1.5;
