@@ -1,5 +1,6 @@
 """Drives the console in Chromium, finding things by the names that a user sees or hears."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -151,6 +152,36 @@ class Console:
 
     def press(self, keys: str) -> None:
         webdriver.ActionChains(self.driver).send_keys(keys).perform()
+
+    def point(
+        self, selector: str, x: float, y: float, to: tuple[float, float] | None = None
+    ) -> None:
+        """Point at a place, given in shares from an element's lower left, or drag from there."""
+        element = self.find(selector)
+        self.js("arguments[0].scrollIntoView({block: 'center'})", element)
+        width, height = element.size["width"], element.size["height"]
+        actions = webdriver.ActionChains(self.driver, duration=0)
+
+        def move(x: float, y: float) -> None:
+            offset = round((x - 0.5) * width), round((0.5 - y) * height)
+            actions.move_to_element_with_offset(element, *offset)
+
+        move(x, y)
+        if to:
+            actions.click_and_hold()
+            move(*to)
+            actions.release()
+        actions.perform()
+
+    @contextlib.contextmanager
+    def own_panel(self) -> Iterator[None]:
+        """Look and act inside the frame of a program's own panel."""
+        for _ in range(2):
+            self.driver.switch_to.frame(self.find("iframe"))
+        try:
+            yield
+        finally:
+            self.driver.switch_to.default_content()
 
     def focused(self) -> WebElement:
         return self.driver.switch_to.active_element

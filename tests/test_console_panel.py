@@ -1,13 +1,11 @@
 """The panel of a libcox program: what it shows, how it steers, and a program's own panel."""
 
-import contextlib
 import re
 import select
 import socket
 from urllib.parse import urlsplit
 
 import pytest
-from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
 from harness import BUILD, ROOT, until
@@ -18,26 +16,13 @@ pytestmark = pytest.mark.browser
 
 PROGRAM = BUILD / "tests/steered_panel"
 STATE = ".run-bar .badge"
+PICTURE = ".stage canvas"
 READOUT = ".stage output"
 CHANGES = "[aria-label=Journal] td.grow"
 
 
 def submit(cox, *words):
     return cox.submit("--oversubscribe", *words)
-
-
-def point(console, x, y, to=None, selector=".stage canvas"):
-    """Moves the pointer to a place given in shares from the lower left, or drags from there."""
-    canvas = console.find(selector)
-    console.js("arguments[0].scrollIntoView({block: 'center'})", canvas)
-    size = canvas.size
-
-    def move(actions, x, y):
-        offset = (x - 0.5) * size["width"], (0.5 - y) * size["height"]
-        return actions.move_to_element_with_offset(canvas, *map(round, offset))
-
-    actions = move(ActionChains(console.driver, duration=0), x, y)
-    (move(actions.click_and_hold(), *to).release() if to else actions).perform()
 
 
 def await_picture(console):
@@ -52,34 +37,24 @@ def journal(cox, job):
     return cox.api("GET", f"/jobs/{job}/journal")[1]
 
 
-@contextlib.contextmanager
-def own_panel(console):
-    for _ in range(2):
-        console.driver.switch_to.frame(console.find("iframe"))
-    try:
-        yield
-    finally:
-        console.driver.switch_to.default_content()
-
-
 def check_field(console):
     await_picture(console)
     console.lists("[aria-label='Colour scale'] span", ["0", "110"])
-    point(console, 0.75, 0.75)
+    console.point(PICTURE, 0.75, 0.75)
     console.sees(") 110 · rank 1 · 8 × 8", READOUT)
-    point(console, 0.25, 0.25)
+    console.point(PICTURE, 0.25, 0.25)
     console.sees(") 0 · rank 0 · 4 × 4", READOUT)
 
     console.click("Mark")
     console.sees("area", "[aria-label='Action mark'] [data-state=failed]")
-    point(console, 0.2, 0.6, to=(0.7, 0.9))
+    console.point(PICTURE, 0.2, 0.6, to=(0.7, 0.9))
     console.select("ink", "blue")
     console.click("Mark")
     console.sees("ranks 0-1: 1 from 0.2,0.6 to 0.7,0.9 <b>blue", "[aria-label=Replies]")
     console.sees("Applied at step 1", "[aria-label='Action mark']")
 
     # By the keyboard: clear, zoom in on the middle, point to the right, and take that tile.
-    console.find(".stage canvas").send_keys(Keys.ESCAPE, "+", Keys.RIGHT, Keys.ENTER)
+    console.find(PICTURE).send_keys(Keys.ESCAPE, "+", Keys.RIGHT, Keys.ENTER)
     console.sees("rank 1", READOUT)
     console.control("Mark").send_keys(Keys.ENTER)
     console.sees("1 from 0.5,0.0 to 1.0,1.0", "[aria-label=Replies]")
@@ -89,9 +64,9 @@ def check_field(console):
 def check_particles(console):
     console.click("beads")
     console.lists("[aria-label='Colour scale'] span", ["0", "2"])
-    point(console, 0.5, 0.97)
+    console.point(PICTURE, 0.5, 0.97)
     console.sees("id 101 · 1 · rank 1", READOUT)
-    point(console, 0.3, 0.7, to=(0.995, 0.995))
+    console.point(PICTURE, 0.3, 0.7, to=(0.995, 0.995))
     console.click("Pick")
     console.sees("2 from 101 to 102", "[aria-label='Action pick']")
     console.fill("force", "-1" + Keys.ENTER)
@@ -172,7 +147,7 @@ def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):
     job = submit(cox, "-n", 14, PROGRAM, cox.write("panel.js", panel))
     console.prefer("dark")
     console.open(f"jobs/{job}")
-    with own_panel(console):
+    with console.own_panel():
         for text in ("hello from 0", "last part 13", "14 tiles", "level 14", "gain 1 in dark"):
             console.sees(text)
         console.sees("refused gain")
@@ -198,7 +173,7 @@ def test_a_panel_reaches_only_its_job(cox, console):
         other = submit(cox, PROGRAM)
         job = submit(cox, PROGRAM, cox.write("panel.js", panel))
         console.open(f"jobs/{job}")
-        with own_panel(console):
+        with console.own_panel():
             console.lists("#open", ["harmless"])
             console.js("document.getElementById('leave').click()")
             until(lambda: not console.texts("#open"), "the frame to try to leave")
@@ -220,14 +195,14 @@ def test_atoms_are_pushed_from_the_panel_of_md(cox, console):
     console.open(f"jobs/{job}")
     console.lists(STATE, ["paused"])
     console.click("Step")
-    with own_panel(console):
+    with console.own_panel():
 
         def choose():
             console.click("Choose the middle")
             return int(console.find("#note").text.split()[0])
 
         chosen = until(choose, "atoms in the middle")
-        point(console, 0.5, 0.5, to=(0.8, 0.5), selector="#box")
+        console.point("#box", 0.5, 0.5, to=(0.8, 0.5))
         console.sees("Step 2: ", "#note")
     push = journal(cox, job)[-1]
     assert (push["action"], len(push["args"]["atoms"])) == ("push", chosen)
@@ -242,12 +217,12 @@ def test_jacobi_is_refined_and_balanced_on_two_hosts_and_replayed(cox, console, 
     console.click("Start")
     console.lists(".rank-load td:first-child", ["0 node1", "1 node2"])
     await_picture(console)
-    point(console, 0.05, 0.05, to=(0.95, 0.45))
+    console.point(PICTURE, 0.05, 0.05, to=(0.95, 0.45))
     console.click("Refine")
     console.sees("Applied at step", "[aria-label='Action refine']")
-    point(console, 0.1, 0.1)
+    console.point(PICTURE, 0.1, 0.1)
     console.sees("rank 0 · 64 × 64", READOUT)
-    point(console, 0.1, 0.9)
+    console.point(PICTURE, 0.1, 0.9)
     console.sees("rank 1 · 32 × 32", READOUT)
 
     def imbalance():
