@@ -63,7 +63,7 @@ def panels(cox: Cox, console: Console) -> None:
         console.click("Choose the middle")
         console.click("Push right")
     until(lambda: console.texts("[aria-label=Journal] td"), "the push")
-    cox("steer", job, "--step", 60)
+    cox("steer", job, "step", 60)
     save(console, "panel-md", 1240, 1080)
 
 
