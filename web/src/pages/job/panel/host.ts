@@ -15,11 +15,24 @@ const MOST_STEERS = 16;
 const MOST_MESSAGES = 1024;
 const MOST_MESSAGE_BYTES = 16 << 20;
 const MOST_NAMES = 64;
+const MOST_PICTURES = 8;
+const NAME = /^[A-Za-z][\w.-]{0,62}$/;
 const WATCH_GAP_MS = 250;
 const STEER_FIELDS = ["set", "action", "args", "ranks", "control", "steps", "balance"];
 
-const names = (value: unknown) => list(text)(value).slice(0, MOST_NAMES);
+const names = list(text);
 const interests = record({ series: names, fields: names, particles: names, tags: names });
+
+/** The server would refuse these, and the rest of the page shares the stream. */
+function faultOf({ series, fields, particles, tags }: Interests): string | null {
+  const odd = [series, fields, particles, tags].flat().find((name) => !NAME.test(name));
+  if (odd !== undefined) return `'${odd}' is not a name that a program can publish`;
+  if (fields.length + particles.length > MOST_PICTURES) {
+    return `it may watch ${MOST_PICTURES} fields and sets of particles`;
+  }
+  const most = Math.max(series.length, tags.length);
+  return most > MOST_NAMES ? `it may watch ${MOST_NAMES} tags, and as many series` : null;
+}
 
 export interface Surroundings {
   state: State;
@@ -116,7 +129,10 @@ export class PanelHost {
 
   private hear(message: Partial<Record<string, unknown>>): void {
     if (message.kind === "watch") {
-      this.interests = interests(message.interests);
+      const wanted = interests(message.interests);
+      const fault = faultOf(wanted);
+      if (fault) this.around().setError(fault);
+      else this.interests = wanted;
       this.watch();
     } else if (message.kind === "taken") {
       this.awaited = false;
