@@ -22,7 +22,8 @@ CHANGES = "[aria-label=Journal] td.grow"
 
 
 def submit(cox, *words):
-    return cox.submit("--oversubscribe", *words)
+    cox("pool", "set", "local", "--cpus", 16)
+    return cox.submit(*words)
 
 
 def await_picture(console):
@@ -128,6 +129,7 @@ def test_a_program_is_shown_and_steered_with_no_code_of_its_own(cox, console):
         console.resize(360, 700)
         until(lambda: console.js("return document.documentElement.scrollWidth") == 360, "a fit")
         console.click("done")
+        console.click("Resume")
         console.lists(STATE, ["ended"])
         console.sees("done = true", CHANGES)
         console.lists(".series-plot b", ["level", "wave"])
@@ -161,6 +163,7 @@ def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):
     console.select("Ranks to list", "Longest queues")
     console.lists(".rank-load td:last-child", ["91", "84", "77", "70", "63"])
 
+    cox("cancel", job)
     assert "No such file" in cox("run", PROGRAM, "none.js", code=1).stderr
     assert "up to 1 MiB" in cox("run", PROGRAM, cox.write("big", "x" * 2**21), code=1).stderr
 

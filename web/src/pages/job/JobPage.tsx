@@ -96,7 +96,7 @@ function Page({ view, tab }: { view: JobView; tab: string }) {
   );
 }
 
-/** The panel has a fresher status of its own, so there it is `quiet`. */
+/** It is `quiet` above the panel, which has the status and tells of a pause itself. */
 function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
   const { job, id } = view;
   const partlyFailed = isMany(view) && tally(job.tasks, isFailure) > 0;
@@ -133,7 +133,7 @@ function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
           hint="the job may well be running; what you see is the last that was heard"
         />
       )}
-      {job.reason && <Notice tone={tone} title={job.reason} hint={job.hint} />}
+      {job.reason && !(quiet && job.reason.startsWith("paused at")) && <Notice tone={tone} title={job.reason} hint={job.hint} />}
     </div>
   );
 }

@@ -14,7 +14,7 @@ const MOST_LINES = 8;
 const ENVELOPE_POINTS = 256;
 
 export function Series({ published, chosen }: { published: Published; chosen?: string }) {
-  const names = [...published.series.keys()];
+  const names = (published.summary?.names.series ?? []).filter((name) => published.series.has(name));
   if (names.length === 0) return null;
   const wanted = chosen?.split(",").filter((name) => names.includes(name));
   const shown = wanted?.length ? wanted : names.slice(0, SHOWN_AT_FIRST);
@@ -40,10 +40,10 @@ export function Series({ published, chosen }: { published: Published; chosen?: s
           ))}
         </div>
       )}
-      {[...published.series].map(
-        ([name, series], index) =>
-          shown.includes(name) && <Plot key={name} name={name} series={series} colour={index} />,
-      )}
+      {names.map((name, index) => {
+        const series = shown.includes(name) && published.series.get(name);
+        return series && <Plot key={name} name={name} series={series} colour={index} />;
+      })}
     </Card>
   );
 }
