@@ -62,6 +62,7 @@ struct cox_agent {
     bool forsaken;         /* has been without a server for too long */
     struct cox_gate *gate; /* of an agent started over ssh */
     struct cox_relays *relays;
+    struct cox_depot *depot; /* of a --via pool's relay */
     int64_t alone_since_ms;
     int64_t server_started_ms;
     struct cox_timer *redial, *heartbeat;
@@ -102,6 +103,7 @@ void cox_uplink_send(struct cox_agent *agent, uint32_t type, int64_t id, const v
                      size_t size);
 void cox_uplink_send_error(struct cox_agent *agent, uint32_t type, int64_t id,
                            const struct cox_error *err);
+void cox_uplink_drop(struct cox_agent *agent); /* as if the link had closed */
 void cox_uplink_heartbeat(struct cox_agent *agent);
 
 /* runs.c */

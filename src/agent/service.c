@@ -23,6 +23,8 @@ static const struct service {
     {"shell", cox_serve_shell, true},      {"supply", cox_serve_supply, false},
     {"stock", cox_serve_stock, false},     {"collect", cox_serve_collect, false},
     {"deliver", cox_serve_deliver, false}, {"survey", cox_serve_survey, false},
+    {"errand", cox_serve_errand, false},   {"ship", cox_serve_ship, false},
+    {"land", cox_serve_land, false},       {"discard", cox_serve_discard, false},
 };
 
 /* What a volunteer sent back beyond --out is not in the working directory, but is found by name. */

@@ -10,6 +10,7 @@
 #include "agent/pilot/tenant.h"
 #include "agent/relay.h"
 #include "agent/sampling.h"
+#include "agent/via/depot.h"
 #include "agent/volunteer.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -114,6 +115,8 @@ static void on_quit(struct cox_agent *agent, const struct cox_frame *frame)
 static void on_frame(void *arg, const struct cox_frame *frame)
 {
     struct cox_agent *agent = arg;
+    if (cox_depot_on_frame(agent, frame))
+        return;
     if (frame->type == COX_MSG_WELCOME) {
         on_welcome(agent, frame);
     } else if (frame->type == COX_MSG_QUIT) {
@@ -134,6 +137,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
 
 static void hang_up(struct cox_agent *agent)
 {
+    cox_depot_uplink_lost(agent->depot);
     cox_fanout_uplink_lost(agent);
     cox_sampling_uplink_lost(agent);
     cox_streams_close_all(agent);
@@ -153,6 +157,11 @@ static void on_closed(void *arg)
     cox_timer_set(agent->redial, agent->gate || agent->tenant ? 0 : REDIAL_MS);
     if (agent->gate && agent->newcomer) /* the server has given up on us, and will not be back */
         cox_agent_clear(agent, "");
+}
+
+void cox_uplink_drop(struct cox_agent *agent)
+{
+    on_closed(agent);
 }
 
 static void say_hello(struct cox_agent *agent)
@@ -194,7 +203,8 @@ static void carry_on_alone(struct cox_agent *agent)
     int64_t linger_ms = cox_json_int(agent->settings, "linger_ms", LINGER_MS);
     if (agent->gate && agent->newcomer && alone_ms > NEWCOMER_LINGER_MS) {
         cox_agent_clear(agent, "");
-    } else if ((alone_ms > linger_ms && !cox_json_bool(agent->settings, "volunteer")) ||
+    } else if ((alone_ms > linger_ms && !cox_json_bool(agent->settings, "volunteer") &&
+                !cox_depot_is_needed(agent->depot)) ||
                !cox_agent_has_dir(agent)) {
         agent->quitting = agent->forsaken = true;
         cox_agent_leave_if_done(agent);
@@ -253,6 +263,8 @@ void cox_uplink_start(struct cox_agent *agent)
 
 void cox_uplink_stop(struct cox_agent *agent)
 {
+    cox_depot_destroy(agent->depot); /* before the link closes, which says that all is cleared */
+    agent->depot = NULL;
     hang_up(agent);
     cox_timer_destroy(agent->redial);
     cox_timer_destroy(agent->heartbeat);

@@ -14,6 +14,14 @@
 
 enum { HIGHEST_PRIORITY = -20, LOWEST_PRIORITY = 19 };
 
+static void tell_if_out_of_reach(const char *job, const json_t *reply)
+{
+    char *reason = cox_json_bool(reply, "unreachable") ? cox_json_dup(reply, "reason") : NULL;
+    if (reason)
+        cox_print_note("job %s: %s", job, reason);
+    free(reason);
+}
+
 /* Give each job the order that the command is named after, and list those that took it. One that is
  * refused does not keep the rest from getting it. */
 static int order_each(struct cox_client *client, const struct cox_args *args,
@@ -26,6 +34,7 @@ static int order_each(struct cox_client *client, const struct cox_args *args,
         json_t *reply = job ? cox_job_insist(client, job, args->command->name, NULL, &err) : NULL;
         if (reply) {
             cox_strv_add(ordered, job);
+            tell_if_out_of_reach(job, reply);
         } else {
             cox_print_error(&err);
             code = COX_EXIT_FAILURE;

@@ -3,6 +3,7 @@
 static const char any[] = "Any pool";
 static const char owners[] = "Hosts that have owners";
 static const char ssh[] = "ssh pools";
+static const char logins[] = "ssh pools, and batch pools with --via";
 static const char batch[] = "Slurm, PBS and HTCondor pools";
 static const char dialled[] = "Batch and volunteer pools";
 static const char volunteer[] = "Volunteer pools";
@@ -32,11 +33,13 @@ const struct cox_option cox_pool_options[] = {
     {"hosts", 0, "LIST", false, ssh, "hosts to add, such as 'lab[01-12]'"},
     {"hostfile", 0, "FILE", false, ssh, "a file of hosts to add, as for pdsh or mpirun"},
     {"no-wait", 0, NULL, false, ssh, "return at once, and not when the hosts have joined"},
-    {"ssh-config", 0, "FILE", false, ssh, "ssh's configuration, in place of ~/.ssh/config"},
-    {"user", 0, "NAME", false, ssh, "who logs in, in place of ssh's choice"},
-    {"connect-timeout", 0, "TIME", false, ssh, "how long a login may be silent (30s)"},
-    {"linger", 0, "TIME", false, ssh, "how long an agent with no work waits for a server (10m)"},
 
+    {"ssh-config", 0, "FILE", false, logins, "ssh's configuration, in place of ~/.ssh/config"},
+    {"user", 0, "NAME", false, logins, "who logs in, in place of ssh's choice"},
+    {"connect-timeout", 0, "TIME", false, logins, "how long a login may be silent (30s)"},
+    {"linger", 0, "TIME", false, logins, "how long an agent with no work waits for a server (10m)"},
+
+    {"via", 0, "LOGIN", false, batch, "reach the engine over ssh, by a relay on this login node"},
     {"max-hosts", 0, "N", false, batch, "nodes that its pilots may hold or wait for at once (8)"},
     {"idle", 0, "TIME", false, batch, "how long a pilot with no work is kept (5m)"},
     {"poll", 0, "TIME", false, batch, "the longest pause between status queries (30s)"},

@@ -4,6 +4,7 @@
 #include "model/host_env.h"
 #include "server/local.h"
 #include "server/pool.h"
+#include "server/via/via.h"
 #include "stage/consignment.h"
 
 #include <stdio.h>
@@ -34,7 +35,8 @@ struct cox_berth *cox_berth_of(const struct cox_run *run)
         return grant->berth;
     struct cox_berth *berth = grant->berth = cox_alloc(1, sizeof(*berth));
     berth->grant = grant;
-    berth->manner = cox_berth_is_trusted(berth) ? COX_MANNER_UNKNOWN : COX_STAGED;
+    bool may_share = cox_berth_is_trusted(berth) && !cox_via_ferries(grant->host->pool);
+    berth->manner = may_share ? COX_MANNER_UNKNOWN : COX_STAGED;
     init_round(&berth->supply, berth, &cox_supply_ops);
     init_round(&berth->live, berth, &cox_collect_ops);
     for (size_t i = 0; i < COX_LAST_ROUNDS; i++)

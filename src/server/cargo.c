@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/admit.h"
+#include "server/via/via.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -48,30 +49,46 @@ static void pin(json_t *pinned, const json_t *terms)
         json_array_append(pinned, json_object_get(terms, "manifest"));
 }
 
-json_t *cox_cargo_stock_request(const struct cox_host *host, bool tidy)
+/* What a scratch directory must keep. */
+struct in_use {
+    json_t *pinned;
+    int64_t earliest_ms, oldest_run;
+};
+
+static void note_use(const struct cox_host *host, struct in_use *use)
 {
-    json_t *pinned = json_array();
-    int64_t now_ms = cox_monotonic_ms();
-    int64_t earliest_ms = now_ms;
-    int64_t oldest_run = INT64_MAX;
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &host->grants, host_link) {
         const struct cox_berth *berth = grant->berth;
         const json_t *common = berth ? berth->common_terms : NULL;
         const struct cox_run *run = NULL;
-        pin(pinned, common);
+        pin(use->pinned, common);
         TAILQ_FOREACH (run, &grant->runs, grant_link) {
-            oldest_run = COX_MIN(oldest_run, run->record.id);
+            use->oldest_run = COX_MIN(use->oldest_run, run->record.id);
             if (run->cargo && run->cargo->terms != common)
-                pin(pinned, run->cargo->terms);
+                pin(use->pinned, run->cargo->terms);
         }
         if (berth && berth->supply.trip.state == COX_TRIP_GOING)
-            earliest_ms = COX_MIN(earliest_ms, berth->supply.trip.time_ms);
+            use->earliest_ms = COX_MIN(use->earliest_ms, berth->supply.trip.time_ms);
     }
-    json_t *request = json_pack("{s:s, s:o}", "op", "stock", "pinned", pinned);
+}
+
+json_t *cox_cargo_stock_request(const struct cox_host *host, bool tidy)
+{
+    int64_t now_ms = cox_monotonic_ms();
+    struct in_use use = {json_array(), now_ms, INT64_MAX};
+    note_use(host, &use);
+    /* Those of a relay have one between them. */
+    const struct cox_host *other =
+        cox_pool_is_via(host->pool) ? TAILQ_FIRST(&host->pool->hosts) : NULL;
+    for (; other; other = TAILQ_NEXT(other, pool_link)) {
+        if (other != host)
+            note_use(other, &use);
+    }
+    json_t *request = json_pack("{s:s, s:o}", "op", "stock", "pinned", use.pinned);
     cox_json_set_str(request, "host", host->record.name);
-    cox_json_set_int(request, "spare_s", (now_ms - earliest_ms + 999) / 1000);
-    cox_json_set_int(request, "oldest_run", tidy ? oldest_run : 0);
+    cox_json_set_int(request, "spare_s", (now_ms - use.earliest_ms + 999) / 1000);
+    cox_json_set_int(request, "oldest_run", tidy ? use.oldest_run : 0);
     json_object_set(request, "cache_bytes", json_object_get(host->pool->settings, "cache_bytes"));
     return request;
 }

@@ -11,6 +11,7 @@
 #include "server/parts.h"
 #include "server/queues.h"
 #include "server/reload.h"
+#include "server/via/via.h"
 #include "server/watch.h"
 
 enum { MOST_RETRIES_SEEN = 64 };
@@ -124,8 +125,9 @@ static bool feed(struct cox_host *host, const struct cox_node *node)
         if (job->line != &host->server->queue || grant->recalled || grant->spanning)
             continue;
         if (may_feed(grant, node)) {
-            cox_grant_fill(grant, grant->width + cox_prefetch_depth(grant->width, job->typical_us,
-                                                                    job->spec->pools != NULL));
+            int64_t depth =
+                cox_prefetch_depth(grant->width, job->typical_us, job->spec->pools != NULL);
+            cox_grant_fill(grant, grant->width + COX_MAX(depth, cox_via_depth(grant)));
             fed |= grant->assigned > grant->width;
         } else if (grant->assigned > grant->width) {
             cox_grant_recall(grant);

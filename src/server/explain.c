@@ -9,6 +9,7 @@
 #include "server/cargo.h"
 #include "server/dependency.h"
 #include "server/parts.h"
+#include "server/via/via.h"
 #include "server/waiting.h"
 
 #include <stdio.h>
@@ -94,7 +95,7 @@ static void explain_part(const struct cox_run *part, struct cox_buf *reason, str
 void cox_explain_run(const struct cox_run *run, struct cox_buf *reason, struct cox_buf *hint)
 {
     size_t size = reason->size;
-    if (explain_unreachable(run, reason, hint))
+    if (cox_via_explain_absence(run, reason, hint) || explain_unreachable(run, reason, hint))
         return;
     if (run->record.cancelling) {
         cox_buf_addf(reason, "being cancelled: it has %s from SIGTERM until SIGKILL",
@@ -181,11 +182,14 @@ void cox_explain_job(const struct cox_job *job, struct cox_buf *reason, struct c
         explain_ended(job, failures, reason, hint);
         return;
     }
+    const struct cox_run *run = job->active ? TAILQ_FIRST(&job->runs) : NULL;
+    if (run && run->grant && cox_via_explain_absence(run, reason, hint))
+        return;
     if (record->state < COX_STARTING) {
         cox_explain_pending(job, reason, hint);
+        cox_via_explain_booking(job, hint);
         return;
     }
-    const struct cox_run *run = NULL;
     TAILQ_FOREACH (run, &job->runs, job_link) {
         if (run->grant && !reason->size &&
             (run->record.result.state == COX_RUNNING || record->state == COX_STARTING) &&

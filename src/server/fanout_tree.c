@@ -68,7 +68,7 @@ void cox_fanout_tree_plan(struct cox_fanout_tree *tree, struct cox_server *serve
         branch->name = cox_strdup(names->items[i]);
         branch->absent_since_ms = cox_monotonic_ms();
         struct cox_host *host = cox_host_find(server, branch->name);
-        if (host && host->conn) {
+        if (host && cox_host_is_present(host)) {
             cox_branch_meet(branch, host);
             nodes[index] = node_of(host);
             pool = !pool && nodes[index].may_relay ? host->pool : pool;

@@ -223,11 +223,15 @@ void cox_host_apply_settings(struct cox_host *host)
         send_welcome(host);
 }
 
+bool cox_host_is_present(const struct cox_host *host)
+{
+    return host->conn && !host->promised && !host->departed;
+}
+
 bool cox_host_takes_work(const struct cox_host *host)
 {
-    return host->conn && !host->removing && !host->dismissed && !host->draining &&
-           !host->quarantine && !host->owner && !host->promised && !host->departed &&
-           !host->retiring;
+    return cox_host_is_present(host) && !host->removing && !host->dismissed && !host->draining &&
+           !host->quarantine && !host->owner && !host->retiring;
 }
 
 bool cox_host_outlasts(const struct cox_host *host, const struct cox_spec *spec)
@@ -238,7 +242,7 @@ bool cox_host_outlasts(const struct cox_host *host, const struct cox_spec *spec)
 const char *cox_host_state_name(const struct cox_host *host)
 {
     bool draining = host->draining || host->quarantine || host->removing;
-    return host->down ? "down" : draining ? "draining" : "up";
+    return host->down || host->promised || host->departed ? "down" : draining ? "draining" : "up";
 }
 
 static void explain_absence(const struct cox_host *host, struct cox_buf *reason,
@@ -277,6 +281,12 @@ void cox_host_explain(const struct cox_host *host, struct cox_buf *reason, struc
 {
     if (host->removing)
         cox_buf_add_str(reason, "being removed");
+    else if (!host->conn && host->pool->cut_off)
+        cox_buf_add_str(reason, "its relay is out of reach");
+    else if (host->departed)
+        cox_buf_add_str(reason, "its pilot has ended, and its results are being fetched");
+    else if (host->promised && !host->trouble)
+        cox_buf_add_str(reason, "its pilot has not started yet");
     else if (!host->conn)
         explain_absence(host, reason, hint);
     else if (host->draining || host->quarantine)

@@ -66,6 +66,7 @@ struct cox_host *cox_host_by_key(const struct cox_server *server, const char *ke
 /* Reads. The host; if it is not in memory, an abandoned one. */
 struct cox_host *cox_host_named(struct cox_server *server, const char *name);
 
+bool cox_host_is_present(const struct cox_host *host); /* connected, and not by a relay's proxy */
 /* Connected, and not draining, quarantined, in use by its owner or being removed. */
 bool cox_host_takes_work(const struct cox_host *host);
 /* Whether a task that starts there now has time to finish. */

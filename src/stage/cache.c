@@ -1,5 +1,6 @@
-/* Files are not synced, so after a reboot the cache starts empty. A file's time is when it was last
- * used. Locks are bytes of one file: the first for the whole cache, and the rest by hash. */
+/* Files are not synced, so after a reboot the cache starts empty, unless it is shared. A file's
+ * time is when it was last used. Locks are bytes of one file: the first for the whole cache, and
+ * the rest by hash. */
 #include "stage/cache.h"
 
 #include "base/digest.h"
@@ -20,6 +21,7 @@
 
 enum { BLOCK_BYTES = 4096, MAX_FILES = 200000, STAMP_BYTES = 64 };
 
+static const char shared_stamp[STAMP_BYTES] = "1 shared";
 static const int64_t largest_default_bytes = (int64_t)20 << 30;
 
 static int64_t key_of(const char *hash)
@@ -53,8 +55,11 @@ static int check_boot(struct cox_cache *cache, struct cox_error *err)
     free(boot);
     cox_stage_lock(cache->lock_fd, 0, F_WRLCK);
     int result = 0;
-    if (pread(cache->lock_fd, found, sizeof(found), 0) != sizeof(found) ||
-        memcmp(found, wanted, sizeof(found)) != 0) {
+    bool stamped = pread(cache->lock_fd, found, sizeof(found), 0) == sizeof(found);
+    cache->shared |= stamped && memcmp(found, shared_stamp, sizeof(found)) == 0;
+    if (cache->shared)
+        memcpy(wanted, shared_stamp, sizeof(wanted));
+    if (!stamped || memcmp(found, wanted, sizeof(found)) != 0) {
         struct cox_walk walk = {.visit = remove_unless_lock, .arg = cache};
         result = cox_walk_run(&walk, cache->dir, ".", err);
         if (result == 0 && pwrite(cache->lock_fd, wanted, sizeof(wanted), 0) < 0)
@@ -64,9 +69,10 @@ static int check_boot(struct cox_cache *cache, struct cox_error *err)
     return result;
 }
 
-int cox_cache_open(struct cox_cache *cache, const char *scratch_dir, struct cox_error *err)
+static int open_cache(struct cox_cache *cache, const char *scratch_dir, bool shared,
+                      struct cox_error *err)
 {
-    *cache = (struct cox_cache){scratch_dir, cox_task_cached(scratch_dir, NULL), -1, -1};
+    *cache = (struct cox_cache){scratch_dir, cox_task_cached(scratch_dir, NULL), -1, -1, shared};
     if (cox_dir_make(cache->path, 0700, err) < 0)
         return -1;
     cache->dir = open(cache->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -75,6 +81,19 @@ int cox_cache_open(struct cox_cache *cache, const char *scratch_dir, struct cox_
     if (cache->lock_fd < 0)
         return cox_fail_errno(err, "cannot write in '%s'", cache->path);
     return check_boot(cache, err);
+}
+
+int cox_cache_open(struct cox_cache *cache, const char *scratch_dir, struct cox_error *err)
+{
+    return open_cache(cache, scratch_dir, false, err);
+}
+
+int cox_cache_share(const char *scratch_dir, struct cox_error *err)
+{
+    struct cox_cache cache;
+    int result = open_cache(&cache, scratch_dir, true, err);
+    cox_cache_close(&cache);
+    return result;
 }
 
 void cox_cache_close(struct cox_cache *cache)
@@ -124,7 +143,7 @@ int cox_cache_receive(const struct cox_cache *cache, const char *hash, struct co
     if (result == 0 && !cox_streq(actual, hash))
         result = cox_fail(err, EBUSY, "it changed while it was being copied");
     if (result == 0)
-        result = cox_draft_commit(&draft, 0500, NULL, false, err);
+        result = cox_draft_commit(&draft, 0500, NULL, cache->shared, err);
     cox_draft_close(&draft);
     free(digest);
     return result;

@@ -11,7 +11,11 @@ struct cox_cache {
     const char *scratch_dir; /* borrowed */
     char *path;
     int dir, lock_fd;
+    bool shared;
 };
+
+/* Make it one that several hosts use. Its files are then synced, and no reboot empties it. */
+int cox_cache_share(const char *scratch_dir, struct cox_error *err);
 
 int cox_cache_open(struct cox_cache *cache, const char *scratch_dir, struct cox_error *err);
 void cox_cache_close(struct cox_cache *cache); /* also after a failed open */

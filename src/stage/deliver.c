@@ -183,7 +183,9 @@ static void send_scratch(struct delivery *delivery, const json_t *files, json_t 
     struct cox_error err;
     cox_json_to_strv(json_object_get(files, "globs"), &delivery->globs);
     delivery->everything = cox_json_bool(files, "everything");
-    delivery->skip = cox_json_int(files, "skip", 0);
+    /* A copy lists its files in another order than the original, from which some may have come. */
+    if (!exists(cox_path_join(delivery->task.scratch_dir, COX_FERRIED_MARK)))
+        delivery->skip = cox_json_int(files, "skip", 0);
     cox_json_set_str(end, "dir", dir);
     /* With no record, the inputs were never all there, and nothing has run. */
     if (cox_stage_read_record(dir, &delivery->staged, &err) < 0 && err.code == ENOENT)

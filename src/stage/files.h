@@ -21,6 +21,9 @@ int cox_stage_read_record(const char *scratch_dir, struct cox_map *record, struc
  * edited since. */
 bool cox_stage_is_result(const struct cox_map *record, const struct cox_walk_entry *entry);
 
+/* In a scratch directory's parent, if the directories there are copies. */
+#define COX_FERRIED_MARK "ferried"
+
 /* Remove a scratch directory and its record. */
 int cox_stage_remove(const char *scratch_dir, struct cox_error *err);
 

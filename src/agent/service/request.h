@@ -22,7 +22,7 @@ typedef int cox_service(struct cox_service_request *request, struct cox_error *e
 cox_service cox_serve_list, cox_serve_stat, cox_serve_remove, cox_serve_disk, cox_serve_get,
     cox_serve_put, cox_serve_tar, cox_serve_archive, cox_serve_plot, cox_serve_stack,
     cox_serve_shell, cox_serve_survey, cox_serve_supply, cox_serve_stock, cox_serve_collect,
-    cox_serve_deliver;
+    cox_serve_deliver, cox_serve_errand, cox_serve_ship, cox_serve_land, cox_serve_discard;
 
 bool cox_query_has(const struct cox_service_request *request, const char *name);
 char *cox_query_dup(const struct cox_service_request *request, const char *name); /* or NULL */

@@ -168,7 +168,7 @@ static bool first_reading_is_near(const struct cox_selection *selection, int64_t
 {
     for (size_t i = 0; i < selection->count; i++) {
         const struct cox_host *host = selection->hosts[i];
-        if (host->conn && !host->dials->latest.count &&
+        if (cox_host_is_present(host) && !host->dials->latest.count &&
             now_ms - host->dials->linked_ms < FIRST_READING_WAIT_MS)
             return true;
     }

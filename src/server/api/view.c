@@ -227,7 +227,7 @@ static void set_progress(json_t *view, const struct cox_job *job)
             continue;
         host = run->host;
         for (const struct cox_run *part = NULL; (part = cox_run_next_part(run, part));)
-            unreachable |= part->host->down;
+            unreachable |= part->host->down || part->host->pool->cut_off;
         add_live_usage(&usage, run);
         if (run->record.result.started_us)
             under_way_us += cox_wall_us() - run->record.result.started_us;

@@ -289,7 +289,7 @@ static void begin(void *arg)
     uint32_t count = 0;
     const struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &server->hosts, link) {
-        if (host->conn)
+        if (cox_host_is_present(host))
             all[count++] = (struct candidate){host, cox_monitor_switch_of(host), may_relay(host)};
     }
     qsort(all, count, sizeof(*all), by_place);

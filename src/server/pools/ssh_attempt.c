@@ -9,8 +9,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 struct cox_ssh_attempt {
     struct cox_host *host;
@@ -117,18 +115,16 @@ static void on_relay_frame(void *arg, const struct cox_frame *frame)
     json_decref(news);
 }
 
-static json_t *agent_settings(const struct cox_pool *pool)
+static json_t *agent_settings(const struct cox_host *host)
 {
-    json_t *wanted = json_object();
-    cox_json_set_int(wanted, "linger_ms",
-                     cox_json_int(pool->settings, "linger_ms", COX_SSH_LINGER_MS));
-    json_object_set(wanted, "scratch", json_object_get(pool->settings, "scratch"));
+    json_t *wanted = cox_ssh_order(host->pool, host->key, host->record.name);
+    json_object_del(wanted, "timeout_ms");
     return wanted;
 }
 
 bool cox_ssh_attempt_is_outdated(const struct cox_ssh_attempt *attempt)
 {
-    json_t *wanted = agent_settings(attempt->host->pool);
+    json_t *wanted = agent_settings(attempt->host);
     bool same = json_equal(wanted, attempt->agent_settings);
     json_decref(wanted);
     return !same;
@@ -136,21 +132,11 @@ bool cox_ssh_attempt_is_outdated(const struct cox_ssh_attempt *attempt)
 
 static json_t *make_order(const struct cox_host *host, bool afresh)
 {
-    json_t *order = agent_settings(host->pool);
-    cox_json_set_str(order, "key", host->key);
-    cox_json_set_str(order, "host", host->record.name);
-    cox_json_set_int(order, "timeout_ms", timeout_ms(host));
+    json_t *order = cox_ssh_order(host->pool, host->key, host->record.name);
     cox_json_set_bool(order, "afresh", afresh);
     if (host->removing || host->server->ending_all) /* a bad one must not keep us from clearing */
         json_object_del(order, "scratch");
     return order;
-}
-
-static char *destination_of(const struct cox_host *host)
-{
-    const char *user = cox_json_word(host->pool->settings, "user");
-    const char *name = host->record.name;
-    return user && !strchr(name, '@') ? cox_strdupf("%s@%s", user, name) : cox_strdup(name);
 }
 
 /* The relay keeps the deadlines, and its own silence ends the stream. */
@@ -164,28 +150,16 @@ static void ask_relay(struct cox_ssh_attempt *attempt, struct cox_host *relay,
     cox_remote_open(&attempt->remote, relay, request);
 }
 
-static void log_in(struct cox_ssh_attempt *attempt, struct cox_launcher *launcher,
-                   const char *destination, json_t *order, bool unshared)
+static void log_in(struct cox_ssh_attempt *attempt, struct cox_launcher *launcher, json_t *order,
+                   struct cox_ssh_measures measures)
 {
     static const struct cox_login_ops ops = {on_stage, on_linked, on_failed};
     const struct cox_host *host = attempt->host;
-    const json_t *settings = host->pool->settings;
-    char *config = cox_json_dup(settings, "ssh_config");
-    char *cwd = cox_json_dup(settings, "cwd");
-    char *master = cox_strdupf("%s/ssh-%s", host->server->home.runtime_dir, host->record.name);
-    struct cox_strv env = {0};
-    if (!cox_json_to_strv(json_object_get(settings, "env"), &env))
-        cox_strv_add_all(&env, environ);
     struct cox_error err;
-    attempt->login = cox_login_start(
-        launcher, &(struct cox_ssh_target){destination, config, master, cwd, &env, unshared}, order,
-        &ops, attempt, &err);
+    attempt->login = cox_ssh_log_in(launcher, host->pool, host->record.name, order, measures, &ops,
+                                    attempt, &err);
     if (!attempt->login)
         on_failed(attempt, &err);
-    cox_strv_free(&env);
-    free(master);
-    free(cwd);
-    free(config);
 }
 
 struct cox_ssh_attempt *
@@ -196,14 +170,14 @@ cox_ssh_attempt_start(struct cox_launcher *launcher, struct cox_host *host, stru
     struct cox_ssh_attempt *attempt = cox_alloc(1, sizeof(*attempt));
     attempt->host = host;
     attempt->failed = failed;
-    attempt->agent_settings = agent_settings(host->pool);
+    attempt->agent_settings = agent_settings(host);
     attempt->verdict = cox_timer_create(host->server->base, on_verdict, attempt);
-    char *destination = destination_of(host);
+    char *destination = cox_ssh_destination(host->pool, host->record.name);
     json_t *order = make_order(host, measures.afresh);
     if (relay)
         ask_relay(attempt, relay, destination, order);
     else
-        log_in(attempt, launcher, destination, order, measures.unshared);
+        log_in(attempt, launcher, order, measures);
     json_decref(order);
     free(destination);
     return attempt;

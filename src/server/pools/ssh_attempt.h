@@ -3,18 +3,9 @@
 #ifndef COX_SERVER_SSH_ATTEMPT_H
 #define COX_SERVER_SSH_ATTEMPT_H
 
-#include "pool/ssh/launcher.h"
-#include "server/pool.h"
-
-enum { COX_SSH_TIMEOUT_MS = 30000, COX_SSH_LINGER_MS = 10 * 60 * 1000 }; /* unless they are set */
+#include "server/pools/ssh_settings.h"
 
 struct cox_ssh_attempt;
-
-/* What is done differently after a failure. */
-struct cox_ssh_measures {
-    bool afresh;   /* copy the executable even if it is there */
-    bool unshared; /* use no shared connection */
-};
 
 /* Success shows as the kind's `host_up`. Otherwise `failed` is called, from the loop, and may end
  * the attempt. `relay` is NULL, or connected. */

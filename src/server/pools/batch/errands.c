@@ -138,7 +138,8 @@ static bool dispatch(struct cox_chore *chore, struct cox_errand *errand,
 {
     struct cox_batch *batch = chore->batch;
     struct cox_strv env = {0};
-    cox_json_to_strv(json_object_get(batch->pool->settings, "env"), &env);
+    if (batch->site_ops->keeps_env)
+        cox_json_to_strv(json_object_get(batch->pool->settings, "env"), &env);
     cox_strv_add_all(&env, errand->env.items);
     cox_strv_free(&errand->env);
     errand->env = env;

@@ -283,6 +283,14 @@ void cox_batch_site_changed(struct cox_pool *pool)
     cox_watches_wake_all(pool->server);
 }
 
+static void work_changed(struct cox_pool *pool)
+{
+    struct cox_batch *batch = pool->state;
+    if (batch && batch->started && batch->site_ops->work_changed)
+        batch->site_ops->work_changed(batch->site);
+    cox_batch_work_changed(pool);
+}
+
 static void stop(struct cox_pool *pool)
 {
     struct cox_batch *batch = pool->state;
@@ -340,7 +348,7 @@ const struct cox_pool_kind *cox_batch_kind_at(size_t index)
                                               .engine = cox_engines[index],
                                               .load = load,
                                               .could_hold = cox_batch_could_hold,
-                                              .work_changed = cox_batch_work_changed,
+                                              .work_changed = work_changed,
                                               .explain = cox_batch_explain,
                                               .expected_us = cox_batch_expected_us,
                                               .wind_up = cox_batch_wind_up};

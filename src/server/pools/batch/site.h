@@ -50,6 +50,7 @@ struct cox_site_ops {
     void (*sign)(void *site, const struct cox_pilot *pilot, json_t *ticket);
     /* Its state, or what the engine says of it, has changed. An ended one is soon freed. */
     void (*pilot_changed)(void *site, struct cox_pilot *pilot);
+    void (*work_changed)(void *site); /* straight after a pass of the scheduler */
     /* Its pilot has ended, for `reason`. The site loses the host's runs and removes it, when it has
      * had what there is to have of it. Otherwise the pool does both at once. */
     void (*host_ended)(void *site, struct cox_host *host, const char *reason);

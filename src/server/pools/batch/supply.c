@@ -52,6 +52,13 @@ struct cox_pilot_supply cox_pilot_supply_of(const struct cox_pilot *pilot)
         return supply;
     if (!cox_pilot_has_note(pilot, "whole")) {
         supply.total = supply.free = record->each;
+        size_t cursor = 0; /* tasks may be booked on it */
+        for (const struct cox_host *host; (host = cox_map_next(&pilot->hosts, &cursor));) {
+            struct cox_resources free = record->each;
+            cox_resources_add(&free, host->used, -1);
+            supply.free = least_of(supply.free, free);
+            supply.busy_cpus += host->used.cpus;
+        }
         if (record->time_ms)
             supply.left_ms = record->time_ms - COX_CLOSING_MS - COX_PILOT_START_MS;
         return supply;

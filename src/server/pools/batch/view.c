@@ -82,8 +82,12 @@ static bool explain_trouble(const struct cox_batch *batch, struct cox_buf *reaso
     } else if (batch->surveys.trouble) {
         cox_buf_addf(reason, "%s does not answer: ", batch->engine->title);
         add_retry(&batch->surveys, reason);
-        cox_buf_addf(hint, "the pool keeps the PATH and the %s variables of `cox pool add`",
-                     batch->engine->title);
+        if (batch->site_ops->keeps_env)
+            cox_buf_addf(hint, "the pool keeps the PATH and the %s variables of `cox pool add`",
+                         batch->engine->title);
+        else
+            cox_buf_add_str(hint,
+                            "its commands must work by `ssh LOGIN COMMAND`, with no terminal");
     } else if (batch->submits.trouble) {
         cox_buf_addf(reason, "%s has refused a pilot: ", batch->engine->title);
         add_retry(&batch->submits, reason);

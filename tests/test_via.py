@@ -1,0 +1,229 @@
+"""Batch pools behind ssh: what happens on the cluster while the server cannot reach it."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import stat
+from pathlib import Path
+
+import pytest
+
+from cluster import Cluster
+from harness import BUILD, until
+from htcondor import HTCondor
+
+pytestmark = [pytest.mark.namespaces, pytest.mark.slow]
+
+PUBLIC = ("cmdline", "environ")
+
+
+def await_left(cox, job):
+    until(lambda: "may sleep" in cox("why", job).stdout, f"job {job} to be left on the cluster")
+
+
+def test_pilots_start_work_and_end_while_the_link_is_cut(cox, net):
+    cluster = Cluster(net, nodes=3)
+    cluster.occupy(3)
+    cluster.add_pool("--idle", "1s", "--linger", "1s", "--poll", "1s", "--", "-t", "10")
+    shutil.copy(BUILD / "tests/mpi-actor-mpich", cox.dir / "actor")
+    cox.write("input", "given\n")
+    cox.write(
+        "mpi.sh", "#!/bin/sh\nmpirun ./actor | sort\nsrun -n 1 cat input\necho made >result\n"
+    )
+    cox.write("point.sh", "#!/bin/sh\necho $COX_TASK | tee -a /home/user/ran >point.$COX_TASK\n")
+    mpi = cox.submit("-p", "hpc", "-N", 2, "-n", 4, "--in", "actor", "--in", "input", "mpi.sh")
+    await_left(cox, mpi)
+    sweep = cox.submit("-p", "hpc", "--array", "1-12%1", "point.sh")
+    await_left(cox, sweep)
+    assert {cox.show(job)["state"] for job in (mpi, sweep)} == {"queued"}
+    assert {host["state"] for host in cox.json("hosts") if host["pool"] == "hpc"} == {"down"}
+    assert cluster.pilots() == ["PENDING", "PENDING"]
+
+    (top,) = cluster.login.path().glob(".cox-relay-*")
+    assert stat.S_IMODE(top.stat().st_mode) == 0o700
+
+    cluster.unplug()
+    assert "may have started" in cox("why", mpi).stdout
+    cox("server", "stop")
+    cluster.vacate()
+    until(lambda: not cluster.pilots(), "the pilots to come and go")
+    until(lambda: not cluster.login.processes(), "the relay to end")
+    assert not cluster.files("pilots/exe-*")
+
+    cluster.plug_in()
+    cox("wait", mpi, sweep)
+    ranks = [f"rank {rank} of 4 app 0 sum 6 near 2" for rank in range(4)]
+    assert cox("logs", mpi).stdout.splitlines() == [*ranks, "given"]
+    assert (cox.dir / "result").read_text() == "made\n"
+    points = [f"{point}\n" for point in range(1, 13)]
+    assert [(cox.dir / f"point.{point.strip()}").read_text() for point in points] == points
+    assert cluster.login.path("ran").read_text() == "".join(points)
+    until(lambda: all(host["pool"] != "hpc" for host in cox.json("hosts")), "its hosts to go")
+    assert [(pilot["state"], pilot["failed"]) for pilot in cox.json("pilots", "--all")] == [
+        ("ended", False)
+    ] * 2
+    until(lambda: not cluster.files("books/*") + cluster.files("scratch/[0-9]*"), "a tidy cluster")
+
+
+def test_a_cancel_while_away_says_what_it_could_not_do(cox, net):
+    cluster = Cluster(net, nodes=1, cpus=3)
+    cluster.occupy(1)
+    cluster.add_pool("--max-hosts", 1, "--poll", "1s", "--", "-t", "10", "-c", "3")
+    never, brief, endless, doomed = (
+        cox.submit("-p", "hpc", "--wrap", f"echo {name} | tee -a /home/user/ran; {rest}")
+        for name, rest in (
+            ("never", ""),
+            ("brief", ""),
+            ("endless", "sleep 600"),
+            ("doomed", "sleep 600"),
+        )
+    )
+    await_left(cox, never)
+    cox("cancel", never)
+    assert cox.show(never)["state"] == "cancelled"
+    for job in (brief, endless, doomed):
+        await_left(cox, job)
+
+    cluster.unplug()
+    assert "not cancelled yet: it may start" in cox("cancel", "--no-wait", brief, endless).stderr
+    assert cox.show(endless)["state"] == "queued"
+    cluster.vacate()
+    ran = cluster.login.path("ran")
+    until(lambda: ran.exists() and len(ran.read_text().split()) == 3, "the tasks to start")
+    until(lambda: len(cluster.processes_named("sleep")) == 2, "the brief one to end")
+    cluster.plug_in()
+    assert cox.await_state(endless, "cancelled")
+    assert cox.await_state(brief, "done")
+    assert cox("logs", endless).stdout == "endless\n"
+
+    # The next relay knows what this one handed over, and the task does not notice.
+    cox.await_state(doomed, "running")
+    (relay,) = cluster.relays()
+    os.kill(relay, signal.SIGKILL)
+    until(lambda: cluster.relays() not in ([], [relay]), "another relay")
+    assert cox("run", "-p", "hpc", "echo", "again").stdout == "again\n"
+
+    (ticket,) = (json.loads(path.read_text()) for path in cluster.files("pilots/*/ticket"))
+    settings = cluster.login.path(cox.root).glob("cox-*/*/settings.json")
+    keys = [ticket["key"], *(json.loads(path.read_text())["key"] for path in settings)]
+    assert len(keys) == 3
+    public = cluster("scontrol", "show", "job") + json.dumps(cluster.pool())
+    for pid in cluster.login.processes():
+        with contextlib.suppress(OSError):
+            public += "".join(Path(f"/proc/{pid}/{part}").read_text() for part in PUBLIC)
+    assert not [key for key in keys if key in public]
+
+    cluster.unplug()
+    cluster("scancel", "--me")
+    until(lambda: not cluster.pilots(), "the pilot to be ended")
+    cluster.plug_in()
+    reason = cox.await_state(doomed, "lost")["reason"]
+    assert re.search(r"its pilot, Slurm job \d+, was cancel", reason)
+    assert cox("logs", doomed).stdout == "doomed\n"
+    assert sorted(ran.read_text().split()) == ["brief", "doomed", "endless"]
+
+
+def test_a_task_that_loses_a_node_while_away_frees_its_pilot_and_is_retried(cox, net):
+    cluster = Cluster(net, cpus=1)
+    cluster.add_pool("--idle", "1s", "--poll", "1s", "--", "-t", "10")
+    script = "echo $COX_ATTEMPT; test $COX_ATTEMPT = 2 || exec sleep 600"
+    job = cox.submit("-p", "hpc", "-N", 2, "--retries", 1, "--each-rank", "sh", "-c", script)
+    until(lambda: cox("logs", job).stdout == "1\n1\n", "both ranks to start")
+    cluster.unplug()
+    (sleeper,) = (
+        pid
+        for pid in cluster.processes_named("sleep")
+        if b"COX_RANK=1\0" in Path(f"/proc/{pid}/environ").read_bytes()
+    )
+    keeper = int(Path(f"/proc/{sleeper}/stat").read_text().split()[3])
+    os.kill(keeper, signal.SIGKILL)
+    until(lambda: not cluster.pilots(), "the pilot to be given back")
+    cluster.plug_in()
+    cox("wait", job)
+    assert cox("logs", job).stdout == "1\n1\n2\n2\n"
+    assert re.search(r"lost.*on hpc-1\.1", cox("events", job).stdout)
+
+
+def test_a_task_left_for_a_queued_pilot_takes_a_host_that_comes_free(cox, net):
+    cluster = Cluster(net, nodes=1, cpus=1)
+    cluster.add_pool("--linger", "1s", "--idle", "1s", "--", "-t", "10")
+    first = cox.submit("-p", "hpc", "--wrap", "until [ -e /home/user/go ]; do sleep 0.1; done")
+    cox.await_state(first, "running")
+    second = cox.submit("-p", "hpc", "--wrap", "echo $COX_HOST >>/home/user/ran")
+    await_left(cox, second)
+    cluster.login.path("go").touch()
+    cox("wait", first, second)
+    assert cluster.login.path("ran").read_text() == "hpc-1.0\n"
+    until(lambda: not cluster.pilots(), "both pilots to be given back")
+
+    # With its server gone for good, the relay stays only while a pilot may still start.
+    cluster.occupy(1)
+    third = cox.submit("-p", "hpc", "true")
+    await_left(cox, third)
+    cluster.unplug()
+    (relay,) = cluster.relays()
+    log = Path(f"/proc/{relay}/fd/2")
+    until(lambda: "stays" in log.read_text(), "the relay to think of leaving")
+    cluster("scancel", "--me", "-t", "PENDING")
+    until(lambda: not cluster.relays(), "the relay to end")
+    cluster.vacate()
+    cluster.plug_in()
+    cox("wait", third)
+
+
+def test_results_outlast_a_slot_of_htcondor_that_shares_no_disk(cox, lab):
+    lab.up(1)
+    condor = HTCondor(cox).up(1, hide=True)
+    hidden = cox.dir / "login"
+    lab.home("node1").rename(hidden)
+    lab.home("node1").symlink_to(hidden)
+    for command in (condor.dir / "bin").iterdir():
+        (lab.dir / "bin" / command.name).symlink_to(command)
+    where = ("--via", "node1", "--ssh-config", lab.ssh_config, "--listen", "127.0.0.1")
+    terms = ("--max-hosts", 1, "--idle", "1s", "--", "hold=true")
+    cox("pool", "add", "grid", "htcondor", *where, *terms)
+    cox.write("form", "point N\n")
+    cox.write("point.sh", '#!/bin/sh\nmkdir d\nsed "s/N/$COX_TASK/" form | tee "d/$COX_TASK"\n')
+    job = cox.submit("-p", "grid", "--array", "1-3", "--in", "form", "point.sh")
+    await_left(cox, job)
+
+    lab.sshd.stop()
+    cox.write("form", "changed meanwhile\n")
+    condor("condor_release", "-all")
+    until(lambda: not condor.jobs(), "the pilot to come and go")
+    assert lab.start_sshd()
+    cox("pool", "set", "grid")
+    cox("wait", job)
+    for point in (1, 2, 3):
+        assert (cox.dir / f"d/{point}").read_text() == f"point {point}\n"
+        assert cox("logs", f"{job}.{point}").stdout == f"point {point}\n"
+    assert sorted(path.name for path in cox.dir.iterdir()) == ["d", "form", "login", "point.sh"]
+    assert (cox.dir / "form").read_text() == "changed meanwhile\n"
+
+
+def test_mistakes_are_named(cox, lab):
+    lab.up(1)
+    for command in ("sinfo", "scontrol", "squeue", "sbatch"):
+        cox.write(f"../lab/bin/{command}", "#!/bin/sh\necho load the module >&2; exit 1\n", 0o755)
+
+    def add(*options, login="node1", **more):
+        where = ("--via", login, "--ssh-config", lab.ssh_config, "--listen", "127.0.0.1")
+        done = cox("pool", "add", "hpc", *options[:1], *where, *options[1:], code=None, **more)
+        cox("pool", "remove", "hpc", code=None)
+        return done.returncode, done.stdout + done.stderr
+
+    for args, more, words in (
+        (["slurm"], {"login": "-oProxyCommand=x"}, "cannot be the name of a host"),
+        (["slurm"], {"login": "nowhere"}, "cannot use nowhere: .*no such test host"),
+        (["slurm", "--scratch", "/proc/x"], {}, "cannot use node1: .*/proc/x.*--scratch"),
+        (["slurm", "--dir", "/x"], {}, "with --via has no setting 'dir'"),
+        (["slurm"], {}, "Slurm does not answer: .*load the module"),
+        (["ssh"], {}, "via"),
+    ):
+        code, said = add(*args, **more)
+        assert code and re.search(words, said, re.DOTALL), said
+    assert "sbatch" in add("slurm", "--dry-run", "--", "-p", "long")[1]
+    assert not list(lab.home("node1").iterdir())
