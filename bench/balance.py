@@ -13,7 +13,7 @@ JACOBI = (BUILD / "examples/jacobi", "--cells", 8, "--points", 48)
 CELLS = 64
 REFINED = range(16)  # the two lowest rows, all of which rank 0 has at first
 ROUNDS = 5
-SETTLE_SECONDS = 2
+READINGS = 3
 
 
 def imbalance(loads: list[float]) -> float:
@@ -22,8 +22,12 @@ def imbalance(loads: list[float]) -> float:
 
 
 def measured_loads(cox: Cox, job: int) -> list[float]:
-    time.sleep(SETTLE_SECONDS)
-    return list(cox.json("balance", job, "--show")["loads"])
+    """Each rank's mean over a few readings, which cover about a second each."""
+    readings = []
+    for _ in range(READINGS):
+        time.sleep(1)
+        readings.append(cox.json("balance", job, "--show")["loads"])
+    return [statistics.mean(loads) for loads in zip(*readings, strict=True)]
 
 
 def points_by_rank(entry: Any) -> list[float]:

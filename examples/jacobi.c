@@ -25,7 +25,7 @@
 #include <time.h>
 
 enum side { WEST, EAST, SOUTH, NORTH, SIDES }; /* `side ^ 1` is the opposite one */
-enum { MOST_CELLS = 64, MOST_POINTS = 1024, MOST_REFINEMENTS = 3 };
+enum { MOST_CELLS = 64, MOST_POINTS = 1024, MOST_REFINEMENTS = 3, MOST_STEPS = 1000000000 };
 
 static const double room_temperature = 20;
 
@@ -148,11 +148,25 @@ static void list_mine(void)
 
 /* One step */
 
-/* The i-th point along a side: the outermost one with `depth` 0, and the rim's with -1. */
-static int along(int n, int side, int i, int depth)
+/* The first point along a side, of the outermost with `depth` 0 and of the rim with -1. */
+static double *side_start(const struct cell *cell, int side, int depth)
 {
-    int across = side == WEST || side == SOUTH ? depth : n - 1 - depth;
-    return side == WEST || side == EAST ? at(n, across, i) : at(n, i, across);
+    int n = cell->n, across = side == WEST || side == SOUTH ? depth : n - 1 - depth;
+    return &cell->now[side == WEST || side == EAST ? at(n, across, 0) : at(n, 0, across)];
+}
+
+static int side_stride(const struct cell *cell, int side)
+{
+    return side == WEST || side == EAST ? cell->n + 2 : 1;
+}
+
+static void copy_edges(struct cell *cell)
+{
+    for (int side = 0; side < SIDES; side++) {
+        const double *point = side_start(cell, side, 0);
+        for (int i = 0, stride = side_stride(cell, side); i < cell->n; i++, point += stride)
+            cell->edge[side][i] = *point;
+    }
 }
 
 static void exchange_edges(void)
@@ -162,8 +176,6 @@ static void exchange_edges(void)
         int id = plate.mine[k];
         struct cell *cell = &plate.cells[id];
         for (int side = 0; side < SIDES; side++) {
-            for (int i = 0; i < cell->n; i++)
-                cell->edge[side][i] = cell->now[along(cell->n, side, i, 0)];
             int other = neighbour(id, side);
             if (other < 0 || plate.cells[other].owner == plate.rank)
                 continue;
@@ -186,18 +198,23 @@ static void fill_rim(int id, int side)
     struct cell *cell = &plate.cells[id];
     const struct cell *near = &plate.cells[other];
     const double *edge = near->owner == plate.rank ? near->edge[side ^ 1] : cell->halo[side];
-    int share = near->n > cell->n ? near->n / cell->n : 1;
-    for (int i = 0; i < cell->n; i++) {
-        const double *first = near->n == cell->n ? &edge[i] : &edge[i * near->n / cell->n];
-        double sum = 0;
-        for (int k = 0; k < share; k++)
-            sum += first[k];
-        cell->now[along(cell->n, side, i, -1)] = sum / share;
+    double *rim = side_start(cell, side, -1);
+    int n = cell->n, stride = side_stride(cell, side), share = near->n / n;
+    for (int i = 0; i < n; i++, rim += stride) {
+        if (share > 1) {
+            double sum = 0;
+            for (int k = 0; k < share; k++)
+                sum += edge[i * share + k];
+            *rim = sum / share;
+        } else {
+            *rim = edge[share == 1 ? i : i * near->n / n];
+        }
     }
 }
 
-/* Returns the greatest change of any point. */
-static double relax(int id)
+/* Returns the greatest change of any point. Out of line, it is compiled alike with and without
+ * libcox, so that the two can be compared. */
+__attribute__((noinline)) static double relax(int id)
 {
     for (int side = 0; side < SIDES; side++)
         fill_rim(id, side);
@@ -215,6 +232,24 @@ static double relax(int id)
     }
     cell->now = next;
     cell->next = now;
+    return residual;
+}
+
+/* Each cell's time is measured, but not the wait for other ranks. Returns this rank's residual. */
+static double sweep(void)
+{
+    for (int k = 0; k < plate.mine_count; k++) {
+        cox_object_begin(plate.mine[k]);
+        copy_edges(&plate.cells[plate.mine[k]]);
+    }
+    cox_object_end();
+    exchange_edges();
+    double residual = 0;
+    for (int k = 0; k < plate.mine_count; k++) {
+        cox_object_begin(plate.mine[k]);
+        residual = fmax(residual, relax(plate.mine[k]));
+    }
+    cox_object_end();
     return residual;
 }
 
@@ -315,7 +350,7 @@ static void offer_steering(void)
     cox_describe("omega", "how much of each correction is made");
     cox_param_int("pause_ms", &plate.pause_ms, 0, 10000);
     cox_describe("pause_ms", "how long to rest after each step");
-    cox_param_int64("steps", &plate.steps, 0, INT64_C(1) << 53);
+    cox_param_int64("steps", &plate.steps, 0, MOST_STEPS);
     cox_describe("steps", "the step after which to stop, or 0 for none");
     cox_action("refine", "all ranks; cells: region(temperature)", refine, NULL);
     cox_describe("refine", "double the resolution of the selected cells");
@@ -340,7 +375,7 @@ static bool read_options(int argc, char **argv)
             plate.points = (int)value;
         else if (strcmp(argv[i], "--pause-ms") == 0 && value <= 10000)
             plate.pause_ms = (int)value;
-        else if (strcmp(argv[i], "--steps") == 0 && value <= INT64_C(1) << 53)
+        else if (strcmp(argv[i], "--steps") == 0 && value <= MOST_STEPS)
             plate.steps = value;
         else
             return false;
@@ -396,13 +431,7 @@ int main(int argc, char **argv)
 
     int64_t step = 0;
     for (; !plate.steps || step < plate.steps; step++) {
-        exchange_edges();
-        double residual = 0;
-        for (int k = 0; k < plate.mine_count; k++) {
-            cox_object_begin(plate.mine[k]);
-            residual = fmax(residual, relax(plate.mine[k]));
-        }
-        cox_object_end();
+        double residual = sweep();
         cox_series("residual", residual, COX_MAX);
         if (plate.steps)
             cox_progress((double)(step + 1) / (double)plate.steps);

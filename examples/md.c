@@ -20,7 +20,8 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_ATOMS = 10000, SPEED_BINS = 32, STEPS_PER_REPORT = 10, MOST_PUSHES_SHOWN = 500 };
+enum { MOST_ATOMS = 10000, MOST_STEPS = 1000000000 };
+enum { SPEED_BINS = 32, STEPS_PER_REPORT = 10, MOST_PUSHES_SHOWN = 500 };
 
 static const double time_step = 0.004, cutoff = 2.5, spacing = 1.15, top_speed = 4;
 
@@ -228,7 +229,7 @@ static void offer_steering(void)
     cox_describe("thermostat", "without it, only pushes change the total energy");
     cox_param_int("pause_ms", &box.pause_ms, 0, 10000);
     cox_describe("pause_ms", "how long to rest after each step");
-    cox_param_int64("steps", &box.steps, 0, INT64_C(1) << 53);
+    cox_param_int64("steps", &box.steps, 0, MOST_STEPS);
     cox_describe("steps", "the step after which to stop, or 0 for none");
     cox_action("push",
                "all ranks; atoms: particles(atoms), fx: double -100..100 = 0, "
@@ -253,7 +254,7 @@ static bool read_options(int argc, char **argv)
             box.count = (int)value;
         else if (strcmp(argv[i], "--pause-ms") == 0 && value >= 0 && value <= 10000)
             box.pause_ms = (int)value;
-        else if (strcmp(argv[i], "--steps") == 0 && value >= 0 && value <= INT64_C(1) << 53)
+        else if (strcmp(argv[i], "--steps") == 0 && value >= 0 && value <= MOST_STEPS)
             box.steps = value;
         else
             return false;

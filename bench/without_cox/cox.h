@@ -17,8 +17,6 @@ static inline int cox_nothing(int unused, ...)
 }
 #define COX_NOTHING(...) (0 ? cox_nothing(0, __VA_ARGS__) : 0)
 
-enum { COX_MAX };
-
 #define cox_init() ((void)0)
 #define cox_step() ((void)0)
 #define cox_finish() ((void)0)
@@ -40,6 +38,9 @@ enum { COX_MAX };
 #define cox_progress (void)COX_NOTHING
 #define cox_refuse (void)COX_NOTHING
 #define cox_reply (void)COX_NOTHING
-#define cox_series (void)COX_NOTHING
+
+/* The value is kept, or the compiler would save the work of finding it too. */
+static volatile double cox_last_value;
+#define cox_series(name, value, reduction) ((void)(cox_last_value = (value)))
 
 #endif
