@@ -30,7 +30,8 @@ class Slurm:
 
     def _sandbox(self, *args: object, **env: str) -> None:
         argv = [str(SANDBOX), *map(str, args)]
-        subprocess.run(argv, env=env | {"PATH": self.cox.env["PATH"]}, check=True, timeout=TIMEOUT)
+        env["PATH"] = self.cox.env["PATH"]
+        subprocess.run(argv, env=env, stdout=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
 
     def __call__(self, program: str, *args: object) -> str:
         """The output of one of Slurm's own commands, which `wrap` does not affect."""

@@ -108,7 +108,7 @@ def test_pre_emption_is_a_reason_and_a_retry_and_leaves_no_process(cox, slurm):
 
 @pytest.mark.slow
 def test_a_task_is_warned_of_its_pilots_end_and_none_starts_too_late(cox, slurm):
-    """Slurm's limits are whole minutes, so an earlier end is given as its later releases give it."""
+    """Slurm's limits are whole minutes, so we set the variable of its later releases."""
     slurm.up(1, 2).wrap("sbatch", 'SLURM_JOB_END_TIME=$(($(date +%s) + 36)) exec $REAL "$@"')
     slurm.add_pool("--", "-c", 2)
     script = "trap 'echo warned' USR1; while :; do sleep 1 & wait; done"

@@ -1,4 +1,4 @@
-"""A Slurm that refuses, hangs, or answers too late: no pilot is leaked, and no other job touched."""
+"""A Slurm that refuses, hangs, or answers too late: no pilot is leaked, nor other job touched."""
 
 import os
 import signal

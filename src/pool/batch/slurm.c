@@ -161,7 +161,7 @@ static int read_submit(const struct cox_answer *answer, char **id, struct cox_er
 
 void cox_slurm_squeue(struct cox_errand *errand)
 {
-    cox_errand_add_words(errand, "env", NULL);
+    cox_errand_add_words(errand, "/usr/bin/env", NULL);
     static const char *const filters[] = {"ACCOUNT", "LICENSES", "NAMES", "PARTITION",
                                           "QOS",     "STATES",   "USERS"};
     for (size_t i = 0; i < COX_COUNT(filters); i++)

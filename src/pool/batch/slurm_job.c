@@ -108,7 +108,7 @@ bool cox_slurm_spread(const struct cox_job_view *view, const struct cox_allocati
     if (index)
         return false;
     cox_strv_add_all(command,
-                     (char *[]){"env", "-uSLURM_CPUS_PER_TASK", "-uSRUN_CPUS_PER_TASK",
+                     (char *[]){"/usr/bin/env", "-uSLURM_CPUS_PER_TASK", "-uSRUN_CPUS_PER_TASK",
                                 "-uSLURM_TRES_PER_TASK", "-uSLURM_NTASKS_PER_GPU",
                                 "-uSLURM_GPUS_PER_TASK", "-uSLURM_CPU_BIND", "srun", NULL});
     cox_strv_take(command, cox_strdupf("--nodes=%zu", allocation->nodes.count));

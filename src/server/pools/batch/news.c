@@ -76,7 +76,8 @@ static void on_gone(struct cox_pilot *pilot, const struct cox_batch_job *job)
     if (absent && !given_back && cox_pilot_is_heard(pilot))
         return;
     cox_pilot_set_note(pilot, "doubted", absent && !(given_back && record->engine_id));
-    if (!given_back && record->engine_id && !cox_pilot_has_note(pilot, "joined"))
+    bool crashed = job->reason && !job->interrupted && !cox_pilot_has_note(pilot, "worked");
+    if (!given_back && record->engine_id && (crashed || !cox_pilot_has_note(pilot, "joined")))
         cox_pilot_set_note(pilot, "failed", true);
     if (!record->started_us && job->start_us && job->end_us > job->start_us)
         record->started_us = job->start_us;

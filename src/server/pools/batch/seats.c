@@ -198,7 +198,8 @@ void cox_seat_host_up(struct cox_host *host)
     if (!pilot || host->promised)
         return;
     const char *node = cox_json_word(grant, "node");
-    if (node && cox_host_check_name(node, &(struct cox_error){0}) == 0) {
+    if (node && !cox_streq(node, host->record.name) &&
+        cox_host_check_name(node, &(struct cox_error){0}) == 0) {
         if (!json_object_get(host->record.notes, "labels"))
             json_object_set_new(host->record.notes, "labels", json_object());
         cox_json_set_str(json_object_get(host->record.notes, "labels"), "node", node);

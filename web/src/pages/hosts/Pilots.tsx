@@ -42,7 +42,7 @@ export function Pilots({ pool, batch }: PilotsProps) {
       )}
       {pool.trouble && <Notice tone="error" title={pool.trouble} hint={pool.hint} />}
       {!pool.trouble && batch.warning && <Notice tone="warning" title={batch.warning} />}
-      <div class="checks" aria-label={`Pilots of ${pool.name}`}>
+      <div class="checks pilots" aria-label={`Pilots of ${pool.name}`}>
         {shown.map((pilot) => (
           <PilotRow key={pilot.name} pilot={pilot} />
         ))}
@@ -65,7 +65,7 @@ function PilotRow({ pilot }: { pilot: types.Pilot }) {
       </span>
       <div>
         <b>Pilot {printable(pilot.id ?? pilot.name)}</b>{" "}
-        <span class="muted">{facts.filter(Boolean).join(" · ")}</span>
+        <span class="muted">· {facts.filter(Boolean).join(" · ")}</span>
         {pilot.reason && <p class="small muted">{worded(pilot.reason)}</p>}
         {pilot.failed && pilot.log && (
           <pre class="snippet">{pilot.log.trimEnd().split("\n").map(printable).join("\n")}</pre>
