@@ -70,7 +70,8 @@ static int read_survey(const struct cox_engine_setup *setup, const struct cox_an
         return cox_answer_complaint(answer, "sinfo", err);
     struct cox_batch_size sizes[2] = {{0}}; /* of all, and of the default partition */
     char *text = cox_strdup(answer->out);
-    for (char *rest = text, *line, *fields[6]; (line = strsep(&rest, "\n"));) {
+    char *fields[6] = {0};
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         if (!split(line, fields, COX_COUNT(fields)))
             continue;
         int64_t time_ms = 0;
@@ -258,7 +259,8 @@ static int read_query(const struct cox_engine_setup *setup, const struct cox_ans
         return cox_fail(err, EPROTO, "squeue's answer was cut short");
     int result = 0;
     char *text = cox_strdup(answer->out);
-    for (char *rest = text, *line, *fields[FIELD_COUNT]; !result && (line = strsep(&rest, "\n"));) {
+    char *fields[FIELD_COUNT] = {0};
+    for (char *rest = text, *line; !result && (line = strsep(&rest, "\n"));) {
         if (!*line || cox_starts_with(line, "CLUSTER: "))
             continue;
         if (!split(line, fields, FIELD_COUNT) || !*fields[ID] ||

@@ -68,7 +68,7 @@ bool cox_batch_is_inside(const struct cox_batch *batch);
 void cox_batch_event(const struct cox_batch *batch, const char *fmt, ...) COX_PRINTF(2, 3);
 
 /* supply.c */
-void cox_batch_review(void *batch);
+void cox_batch_review(void *arg); /* the batch, as for a timer; so too for cox_batch_advance */
 void cox_batch_work_changed(struct cox_pool *pool);
 bool cox_batch_wind_up(struct cox_pool *pool);
 /* What a pilot could give tasks now, or will when it has started. */
