@@ -136,3 +136,13 @@ def test_a_user_who_is_not_known_to_be_the_owner_is_refused(cox):
     strangers, server.process, server.port = server.process, owners, owners_port
     server.quit()
     strangers.communicate(timeout=TIMEOUT)
+
+
+def test_a_node_is_a_host(cox, lab):
+    lab.up(2).add_pool()
+    for name in ("node1", "node2"):
+        cox.await_host(name, "up")
+    server = Server(cox, "-p", "lab", "-N", 2)
+    assert server.ask("ccs_getinfo") == struct.pack(">iii", 2, 2, 1)
+    assert server.ask("who are you", pe=-1) == b"012"
+    server.quit()
