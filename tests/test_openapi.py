@@ -204,6 +204,7 @@ def test_every_route_replies_as_described(cox, lab):
     check("POST", "/jobs/{job}/release", job=2)
     (cox.home / "cox.ini").write_text("[queue local]\npolicy = fairshare\nmax_time = 1d\n")
     check("POST", "/queues/reload")
+    check("POST", "/jobs/{job}/priority", {"priority": -3}, job=2)
     check("GET", "/queues", waiting=5)
     check("POST", "/jobs/{job}/cancel")
     check("GET", "/jobs/{job}/wait", job=2)

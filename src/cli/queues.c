@@ -5,6 +5,7 @@
 #include "cli/describe.h"
 #include "cli/route.h"
 #include "cli/table.h"
+#include "model/spec.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -226,7 +227,36 @@ static int reload(struct cox_client *client, const struct cox_args *args, struct
     return report(cox_client_insist(client, "POST", "/queues/reload", NULL, err), args, err);
 }
 
+static int set_priority(struct cox_client *client, const struct cox_args *args,
+                        struct cox_error *err)
+{
+    int64_t priority = 0;
+    if (!cox_parse_int(args->words[1], -COX_MAX_PRIORITY, COX_MAX_PRIORITY, &priority))
+        return cox_usage_error(args, "a priority is a whole number from %d to %d, not '%s'",
+                               -COX_MAX_PRIORITY, COX_MAX_PRIORITY, args->words[1]);
+    json_t *body = json_pack("{s:i}", "priority", (int)priority);
+    json_t *job = cox_job_insist(client, args->words[0], "priority", body, err);
+    if (job && cox_args_flag(args, "json"))
+        cox_print_json(job);
+    int result = job ? 0 : -1;
+    json_decref(body);
+    json_decref(job);
+    return result;
+}
+
 const struct cox_command cox_queue_commands[] = {
+    {
+        .name = "priority",
+        .group = "Controlling jobs",
+        .summary = "move a waiting job forward or back in its queue",
+        .usage = "JOB N",
+        .description = "The higher goes first, and 0 is usual. Tasks that run are not affected.",
+        .example = "cox priority 7 10\ncox priority last -1",
+        .min_words = 2,
+        .max_words = 2,
+        .json = true,
+        .run = set_priority,
+    },
     {
         .name = "queues reload",
         .group = "Hosts and the server",

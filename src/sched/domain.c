@@ -155,32 +155,45 @@ static bool promises_more(const void *item, const void *other)
                                         : a->first_member < b->first_member;
 }
 
-static void consider(struct cox_search *search, size_t at)
+static struct cox_branch *branch_if_able(struct cox_search *search, size_t at)
 {
     search->steps++;
-    if (may_meet(&search->domain->tree[at], &search->need))
-        cox_heap_add(&search->branches, &search->domain->tree[at]);
+    struct cox_branch *branch = &search->domain->tree[at];
+    return may_meet(branch, &search->need) ? branch : NULL;
 }
 
 void cox_search_begin(struct cox_search *search, const struct cox_domain *domain,
                       struct cox_need need)
 {
     *search = (struct cox_search){domain, need, {.precedes = promises_more}, 0};
-    if (domain->tree)
-        consider(search, 1);
+    struct cox_branch *root = domain->tree ? branch_if_able(search, 1) : NULL;
+    if (root)
+        cox_heap_add(&search->branches, root);
+}
+
+/* Returns the branch to go on at, which is most often one of the two below. */
+static struct cox_branch *descend(struct cox_search *search, size_t at)
+{
+    struct cox_branch *left = branch_if_able(search, 2 * at);
+    struct cox_branch *right = branch_if_able(search, 2 * at + 1);
+    struct cox_branch *better = left && (!right || promises_more(left, right)) ? left : right;
+    if (left && right)
+        cox_heap_add(&search->branches, better == left ? right : left);
+    const struct cox_branch *rival = cox_heap_first(&search->branches);
+    if (better && (!rival || promises_more(better, rival)))
+        return better;
+    if (better)
+        cox_heap_add(&search->branches, better);
+    return cox_heap_take(&search->branches);
 }
 
 struct cox_membership *cox_search_next(struct cox_search *search)
 {
     const struct cox_domain *domain = search->domain;
-    for (const struct cox_branch *branch; (branch = cox_heap_take(&search->branches));) {
-        size_t at = (size_t)(branch - domain->tree);
-        if (at >= domain->leaves)
-            return &domain->members[at - domain->leaves];
-        consider(search, 2 * at);
-        consider(search, 2 * at + 1);
-    }
-    return NULL;
+    const struct cox_branch *branch = cox_heap_take(&search->branches);
+    while (branch && (size_t)(branch - domain->tree) < domain->leaves)
+        branch = descend(search, (size_t)(branch - domain->tree));
+    return branch ? &domain->members[branch->first_member] : NULL;
 }
 
 void cox_search_end(struct cox_search *search)

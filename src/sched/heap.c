@@ -29,7 +29,7 @@ void cox_heap_reorder(struct cox_heap *heap, size_t index)
 void cox_heap_add(struct cox_heap *heap, void *item)
 {
     if (heap->count == heap->capacity) {
-        heap->capacity = heap->capacity * 2 + 4;
+        heap->capacity = heap->capacity * 2 + 16;
         heap->items = cox_realloc(heap->items, heap->capacity, sizeof(void *));
     }
     heap->items[heap->count++] = item;

@@ -7,6 +7,7 @@
 
 enum {
     MOST_PASSED_OVER = 100, /* cohorts, in one domain or account */
+    MOST_RESERVING = 10,    /* of those; more would mostly keep hosts idle */
     MOST_GIVEN = 20000,     /* tasks in one pass; the next goes on from there */
     MOST_DOUBLINGS = 10
 };
@@ -164,7 +165,8 @@ static void leave_waiting(struct pass *pass, struct cox_bid *bid, bool for_limit
     domain->passed_over++;
     if (account->queue->rules.policy == COX_FCFS)
         cox_map_put(&pass->halted, halt_key(line), line);
-    if (cox_domain_has_free_cpu(domain) || scheduler->lent_until_ms)
+    if ((domain->passed_over <= MOST_RESERVING || cohort->due_ms) &&
+        (cox_domain_has_free_cpu(domain) || scheduler->lent_until_ms))
         cox_fit_reserve(scheduler, bid, reservations_for(cohort, scheduler->now_ms));
 }
 

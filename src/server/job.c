@@ -296,6 +296,7 @@ void cox_job_note_host(struct cox_job *job, const char *name)
     size_t more = strlen(name) + 2;
     job->record.hosts = cox_realloc(job->record.hosts, length + more, 1);
     snprintf(job->record.hosts + length, more, "%s%s", length ? "," : "", name);
+    job->hosts_changed = true;
 }
 
 void cox_job_set_assigned(struct cox_job *job, uint32_t position)
@@ -441,7 +442,10 @@ void cox_jobs_save(struct cox_server *server)
 {
     for (struct cox_job *job; (job = TAILQ_FIRST(&server->changed));) {
         cox_job_refresh(job, 0);
-        cox_store_update_job(server->store, &job->record);
+        struct cox_job_record record = job->record;
+        record.hosts = job->hosts_changed ? record.hosts : NULL; /* a sweep's may be thousands */
+        job->hosts_changed = false;
+        cox_store_update_job(server->store, &record);
         job->batch = cox_store_open_batch(server->store);
         set_stage(job, &server->saving);
     }

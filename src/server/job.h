@@ -34,6 +34,7 @@ struct cox_job {
     LIST_HEAD(, cox_grant) grants;
     int64_t assigned, running, members_assigned, lanes; /* over all the grants */
     struct cox_map hosts_noted;                         /* the hashes of record.hosts */
+    bool hosts_changed;                                 /* since it was last written */
     int64_t choice;                                     /* the scheduler's, or 0 after a change */
     int64_t typical_us;                                 /* how long its latest tasks took */
     bool has_launch_data;

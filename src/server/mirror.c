@@ -293,6 +293,11 @@ static bool can_afford_domain(const struct cox_mirror *mirror, const struct cox_
 static void read_job(struct cox_mirror *mirror, struct cox_job *job, int64_t now_ms)
 {
     struct cox_bid *bid = &job->bid;
+    if (cox_state_ended(job->record.state)) {
+        cox_dispatch_forget_job(job);
+        job->choice = 0; /* for a retry */
+        return;
+    }
     set_notice(job, NULL);
     if (!job->choice)
         read_spec(job, now_ms);

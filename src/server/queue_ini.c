@@ -120,23 +120,24 @@ static int read_default(const struct cox_queue_setups *setups, struct cox_queue_
 
 static int read_shares(json_t *shares, const char *text, struct cox_error *err)
 {
+    static const char between[] = ":=, \t";
+    char *copy = cox_strdup(text);
+    char *rest = NULL;
     int result = 0;
-    for (size_t length; result == 0 && *(text += strspn(text, ", \t")); text += length) {
-        length = strcspn(text, ", \t");
-        char *user = cox_memdup(text, length);
-        char *number = strpbrk(user, ":=");
+    for (const char *user = strtok_r(copy, between, &rest); user && result == 0;
+         user = strtok_r(NULL, between, &rest)) {
+        const char *number = strtok_r(NULL, between, &rest);
         int64_t count = 0;
-        if (number && number > user && cox_parse_int(number + 1, 1, MOST_SHARES, &count)) {
-            *number = '\0';
+        if (number && cox_parse_int(number, 1, MOST_SHARES, &count))
             json_object_set_new_nocheck(shares, user, json_integer(count));
-        } else {
-            result = cox_fail(err, EINVAL,
-                              "shares are written USER:NUMBER, from 1 to %d, as in "
-                              "ada:2, bob:1; '%.100s' is not",
-                              MOST_SHARES, user);
-        }
-        free(user);
+        else
+            result =
+                cox_fail(err, EINVAL,
+                         "shares are written USER:NUMBER, as in ada:2, bob:1; '%.100s' needs a "
+                         "whole number from 1 to %d",
+                         user, MOST_SHARES);
     }
+    free(copy);
     return result;
 }
 

@@ -90,7 +90,7 @@ void cox_store_update_job(struct cox_store *store, const struct cox_job_record *
     const int64_t *n = record->counts;
     cox_sql_write(store,
                   "UPDATE jobs SET (" CHANGING_COLUMNS ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, hosts), ?) WHERE id = ?",
                   "iisiiiiiiiiiiiiiiisiiiiiistii", (int64_t)record->state,
                   (int64_t)record->pending_state, record->stop_reason, (int64_t)record->cancelled,
                   record->started_us, record->ended_us, n[0], n[1], n[2], n[3], n[4], n[5], n[6],

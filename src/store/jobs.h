@@ -35,6 +35,7 @@ void cox_job_record_free(struct cox_job_record *record);
 void cox_store_add_job(struct cox_store *store, const struct cox_job_record *record,
                        const struct cox_spec *spec, const struct cox_buf *rows,
                        const char *request_id);
+/* With `hosts` NULL, those that are stored stay. */
 void cox_store_update_job(struct cox_store *store, const struct cox_job_record *record);
 void cox_store_update_spec(struct cox_store *store, int64_t job, const struct cox_spec *spec);
 /* Remove jobs with their runs and events, and whatever only they used. */

@@ -145,7 +145,7 @@ static void count_jobs(struct survey *survey)
     struct cox_heap others = {.precedes = is_older};
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&survey->server->jobs, &cursor));) {
-        if (!job->bid.account || cox_state_ended(job->record.state))
+        if (!job->bid.account)
             continue;
         struct sheet *sheet = sheet_of(survey, job->bid.account->queue->name);
         const int64_t *counts = job->record.counts;

@@ -1,12 +1,15 @@
-/* Both routes first look at whether cox.ini has changed, so they speak of the file as it is. */
+/* The routes of /queues first look at whether cox.ini has changed, so they speak of the file as it
+ * is. */
 #include "server/api/exchange.h"
 
 #include "base/mem.h"
 #include "server/api/queue_view.h"
+#include "server/api/view.h"
 #include "server/queues.h"
 #include "server/reload.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 enum { USUAL_LISTED = 20, MOST_LISTED = 1000 };
 
@@ -72,8 +75,31 @@ static void post_reload(struct cox_exchange *exchange)
     cox_reply_error(exchange, &err);
 }
 
+static void post_priority(struct cox_exchange *exchange)
+{
+    struct cox_job *job = exchange->job;
+    int64_t priority = cox_json_int(exchange->json, "priority", INT64_MAX);
+    if (priority < -COX_MAX_PRIORITY || priority > COX_MAX_PRIORITY) {
+        cox_reply_failure(exchange, EINVAL, "a priority is a whole number from %d to %d",
+                          -COX_MAX_PRIORITY, COX_MAX_PRIORITY);
+    } else if (exchange->task >= 0 && job->spec->kind != COX_PLAIN) {
+        cox_reply_failure(exchange, EINVAL, "only a whole job has a priority, not one task");
+    } else if (!job->active || cox_state_ended(job->record.state)) {
+        cox_reply_failure(exchange, EALREADY, "job %lld no longer waits: it is %s",
+                          (long long)job->record.id, cox_state_name(job->record.state));
+    } else {
+        char text[32];
+        snprintf(text, sizeof(text), "priority %d", (int)priority);
+        job->spec->priority = (int)priority;
+        cox_job_save_spec(job);
+        cox_job_event(job, "action", -1, text);
+        cox_reply_when_stored(exchange, cox_view_job_ahead(job, -1));
+    }
+}
+
 const struct cox_route cox_queue_routes[] = {
     {"GET", "/queues", get_queues, COX_NO_BODY, false},
     {"POST", "/queues/reload", post_reload, COX_JSON_BODY, false},
+    {"POST", "/jobs/{job}/priority", post_priority, COX_JSON_BODY, false},
     {0},
 };

@@ -18,6 +18,7 @@ import { Connect } from "./Connect";
 import { Hosts } from "./hosts/Hosts";
 import { JobPage } from "./job/JobPage";
 import { Jobs } from "./Jobs";
+import { Queues } from "./Queues";
 import { Submit } from "./Submit";
 import { TimelinePage } from "./timeline/Viewer";
 import { Usage } from "./usage/Usage";
@@ -70,6 +71,7 @@ function Page({ view, server }: { view: Route; server?: types.Server }) {
   if (section === "jobs") return <Jobs params={view.params} server={server} />;
   if (section === "submit") return <Submit home={server?.user_home} />;
   if (section === "hosts") return <Hosts params={view.params} />;
+  if (section === "queues") return <Queues />;
   if (section === "timeline") return <TimelinePage />;
   if (section === "usage") return <Usage params={view.params} />;
   return <NotFound />;
@@ -103,6 +105,9 @@ function TopBar({ section, server }: { section: string; server?: types.Server })
           </a>
           <a href="#/hosts" aria-current={current("hosts")} aria-keyshortcuts="h">
             Hosts
+          </a>
+          <a href="#/queues" aria-current={current("queues")} aria-keyshortcuts="q">
+            Queues
           </a>
           <a href="#/timeline" aria-current={current("timeline")} aria-keyshortcuts="v">
             Timeline

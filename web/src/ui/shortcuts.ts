@@ -3,6 +3,7 @@
 export const SHORTCUTS = [
   ["l", "List of jobs"],
   ["h", "Hosts"],
+  ["q", "Queues"],
   ["v", "Timeline"],
   ["u", "Usage"],
   ["n", "New job"],
