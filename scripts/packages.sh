@@ -29,7 +29,7 @@ BENCH_PACKAGES=(
     "${SLURM_PACKAGES[@]}" htcondor
     "${MPICH_PACKAGES[@]}" "${SSH_PACKAGES[@]}" python3 task-spooler:tsp strace:strace pdsh:pdsh
     clustershell:clush pajeng:pj_dump pcp:pmrep libsimgrid-dev
-    otf2-tools:otf2-print libotf2-trace-dev
+    otf2-tools:otf2-print libotf2-trace-dev valgrind:valgrind
 )
 
 RUFF_VERSION=0.16

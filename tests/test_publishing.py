@@ -2,18 +2,22 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import signal
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import BUILD, alive, until
 from screen import Screen
+from test_openapi import DOCUMENT, strict, validate
 
 PUBLISHER = BUILD / "tests/steered_publisher"
+UPDATE = strict(DOCUMENT["components"]["schemas"]["LiveUpdate"])
 THREE = ("-n", 3, "--oversubscribe")
 WIDE = ("-p", "lab", "-N", 2)
 
@@ -21,6 +25,7 @@ WIDE = ("-p", "lab", "-N", 2)
 def live(cox, job, query=""):
     status, update = cox.api("GET", f"/jobs/{job}/live?{query}")
     assert status == 200, update
+    assert "series" not in update or "history=0" not in query
     return update
 
 
@@ -151,6 +156,7 @@ def test_pictures_are_scaled_to_each_view_and_a_stuck_viewer_holds_up_nobody(cox
         rows = first_rows(zoom["fields"][0])
         assert (rows[0][0]["width"], rows[2][0]["shown"]) == (0, [2, 0.5, 2.25, 1])
         assert rows[2][1] == [1202 + (x + 0.5) / 64 for x in range(16)]
+        validate(live(cox, job, "field=u&particles=gas&tag=*"), UPDATE)
         (gas,) = zoom["particles"]
         assert (gas["total"], gas["bounds"], gas["step"]) == (15, [0, 0, 2, 4], paused)
         columns = (2001, 2002, 2003, *[2] * 3, 1, 2, 3, *[paused] * 3, *[2] * 3)
@@ -167,6 +173,22 @@ def test_pictures_are_scaled_to_each_view_and_a_stuck_viewer_holds_up_nobody(cox
         numbers = [m["number"] for update in updates for m in update.get("messages", [])]
         assert numbers == sorted(set(numbers))
     assert live(cox, job, "field=u")["fields"][0]["bounds"] == [0, 0, 3, 1]
+
+
+def test_many_viewers_come_and_go_with_more_views_than_a_round_has(cox):
+    job = cox.submit(*THREE, PUBLISHER, 0, 1000)
+    await_step(cox, job, 1)
+
+    def view(width, height):
+        with follow(cox, job, f"field=u&width={3 * width}&height={height}&fps=30") as updates:
+            frames = (update["fields"][0] for update in updates if "fields" in update)
+            return [frame["tiles"][0]["width"] for frame in itertools.islice(frames, 8)][-1]
+
+    widths = [*range(1, 17)] * 2
+    with ThreadPoolExecutor(len(widths)) as viewers:
+        assert list(viewers.map(view, widths, [1] * 16 + [2] * 8 + [1] * 8)) == widths
+    cox("steer", job, "stop=true")
+    cox("wait", job)
 
 
 def test_a_program_held_at_its_start_has_a_picture_and_is_drawn_in_a_terminal(cox):

@@ -36,10 +36,11 @@ struct cox_note *cox_link_await(void);
 
 /* What the other files do when the core asks. */
 
-void cox_publish_start(void);           /* once welcomed */
-void cox_publish_finish(void);          /* in cox_finish, while there may still be a keeper */
-void cox_publish_blocked(bool blocked); /* around each wait for the keeper */
-void cox_publish_redraw(void);          /* at a pause, for COX_STEER_REDRAW */
+void cox_publish_start(void);  /* once welcomed */
+void cox_publish_finish(void); /* in cox_finish, while there may still be a keeper */
+bool cox_publish_keeps(struct cox_shared *shared); /* if true, it is not to be unmapped */
+void cox_publish_blocked(bool blocked);            /* around each wait for the keeper */
+void cox_publish_redraw(void);                     /* at a pause, for COX_STEER_REDRAW */
 void cox_objects_finish(void);
 void cox_objects_remeasure(void); /* a change may have altered what they cost */
 /* A change of kind BALANCE is due. Returns 0, or -1 with cox_last_error set. */

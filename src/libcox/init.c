@@ -104,7 +104,7 @@ static void leave(void)
 {
     cox_link_close();
     cox_stepper_release(&cox_self.stepper);
-    if (cox_self.shared)
+    if (cox_self.shared && !cox_publish_keeps(cox_self.shared))
         munmap(cox_self.shared, sizeof(*cox_self.shared));
     cox_self.shared = NULL;
 }

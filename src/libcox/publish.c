@@ -4,6 +4,7 @@
 #include "keeper/trace/record.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #pragma weak cox_tracer_meter
 
@@ -53,6 +54,14 @@ void cox_publish_finish(void)
     if (cox_self.shared && cox_tracer_meter)
         cox_tracer_meter(NULL);
     cox_on_redraw(NULL, NULL);
+}
+
+/* Another thread may be in the tracer, about to count. It is left blank pages to do that in. */
+bool cox_publish_keeps(struct cox_shared *shared)
+{
+    return cox_tracer_meter &&
+           mmap(shared, sizeof(*shared), PROT_READ | PROT_WRITE,
+                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == shared;
 }
 
 static bool is_series(uint32_t kind)

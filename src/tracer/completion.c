@@ -2,6 +2,7 @@
  * their handles, and statuses are supplied where the program wants none. A test has its flag just
  * before the status, but for MPI_Testsome. */
 #include "tracer/call.h"
+#include "tracer/meter.h"
 #include "tracer/requests.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ struct watch {
 static bool begin_watch(struct watch *watch, struct cox_call *call, int count, const void *handles,
                         unsigned status_index)
 {
-    if (count <= 0 || !handles)
+    if (count <= 0 || !handles || cox_only_counting)
         return false;
     watch->call = call;
     watch->count = count;

@@ -7,8 +7,8 @@
  * The meter is always kept. Where nothing else is wanted, the ring is private and stays empty. */
 #include "tracer/journal.h"
 
-#include "keeper/trace/meter.h"
 #include "tracer/keeper_link.h"
+#include "tracer/meter.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -36,7 +36,7 @@ struct cox_trace_ring *_Atomic cox_ring;
 bool cox_only_counting;
 
 static struct cox_meter own_meter;
-static struct cox_meter *meter = &own_meter;
+struct cox_meter *_Atomic cox_meter = &own_meter;
 static int64_t meter_start_ns; /* the time inside MPI at which its stopwatch read 0 */
 
 static struct {
@@ -177,31 +177,22 @@ static inline void put(struct cox_trace_record record)
         drop(record);
 }
 
-static void add_to(_Atomic uint32_t *count, uint32_t amount)
-{
-    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
-                          memory_order_release);
-}
-
 __attribute__((visibility("default"))) void cox_tracer_meter(struct cox_meter *next)
 {
     next = next ? next : &own_meter;
     cox_spin_lock(&journal.lock);
+    struct cox_meter *meter = cox_meter;
     int64_t so_far_ns = cox_stopwatch_read(meter->inside, cox_trace_now_ns());
     meter_start_ns += so_far_ns;
     meter->inside -= 2 * so_far_ns;
     memmove(next, meter, sizeof(*next));
-    meter = next;
+    cox_meter = next;
     cox_spin_unlock(&journal.lock);
 }
 
 void cox_journal_add(struct cox_trace_record record)
 {
     cox_spin_lock(&journal.lock);
-    if (record.kind == COX_TRACE_RECEIVE)
-        add_to(&meter->received, 1);
-    else if (record.number < COX_METER_PEERS)
-        add_to(&meter->sent[record.number], record.kind == COX_TRACE_SEND ? 1 : UINT32_MAX);
     put(record);
     cox_spin_unlock(&journal.lock);
 }
@@ -216,7 +207,7 @@ static void count_inside(int64_t time_ns, bool entering)
     journal.changed_ns = time_ns;
     int64_t inside = entering ? (journal.inside_ns - time_ns) * 2 + 1 : journal.inside_ns * 2;
     atomic_store_explicit(&journal.ring->inside, inside, memory_order_relaxed);
-    atomic_store_explicit(&meter->inside, inside - 2 * meter_start_ns, memory_order_relaxed);
+    atomic_store_explicit(&cox_meter->inside, inside - 2 * meter_start_ns, memory_order_relaxed);
 }
 
 static void end_state(int64_t time_ns)
@@ -347,7 +338,7 @@ void cox_journal_open(uint32_t rank, uint32_t ranks)
         return;
     journal.ring = cox_only_counting ? open_private_ring(rank, ranks)
                                      : cox_keeper_link_open(rank, ranks, on_forked);
-    meter->running = journal.ring != NULL;
+    cox_meter->running = journal.ring != NULL;
     journal.allowance_ns = STALL_ALLOWANCE_NS;
     cox_ring = journal.ring;
 }

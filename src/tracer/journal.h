@@ -22,7 +22,6 @@ struct cox_thread {
 
 extern _Thread_local struct cox_thread cox_self;
 extern struct cox_trace_ring *_Atomic cox_ring; /* NULL while nothing is recorded */
-extern bool cox_only_counting;                  /* for libcox: see keeper/trace/meter.h */
 
 void cox_spin_lock(atomic_bool *lock);
 void cox_spin_unlock(atomic_bool *lock);

@@ -4,6 +4,7 @@
  * constructor of ours. The MPI library's own waits are left out: those in its calls, and those of
  * the threads that it starts. */
 #include "tracer/journal.h"
+#include "tracer/meter.h"
 
 #include <dlfcn.h>
 #include <errno.h>

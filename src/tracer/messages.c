@@ -1,6 +1,7 @@
 /* The calls that send, receive, or make a request to do so. A send is recorded before it is made,
  * so that it is pending while the sender is blocked in it. */
 #include "tracer/call.h"
+#include "tracer/meter.h"
 #include "tracer/requests.h"
 
 /* Where MPI_Send and its kin have their arguments. The last is a status or a request. */
@@ -18,8 +19,8 @@ static struct cox_envelope outgoing(const struct cox_call *call, unsigned comm)
     int64_t count = call->wide ? (int64_t)call->args[COUNT].bits : cox_call_int(call, COUNT);
     uintptr_t type = cox_handle_of(call->args[TYPE]);
     int64_t size_bytes = 0;
-    if (envelope.comm && envelope.rank >= 0 && count > 0 && type && type != cox_abi.null_type &&
-        cox_abi.type_size(type, &size_bytes) == 0)
+    if (!cox_only_counting && envelope.comm && envelope.rank >= 0 && count > 0 && type &&
+        type != cox_abi.null_type && cox_abi.type_size(type, &size_bytes) == 0)
         envelope.size_bytes = (uint64_t)count * (uint64_t)size_bytes;
     return envelope;
 }
@@ -27,7 +28,8 @@ static struct cox_envelope outgoing(const struct cox_call *call, unsigned comm)
 static void record_send(struct cox_envelope envelope, enum cox_trace_kind kind)
 {
     int peer = envelope.comm ? cox_comm_peer(envelope.comm, envelope.rank) : -1;
-    if (peer >= 0)
+    cox_meter_send(peer, kind == COX_TRACE_SEND ? 1 : -1);
+    if (peer >= 0 && !cox_only_counting)
         cox_journal_add((struct cox_trace_record){
             cox_self.entered_ns, (uint16_t)kind, (uint16_t)(cox_self.place - 1), (uint32_t)peer,
             cox_comm_channel(envelope.comm, envelope.tag), envelope.size_bytes});

@@ -1,7 +1,7 @@
 #include "tracer/requests.h"
 
 #include "tracer/journal.h"
-#include "tracer/library.h"
+#include "tracer/meter.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,9 @@ struct cox_posting *cox_posting_begin(struct cox_envelope envelope)
 {
     struct cox_comm *comm = envelope.comm;
     bool possible = comm && (envelope.rank >= 0 || envelope.rank == cox_abi.any_source);
-    struct cox_posting *posting = possible ? malloc(sizeof(*posting)) : NULL;
+    if (possible)
+        cox_meter_receive(envelope.rank, 1);
+    struct cox_posting *posting = possible && !cox_only_counting ? malloc(sizeof(*posting)) : NULL;
     if (!posting)
         return NULL;
     cox_spin_lock(&lock);

@@ -4,6 +4,7 @@
  * thread's outermost call is recorded. So nothing counts twice that a binding, another tool or the
  * library itself passes on, and no binding needs code of its own. */
 #include "tracer/call.h"
+#include "tracer/meter.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum { MPI_ERR_OTHER_AT_LEAST = 16 }; /* an error in every ABI */
 
 struct wrapper {
     void *_Atomic next;
+    int (*_Atomic shortcut)(COX_WORDS); /* the same, where the call needs only to be counted */
     const char *name;
     cox_handler *handler;
     uint16_t function;
@@ -24,6 +26,14 @@ struct wrapper {
 static int cox_handle_plain(struct cox_call *call)
 {
     return cox_call_forward(call);
+}
+
+/* Another tool would pass the call on, to be counted again. */
+static bool has_shortcut(const struct wrapper *wrapper, const void *next, const void *caller)
+{
+    char name[64];
+    snprintf(name, sizeof(name), "P%s", wrapper->name + (*wrapper->name == 'P'));
+    return cox_only_counting && cox_abi.known && cox_library_find(name, caller) == next;
 }
 
 static void *resolve(struct wrapper *wrapper, const void *caller)
@@ -42,6 +52,11 @@ static void *resolve(struct wrapper *wrapper, const void *caller)
         cox_journal_open(rank, ranks);
     }
     cox_spin_unlock(&lock);
+    if (next && has_shortcut(wrapper, next, caller)) {
+        int (*function)(COX_WORDS) = NULL;
+        memcpy((void *)&function, (const void *)&next, sizeof(next));
+        wrapper->shortcut = function;
+    }
     errno = saved_errno;
     wrapper->next = next;
     return next;
@@ -84,6 +99,23 @@ __attribute__((noinline)) static int intercept(struct wrapper *wrapper, union co
     return result;
 }
 
+/* MPI_Isend and MPI_Irecv do not wait, and are what programs call most. Returns whether all that is
+ * left to do is to make the call. */
+static inline bool count_quickly(const struct wrapper *wrapper, enum cox_trace_group group,
+                                 cox_handler *handler, uintptr_t peer, uintptr_t comm)
+{
+    bool sends = handler == cox_handle_send;
+    if (group != COX_CALLS_REQUEST || (!sends && handler != cox_handle_post) ||
+        !wrapper->shortcut || cox_handle_of((union cox_word){comm}) != cox_abi.world ||
+        cox_self.frame || !cox_ring)
+        return false;
+    if (sends)
+        cox_meter_send((int)peer, 1);
+    else
+        cox_meter_receive((int)peer, 1);
+    return true;
+}
+
 #define DEFINE(symbol, number, group, how, argument, is_wide)                                      \
     __attribute__((visibility("default"))) int symbol(COX_WORDS)                                   \
     {                                                                                              \
@@ -93,6 +125,8 @@ __attribute__((noinline)) static int intercept(struct wrapper *wrapper, union co
                                          .index = (argument),                                      \
                                          .polls = COX_CALLS_##group == COX_CALLS_POLL,             \
                                          .wide = (is_wide)};                                       \
+        if (count_quickly(&wrapper, COX_CALLS_##group, cox_handle_##how, d, f))                    \
+            return wrapper.shortcut(a, b, c, d, e, f, g, h, i, j, k, l, m);                        \
         union cox_word args[COX_MOST_ARGUMENTS] = {{a}, {b}, {c}, {d}, {e}, {f}, {g},              \
                                                    {h}, {i}, {j}, {k}, {l}, {m}};                  \
         return intercept(&wrapper, args, __builtin_return_address(0));                             \

@@ -268,6 +268,16 @@ void cox_bulletin_settle(struct cox_bulletin *bulletin)
         if (scene->subjects[i].series)
             cox_reducer_settle(scene->subjects[i].series);
     }
+    for (uint32_t rank = 0;
+         scene->line_count && !cox_scene_is_opening(scene) && rank < scene->ranks; rank++) {
+        if (scene->standings[rank].presence == COX_UNHEARD) {
+            add_problem(
+                bulletin,
+                json_string(
+                    "series lack the ranks that had not called cox_init 10 s after the first"));
+            break;
+        }
+    }
     if (scene->line_count == COX_MOST_LINES)
         add_problem(bulletin, json_sprintf("series have %d lines in all, and no more are shown",
                                            COX_MOST_LINES));

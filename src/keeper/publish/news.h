@@ -51,7 +51,7 @@ enum cox_measure { COX_BY_PROGRAM, COX_BY_MPI, COX_BY_OBJECTS, COX_BY_CPU, COX_U
 struct cox_news_sample {
     uint32_t measure, queue_measure;
     float utilisation;
-    uint32_t count; /* its queue by the program's word; by MPI, the messages that it has received */
+    uint32_t count; /* its queue by the program's word; by MPI, the receives that it has posted */
 };
 
 struct cox_news_picture {

@@ -245,12 +245,13 @@ void cox_newsroom_call(struct cox_newsroom *room, const json_t *request, struct 
     struct viewer *viewer = cox_alloc(1, sizeof(*viewer));
     *viewer = (struct viewer){
         .request = json_deep_copy(request), .ticket = ticket, .called_ns = cox_trace_now_ns()};
-    LIST_INSERT_HEAD(&room->viewers, viewer, link);
     if (has_ranks(room)) {
         room->bulletin->scene.now_ns = viewer->called_ns;
         cox_gallery_wish(room->bulletin->gallery, request);
         cox_canvass_review(room->canvass);
     }
+    LIST_INSERT_HEAD(&room->viewers, viewer,
+                     link); /* only now, since a review may answer viewers */
     if (has_news_for(room, viewer))
         answer(room, viewer);
     else

@@ -34,6 +34,12 @@ const struct cox_subject *cox_scene_subject(const struct cox_scene *scene, const
 const struct cox_subject *cox_scene_subject_of(const struct cox_scene *scene, uint32_t rank,
                                                uint32_t index);
 
+/* Whether ranks that have not called cox_init are still waited for. */
+static inline bool cox_scene_is_opening(const struct cox_scene *scene)
+{
+    return scene->now_ns - scene->began_ns < INT64_C(10000000000);
+}
+
 static inline int64_t cox_scene_step(int64_t step)
 {
     return step < 0 ? 0 : step > COX_LAST_STEP ? COX_LAST_STEP : step;

@@ -9,7 +9,6 @@
 
 enum { MOST_OPEN = 1 << 15, MOST_POINTS = 2048, ALL_POINTS = 1 << 16 };
 
-static const int64_t joining_ns = 10000000000; /* for a rank to call cox_init */
 static const int64_t opening_ns = 2000000000; /* for one that does not step to give a first value */
 
 /* The values of one step that have come so far, or some of them. */
@@ -173,7 +172,7 @@ static int64_t horizon_of(const struct cox_reducer *series, uint32_t rank)
     bool is_opening = series->by_passive && scene->now_ns - series->began_ns < opening_ns;
     switch (standing->presence) {
     case COX_UNHEARD:
-        return scene->now_ns - scene->began_ns < joining_ns ? 0 : INT64_MAX;
+        return cox_scene_is_opening(scene) ? 0 : INT64_MAX;
     case COX_STEPPING:
         return series->by_stepping || is_opening ? standing->step : INT64_MAX;
     case COX_PASSIVE:

@@ -14,7 +14,7 @@ enum { COX_METER_PEERS = 4096 };
 struct cox_meter {
     _Atomic bool running;   /* MPI has been called */
     _Atomic int64_t inside; /* a stopwatch */
-    /* Messages, which wrap around. */
+    /* Receives that have been posted, and sends by their receivers. They wrap around. */
     _Atomic uint32_t received, sent[COX_METER_PEERS];
 };
 
