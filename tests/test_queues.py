@@ -112,7 +112,7 @@ def test_what_a_queue_could_never_run_is_refused(cox):
         assert said in cox("submit", "-p", *options, "true", code=1).stderr
     assert "cox.ini, line 13: there is no pool 'lba'" in cox("queues").stderr
 
-    held = cox.submit("-p", "small", "--hold", "sh", "-c", "echo $SLURM_JOB_PARTITION; exit 1")
+    held = cox.submit("-p", "small", "--hold", "false")
     assert cox.show(held)["time_limit"] == 600
     assert "(max_user_jobs)" in cox("submit", "-p", "small", "true", code=1).stderr
     cox("run", "-p", "small", "true", env={"USER": "bob"})
@@ -209,6 +209,18 @@ def test_a_queue_spans_its_pools_and_waiting_jobs_follow_a_change_of_them(cox, l
         "lab": 2,
         "moving": 2,
     }
+
+
+def test_a_batch_pool_is_asked_only_for_what_the_limits_allow(cox, slurm):
+    slurm.up(2, 1)
+    slurm.add_pool("--poll", "1s", "--", "--begin=now+1hour")
+    configure(cox, "[queue hpc]\nmax_user_running = 1\nmax_hosts = 1\n")
+    assert "say with -N" in cox("submit", "-p", "hpc", "-n", 2, "true", code=1).stderr
+    job = cox.submit("-p", "hpc", "--array", "1-9", "true")
+    until(lambda: cox.show(job)["expected_start"], "Slurm's estimate")
+    shown = cox.show(job)
+    assert shown["expected_start"] - shown["submitted_at"] == pytest.approx(3600, abs=60)
+    assert len(slurm.jobs()) == 1
 
 
 @pytest.mark.browser

@@ -236,7 +236,15 @@ static int check_supply(const struct cox_server *server, const struct cox_spec *
         if (pool->kind->could_hold && cox_pools_include(pools, pool->name))
             result = pool->kind->could_hold(pool, spec, err) == 0 ? 1 : -1;
     }
-    return result;
+    /* An engine that is left to choose may grant more hosts than the job could ever be given. */
+    const char *queue = cox_spec_queue_name(spec);
+    int64_t most = pools == spec->pools ? cox_queues_rules(server, queue)->max_hosts : 0;
+    if (result <= 0 || !most || spec->nodes || spec->ranks_per_node || spec->ranks <= most)
+        return result;
+    cox_fail(err, EINVAL,
+             "the queue '%s' allows %lld host%s (max_hosts), and %u ranks may take more", queue,
+             (long long)most, cox_plural((uint64_t)most), spec->ranks);
+    return cox_error_hint(err, "say with -N on how many hosts they are to run");
 }
 
 static int check_hosts(const struct cox_server *server, const struct cox_spec *spec,

@@ -18,7 +18,7 @@
 enum { LOOK_EVERY_MS = 10 };
 
 /* Returns an errno. */
-static int spawn(const struct cox_errand *errand, int output_fd, pid_t *pid)
+static int spawn(const struct cox_action_errand *errand, int output_fd, pid_t *pid)
 {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
@@ -43,7 +43,7 @@ static int spawn(const struct cox_errand *errand, int output_fd, pid_t *pid)
 }
 
 /* Whether there was any. `watch` is turned off at the end of the output. */
-static bool read_output(struct cox_errand *errand, struct pollfd *watch, int wait_ms)
+static bool read_output(struct cox_action_errand *errand, struct pollfd *watch, int wait_ms)
 {
     char data[16384];
     if (poll(watch, 1, wait_ms) <= 0)
@@ -64,7 +64,7 @@ static bool has_exited(pid_t pid)
     return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid;
 }
 
-static void attend(struct cox_errand *errand, pid_t pid, int fd)
+static void attend(struct cox_action_errand *errand, pid_t pid, int fd)
 {
     struct pollfd watch = {.fd = fd, .events = POLLIN};
     int64_t deadline_ms = cox_monotonic_ms() + errand->timeout_ms;
@@ -95,7 +95,7 @@ static void attend(struct cox_errand *errand, pid_t pid, int fd)
     }
 }
 
-void cox_errand_run(struct cox_errand *errand)
+void cox_action_errand_run(struct cox_action_errand *errand)
 {
     int ends[2] = {-1, -1};
     pid_t pid = 0;
@@ -115,7 +115,7 @@ void cox_errand_run(struct cox_errand *errand)
         close(ends[0]);
 }
 
-void cox_errand_free(struct cox_errand *errand)
+void cox_action_errand_free(struct cox_action_errand *errand)
 {
     cox_strv_free(&errand->argv);
     cox_strv_free(&errand->env);

@@ -1,6 +1,6 @@
 /* errand.h - running an action's program, within bounds of time and output. */
-#ifndef COX_ERRAND_H
-#define COX_ERRAND_H
+#ifndef COX_ACTION_ERRAND_H
+#define COX_ACTION_ERRAND_H
 
 #include "base/buf.h"
 #include "base/strv.h"
@@ -10,7 +10,7 @@
 
 enum { COX_MOST_ERRAND_OUTPUT = 64 << 10 };
 
-struct cox_errand {
+struct cox_action_errand {
     struct cox_strv argv, env;
     int64_t timeout_ms;
     const atomic_bool *stopping;
@@ -21,7 +21,7 @@ struct cox_errand {
 };
 
 /* Blocks. The program has no input and a process group of its own, which ends with it. */
-void cox_errand_run(struct cox_errand *errand);
-void cox_errand_free(struct cox_errand *errand);
+void cox_action_errand_run(struct cox_action_errand *errand);
+void cox_action_errand_free(struct cox_action_errand *errand);
 
 #endif

@@ -19,7 +19,7 @@ struct deed {
     struct cox_inquiry inquiry;
     char *name;
     struct cox_subject subject;
-    struct cox_errand errand;
+    struct cox_action_errand errand;
     bool launched, logged;
 };
 
@@ -94,7 +94,7 @@ static void log_deed(const struct deed *deed, const char *what)
 
 static void conclude(struct deed *deed)
 {
-    const struct cox_errand *errand = &deed->errand;
+    const struct cox_action_errand *errand = &deed->errand;
     log_deed(deed, errand->verdict);
     deed->logged = true;
     cox_reply_when_stored(
@@ -130,12 +130,12 @@ static int do_built_in(struct deed *deed, struct cox_error *err)
 static void on_thread(void *state)
 {
     struct deed *deed = state;
-    cox_errand_run(&deed->errand);
+    cox_action_errand_run(&deed->errand);
 }
 
 static int launch(struct deed *deed, const struct cox_action *action, struct cox_error *err)
 {
-    struct cox_errand *errand = &deed->errand;
+    struct cox_action_errand *errand = &deed->errand;
     struct cox_bureau *bureau = deed->inquiry.bureau;
     if (!cox_action_applies(action, &deed->subject, cox_source_kind_name(deed->inquiry.kind)))
         return cox_fail(err, EINVAL, "the action '%s' is not for this %s", action->name,
@@ -167,7 +167,7 @@ static void release(struct cox_inquiry *inquiry)
     if (deed->launched && !deed->logged)
         log_deed(deed, deed->errand.verdict);
     inquiry->bureau->errand_count -= deed->launched;
-    cox_errand_free(&deed->errand);
+    cox_action_errand_free(&deed->errand);
     cox_subject_free(&deed->subject);
     free(deed->name);
 }
