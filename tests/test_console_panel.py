@@ -214,8 +214,8 @@ def test_atoms_are_pushed_from_the_panel_of_md(cox, console):
 
 def test_jacobi_is_refined_and_balanced_on_two_hosts_and_replayed(cox, console, lab):
     lab.up(2).add_pool(cpus=1)
-    run = ("-p", "lab", "-n", 2, BUILD / "examples/jacobi", "--cells", 4, "--pause-ms", 10)
-    job = cox.submit("--paused", *run)
+    run = ("-p", "lab", "-n", 2, BUILD / "examples/jacobi", "--cells", 4)
+    job = cox.submit("--paused", *run, "--pause-ms", 40)
     console.open(f"jobs/{job}")
     console.click("Start")
     console.lists(".rank-load td:first-child", ["0 node1", "1 node2"])
@@ -249,4 +249,4 @@ def test_jacobi_is_refined_and_balanced_on_two_hosts_and_replayed(cox, console, 
     assert [(e["step"], e.get("moves")) for e in replayed] == [
         (e["step"], e.get("moves")) for e in changes
     ]
-    assert result(*run[:-2], "--steps", steered[1])[0] != steered[0]
+    assert result(*run, "--steps", steered[1])[0] != steered[0]
