@@ -73,6 +73,7 @@ export default function (cox) {
   let counts = [];
   let chosen = new Set();
   let side = 1;
+  let frame = 0;
 
   function drawAtoms() {
     const pen = penFor(box, side, side);
@@ -114,28 +115,34 @@ export default function (cox) {
     pen.stroke();
   }
 
+  /** Once for each frame, however much news there is. */
+  function redraw() {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(() => {
+      drawAtoms();
+      drawSpeeds();
+    });
+  }
+
   // What the program publishes.
 
   cox.onParticles("atoms", ({ id, x, y, value }) => {
     atoms = Array.from(id, (id, i) => ({ id, at: [x[i] ?? 0, y[i] ?? 0], speed: value[i] ?? 0 }));
-    drawAtoms();
+    redraw();
   });
   cox.on("forces", (message) => {
     /** @type {{box: number, pushed: [id: number, fx: number, fy: number][]}} */
     const news = JSON.parse(message.text);
     side = news.box;
     forces = new Map(news.pushed.map(([id, fx, fy]) => [id, [fx, fy]]));
-    drawAtoms();
+    redraw();
   });
   cox.on("speeds", ({ parts }) => {
     const ranks = parts.map((part) => new Uint32Array(part));
     counts = Array.from({ length: BINS }, (_, bin) => ranks.reduce((n, r) => n + (r[bin] ?? 0), 0));
-    drawSpeeds();
+    redraw();
   });
-  cox.onState(() => {
-    drawAtoms();
-    drawSpeeds();
-  });
+  cox.onState(redraw);
 
   // What the user does.
 
@@ -160,7 +167,7 @@ export default function (cox) {
       (x - from[0]) * (x - to[0]) <= 0 && (y - from[1]) * (y - to[1]) <= 0;
     chosen = new Set(atoms.filter(({ at }) => within(at)).map(({ id }) => id));
     find("note").textContent = `${chosen.size} chosen. Drag from one of them to push.`;
-    drawAtoms();
+    redraw();
   }
 
   /** @param {{from: Point, to: Point}} line @returns {Point} */
@@ -182,7 +189,7 @@ export default function (cox) {
   box.onpointermove = (event) => {
     if (!drag) return;
     drag.to = placeOf(event);
-    drawAtoms();
+    redraw();
   };
   box.onpointerup = () => {
     if (!drag) return;
@@ -190,7 +197,7 @@ export default function (cox) {
     if (drag.pushing) push([FORCE_PER_LENGTH * dx, FORCE_PER_LENGTH * dy]);
     else choose(drag.from, drag.to);
     drag = null;
-    drawAtoms();
+    redraw();
   };
   find("middle").onclick = () => choose([0.4 * side, 0.4 * side], [0.6 * side, 0.6 * side]);
   find("release").onclick = () => report(cox.act("release"));

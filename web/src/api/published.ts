@@ -1,14 +1,17 @@
 // The one stream of what a program publishes. docs/protocol/live.md has the fields.
 
 import type { Field, Particles, Rect } from "../../../include/cox-panel";
+import { coalesce } from "../lib/coalesce";
 import { extendLine, extendLoad, type Lines, type Load } from "../lib/panel/history";
 import { fromBase64, unpackField, unpackParticles } from "../lib/panel/unpack";
-import { Problem } from "../lib/problem";
+import { Problem, toProblem } from "../lib/problem";
 import { Emitter } from "../lib/store";
 import type { PlainMessage } from "../sandbox/messages";
 import { jobUrl, jsonLines, request } from "./client";
 import { keepReading } from "./live";
 import { list, maybe, number, oneOf, or, record, text, type Shape } from "./shape";
+
+const DRAWING_GAP_MS = 30;
 
 const amount = or(number, 0);
 const reading = maybe(number);
@@ -104,14 +107,22 @@ export type Wish = {
 
 export type Frame<T> = T & { missing: number };
 
-/** Emits the messages of each update, once its fields have taken in the rest. */
-export class Published extends Emitter<(PlainMessage & { number: number })[]> {
+/**
+ * Emits when its fields have changed. The stream is read as fast as it comes, and a page that is
+ * slow to draw skips pictures; otherwise they would queue in the browser, and it would fall behind.
+ */
+export class Published extends Emitter<void> {
+  readonly messages = new Emitter<PlainMessage & { number: number }>();
   summary: Omit<Update, "series" | "load" | "fields" | "particles" | "messages"> | null = null;
   problem: Problem | null = null;
   readonly series = new Map<string, Lines>();
   load: Load | null = null;
   readonly fields = new Map<string, Frame<Field> & { exact: boolean }>();
   readonly particles = new Map<string, Frame<Particles>>();
+  private readonly packedFields = new Map<string, Update["fields"][number]>();
+  private readonly packedSets = new Map<string, Update["particles"][number]>();
+  private readonly life = new AbortController();
+  private readonly show = coalesce(() => this.unpack(), DRAWING_GAP_MS, this.life.signal);
   private address = "";
   private stop = () => {};
 
@@ -129,38 +140,37 @@ export class Published extends Emitter<(PlainMessage & { number: number })[]> {
       (signal) => this.read(address, signal),
       (problem) => {
         this.problem = problem;
-        this.emit([]);
+        this.show();
       },
     );
   }
 
   close(): void {
+    this.life.abort();
     this.stop();
   }
 
   private async read(address: string, signal: AbortSignal): Promise<"finished" | "again"> {
     for await (const news of jsonLines(await request(address, { signal }), update)) {
       if (news.error) throw new Problem(news.error.message, news.error.hint);
-      await this.take(news, signal);
+      if (signal.aborted) break;
+      this.take(news);
+      this.show();
       if (news.state === "ended") return "finished";
     }
     return "again";
   }
 
-  private async take(news: Update, signal: AbortSignal): Promise<void> {
-    const { series, load, fields, particles, messages, ...summary } = news;
-    const newFields = await Promise.all(fields.map(unpackField));
-    const newSets = await Promise.all(particles.map(unpackParticles));
-    if (signal.aborted) return;
+  private take({ series, load, fields, particles, messages, ...summary }: Update): void {
     this.problem = null;
     // What the server no longer has of an ended program stays on the page.
     if (this.summary && summary.state === "ended" && summary.launch === 0) {
       this.summary = { ...this.summary, state: "ended" };
-      this.emit([]);
       return;
     }
     if (summary.launch !== this.summary?.launch) {
-      for (const map of [this.series, this.fields, this.particles]) map.clear();
+      const { series, fields, particles, packedFields, packedSets } = this;
+      for (const map of [series, fields, particles, packedFields, packedSets]) map.clear();
       this.load = null;
     }
     this.summary = summary;
@@ -168,8 +178,29 @@ export class Published extends Emitter<(PlainMessage & { number: number })[]> {
       this.series.set(line.name, extendLine(this.series.get(line.name), line));
     }
     if (load) this.load = extendLoad(this.load, load);
-    for (const field of newFields) this.fields.set(field.name, field);
-    for (const set of newSets) this.particles.set(set.name, set);
-    this.emit(messages.map((message) => ({ ...message, data: fromBase64(message.data).buffer })));
+    for (const field of fields) this.packedFields.set(field.name, field);
+    for (const set of particles) this.packedSets.set(set.name, set);
+    for (const message of messages) {
+      this.messages.emit({ ...message, data: fromBase64(message.data).buffer });
+    }
+  }
+
+  private async unpack(): Promise<void> {
+    const launch = this.summary?.launch;
+    const unpacking = Promise.all([
+      Promise.all([...this.packedFields.values()].map(unpackField)),
+      Promise.all([...this.packedSets.values()].map(unpackParticles)),
+    ]);
+    this.packedFields.clear();
+    this.packedSets.clear();
+    try {
+      const [fields, sets] = await unpacking;
+      if (launch !== this.summary?.launch) return;
+      for (const field of fields) this.fields.set(field.name, field);
+      for (const set of sets) this.particles.set(set.name, set);
+    } catch (error) {
+      this.problem = toProblem(error);
+    }
+    this.emit();
   }
 }

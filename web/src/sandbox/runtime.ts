@@ -135,6 +135,7 @@ export function run(port: MessagePort): void {
   addEventListener("error", (event) => complain(event.error ?? event.message));
   addEventListener("unhandledrejection", (event) => complain(event.reason));
   document.head.appendChild(document.createElement("style")).textContent = STYLE;
-  const measure = () => post({ kind: "height", pixels: document.body.offsetHeight });
+  const measure = () =>
+    post({ kind: "height", pixels: Math.ceil(document.body.getBoundingClientRect().height) });
   new ResizeObserver(measure).observe(document.body);
 }

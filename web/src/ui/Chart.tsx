@@ -47,7 +47,7 @@ function axes(element: HTMLElement, look: Look, format: (value: number) => strin
       ...shared,
       grid: { ...grid, show: !look.gauge },
       size: 28,
-      space: 90,
+      space: look.compact ? 64 : 90,
       label: look.compact ? undefined : look.xLabel,
       labelFont: font,
       labelSize: 20,

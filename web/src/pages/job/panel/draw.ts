@@ -1,6 +1,6 @@
 // A picture on its canvas: the values, and over them outlines, owners and the selection.
 
-import type { Field, Particles, Rect } from "../../../../../include/cox-panel";
+import type { Field, Particles, Rect, Tile } from "../../../../../include/cox-panel";
 import { paintField, particleColours, radiusOf, rankColour } from "../../../lib/panel/paint";
 import type { Lens } from "../../../lib/panel/world";
 import { css, textOn } from "../../../lib/timeline/colours";
@@ -27,18 +27,23 @@ function drawTiles(pen: Pen, lens: Lens, { tiles }: Field): void {
   pen.strokeStyle = "#ffffff4d";
   pen.lineWidth = 1;
   const outlines = new Path2D();
-  for (const { rect, rank } of tiles) {
+  const fineness = ({ nx, rect }: Tile) => nx / (rect[2] - rect[0]);
+  const coarsest = tiles.reduce((least, tile) => Math.min(least, fineness(tile)), Infinity);
+  for (const tile of tiles) {
+    const { rect, rank } = tile;
     const [left, top, width, height] = lens.box(rect);
     if (Math.min(width, height) < SMALLEST_OUTLINED_PX) continue;
     const [x, y] = [Math.round(left), Math.round(top)];
     outlines.rect(x - 0.5, y - 0.5, Math.round(left + width) - x, Math.round(top + height) - y);
     if (Math.min(width, height) < SMALLEST_LABELLED_PX) continue;
+    const times = Math.round(fineness(tile) / coarsest);
+    const label = times > 1 ? `${rank} ×${times}` : String(rank);
     pen.fillStyle = css(rankColour(rank));
     pen.beginPath();
-    pen.roundRect(x + 3, y + 3, pen.measureText(String(rank)).width + 7, 13, 4);
+    pen.roundRect(x + 3, y + 3, pen.measureText(label).width + 7, 13, 4);
     pen.fill();
     pen.fillStyle = css(textOn(rankColour(rank)));
-    pen.fillText(String(rank), x + 6.5, y + 13);
+    pen.fillText(label, x + 6.5, y + 13);
   }
   pen.stroke(outlines);
 }

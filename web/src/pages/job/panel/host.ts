@@ -50,6 +50,7 @@ export class PanelHost {
   private readonly sent = new WeakSet();
   private readonly heard = new Map<string, number>();
   private messages: PlainMessage[] = [];
+  private bytes = 0;
   private awaited = false;
   private stale = true;
   private steers = 0;
@@ -68,11 +69,11 @@ export class PanelHost {
         around().setError("it asked for something in a way that the console does not know");
       }
     };
-    const stopListening = published.listen((messages) => {
-      for (const message of messages) this.keep(message);
-      this.refresh();
-    });
-    this.life.signal.addEventListener("abort", stopListening);
+    const stops = [
+      published.messages.listen((message) => this.keep(message)),
+      published.listen(() => this.refresh()),
+    ];
+    this.life.signal.addEventListener("abort", () => stops.forEach((stop) => stop()));
     this.post({ kind: "start", source, colours: around().colours });
     this.watch();
   }
@@ -101,7 +102,7 @@ export class PanelHost {
       fields: fresh(interests.fields, published.fields).map(([, field]) => field),
       particles: fresh(interests.particles, published.particles).map(([, set]) => set),
     };
-    [this.messages, this.awaited, this.stale] = [[], true, false];
+    [this.messages, this.bytes, this.awaited, this.stale] = [[], 0, true, false];
     this.post({ kind: "news", news });
   }
 
@@ -121,9 +122,9 @@ export class PanelHost {
     if (!this.interests.tags.includes(tag) || number <= (this.heard.get(tag) ?? -1)) return;
     this.heard.set(tag, number);
     this.messages.push(message);
-    let bytes = this.messages.reduce((sum, { data }) => sum + data.byteLength, 0);
-    while (this.messages.length > MOST_MESSAGES || bytes > MOST_MESSAGE_BYTES) {
-      bytes -= this.messages.shift()?.data.byteLength ?? bytes;
+    this.bytes += message.data.byteLength;
+    while (this.messages.length > MOST_MESSAGES || this.bytes > MOST_MESSAGE_BYTES) {
+      this.bytes -= this.messages.shift()?.data.byteLength ?? this.bytes;
     }
   }
 
