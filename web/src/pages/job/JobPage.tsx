@@ -133,7 +133,9 @@ function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
           hint="the job may well be running; what you see is the last that was heard"
         />
       )}
-      {job.reason && !(quiet && job.reason.startsWith("paused at")) && <Notice tone={tone} title={job.reason} hint={job.hint} />}
+      {job.reason && !(quiet && job.reason.startsWith("paused at")) && (
+        <Notice tone={tone} title={job.reason} hint={job.hint} />
+      )}
     </div>
   );
 }

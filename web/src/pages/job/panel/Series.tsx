@@ -14,7 +14,9 @@ const MOST_LINES = 8;
 const ENVELOPE_POINTS = 256;
 
 export function Series({ published, chosen }: { published: Published; chosen?: string }) {
-  const names = (published.summary?.names.series ?? []).filter((name) => published.series.has(name));
+  const names = (published.summary?.names.series ?? []).filter((name) =>
+    published.series.has(name),
+  );
   if (names.length === 0) return null;
   const wanted = chosen?.split(",").filter((name) => names.includes(name));
   const shown = wanted?.length ? wanted : names.slice(0, SHOWN_AT_FIRST);
