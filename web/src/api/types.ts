@@ -76,6 +76,8 @@ export const job = record({
   retries: amount,
   dependency: words,
   nice: amount,
+  priority: amount,
+  expected_start: reading,
   trace: flag,
   live: flag,
 });
