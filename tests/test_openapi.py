@@ -196,6 +196,7 @@ def test_every_route_replies_as_described(cox, lab):
     cox.await_state(1, "running")
     check_running_job(check)
     check_timelines(check)
+    check("GET", "/jobs/{job}/live", field="u", width=10)
 
     sweep = {"argv": ["test", "{n}", "=", "1"], "sweep_text": "n\n1\n2\n"}
     check("POST", "/jobs", sweep | {"cwd": str(cox.dir), "options": {"sweep": "n.csv"}})

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import struct
+import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -257,6 +258,26 @@ def test_everything_comes_home_from_a_task_that_ended_while_the_server_was_away(
     assert timeline(cox, job, "program", "sum")[-1] == 10 * last_step
     journal = cox.api("GET", f"/jobs/{job}/journal")[1]
     assert [entry["state"] for entry in journal] == ["applied"] * 2
+
+
+def test_watch_outlives_the_server_and_the_agent_and_goes_on_to_a_script_s_next_program(cox):
+    run = f"cox run -n 2 --oversubscribe {PUBLISHER}"
+    script = cox.write("job.sh", f"#!/bin/sh\n{run} 0 5000\n{run} 3 0\n", 0o755)
+    job = cox.submit("-n", 2, "--oversubscribe", script)
+    watcher = cox.start("watch", job, "sum", "--json", stdout=subprocess.PIPE)
+    seen = [json.loads(watcher.stdout.readline())]
+    for pid in (cox.server_pid(), cox.agent_pid()):
+        os.kill(pid, signal.SIGKILL)
+        step = until(lambda: cox.api("GET", f"/jobs/{job}/live")[1].get("step"))
+        while seen[-1]["step"] <= step:
+            seen.append(json.loads(watcher.stdout.readline()))
+    cox("steer", job, "stop=true")
+    seen += map(json.loads, watcher.stdout)
+    assert watcher.wait() == 0
+    steps = [[point["step"] for point in seen if point["launch"] == n] for n in (1, 2)]
+    assert steps[0] == sorted(set(steps[0]))
+    assert steps[1] == [0, 1, 2]
+    assert timeline(cox, job, "program of launch 2", "sum") == [0, 3, 6]
 
 
 def test_nonsense_in_shared_memory_does_not_harm_the_keeper(cox):

@@ -2,6 +2,8 @@
  * never begun in the middle. Only the values that the view has pixels for are read. */
 #include "libcox/publish.h"
 
+#include "keeper/trace/record.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -98,21 +100,24 @@ static void turn_page(void)
         open_picture(board, request);
 }
 
-static uint64_t mark_of(int subject, const void *place, size_t size)
+static uint64_t mark_of(int subject, const double *rect)
 {
-    uint64_t mark = (uint64_t)subject + 1;
-    for (size_t i = 0; i < size; i++)
-        mark = mark * 1099511628211U + ((const unsigned char *)place)[i];
+    uint64_t mark = cox_trace_mix(0, (uint64_t)subject);
+    for (size_t i = 0; rect && i < 4; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, &rect[i], sizeof(bits));
+        mark = cox_trace_mix(mark, bits);
+    }
     return mark | 1;
 }
 
-/* `place` tells this call from the others of one picture. */
-static bool is_drawing(int subject, const void *place, size_t size)
+/* `rect`, which may be NULL, tells a tile from the others of one picture. */
+static bool is_drawing(int subject, const double *rect)
 {
     if (subject < 0)
         return false;
     if (cox_self.passive) {
-        uint64_t mark = mark_of(subject, place, size);
+        uint64_t mark = mark_of(subject, rect);
         painter.first_mark = painter.first_mark ? painter.first_mark : mark;
         if (mark == painter.first_mark)
             turn_page();
@@ -161,7 +166,7 @@ bool cox_watched(const char *name)
     if (!cox_self.shared)
         return false;
     int subject = cox_subject_find(name, COX_SUBJECT_ASKED);
-    bool drawing = is_drawing(subject, NULL, 0);
+    bool drawing = is_drawing(subject, NULL);
     if (subject >= (int)painter.asked_names) {
         painter.asked_names = (uint32_t)subject + 1;
         return true;
@@ -275,7 +280,7 @@ static void draw_field(const char *name, const void *values, bool floats, int nx
         subject = cox_lib_fail("a tile of '%s' needs values, sizes of 1 or more, a stride of 0 or "
                                "at least nx, x0 < x1 and y0 < y1",
                                name);
-    if (!is_drawing(subject, rect, 4 * sizeof(*rect)))
+    if (!is_drawing(subject, rect))
         return;
     struct tile tile = {
         values, floats, {(size_t)nx, (size_t)ny}, .stride = (size_t)(stride ? stride : nx)};
@@ -365,7 +370,7 @@ void cox_particles(const char *name, size_t count, const int64_t *ids, const dou
     int subject = cox_subject_find(name, COX_SUBJECT_PARTICLES);
     if (subject >= 0 && (count > UINT32_MAX || (count && (!x || !y))))
         subject = cox_lib_fail("the particles '%s' need x and y, and a count below 2^32", name);
-    if (!is_drawing(subject, NULL, 0))
+    if (!is_drawing(subject, NULL))
         return;
     struct swarm swarm = {count,
                           stride_bytes ? stride_bytes : sizeof(double),

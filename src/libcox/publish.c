@@ -71,7 +71,7 @@ static bool is_series(uint32_t kind)
 
 static int add_subject(struct cox_board *board, const char *name, enum cox_subject_kind kind)
 {
-    if (cox_lib_check_name(name) < 0)
+    if (cox_lib_check_name(name) < 0 || !name)
         return -1;
     if (subject_count == COX_BOARD_SUBJECTS)
         return cox_lib_fail("a rank can publish under %d names, and no more", COX_BOARD_SUBJECTS);

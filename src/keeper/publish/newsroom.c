@@ -197,6 +197,8 @@ static void open_launch(struct cox_newsroom *room, const struct cox_cast *cast)
 {
     if (!room->scribe)
         open_timeline(room);
+    else
+        close_launch(room); /* which some ranks may never have joined */
     forget_launch(room);
     int64_t now_ns = cox_trace_now_ns();
     room->bulletin = cox_bulletin_create(

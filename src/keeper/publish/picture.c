@@ -119,7 +119,7 @@ static json_t *pack_shades(const float *values, size_t count, struct range range
     double scale = range.high > range.low ? TOP_SHADE / (range.high - range.low) : 0;
     for (size_t i = 0; i < count; i++)
         shades[i] =
-            isfinite(values[i]) ? (uint8_t)((values[i] - range.low) * scale + 0.5) : NO_SHADE;
+            isfinite(values[i]) ? (uint8_t)lrint((values[i] - range.low) * scale) : NO_SHADE;
     json_t *text = pack(shades, count);
     free(shades);
     return text;

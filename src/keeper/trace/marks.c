@@ -7,6 +7,7 @@
 #include "timeline/details.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -78,7 +79,8 @@ static int record(struct cox_marks *marks, struct variable *variable, struct cox
     marks->latest_ns = COX_MAX(marks->latest_ns, variable->recorded_ns);
     struct cox_moment at = {seconds(marks, variable->recorded_ns), variable->container,
                             variable->type};
-    return cox_record_set(marks->recorder, at, variable->latest.value,
+    double value = isfinite(variable->latest.value) ? variable->latest.value : NAN;
+    return cox_record_set(marks->recorder, at, value,
                           variable->latest.step < 0 ? NULL : marks->details.data, err);
 }
 

@@ -18,9 +18,9 @@ struct cox_meter {
     _Atomic uint32_t received, sent[COX_METER_PEERS];
 };
 
-/* The tracer's: go on counting in `meter`, or with NULL in memory of its own. The time starts at 0.
+/* The tracer's: go on counting in `next`, or with NULL in memory of its own. The time starts at 0.
  */
-void cox_tracer_meter(struct cox_meter *meter);
+void cox_tracer_meter(struct cox_meter *next);
 
 /* A *stopwatch* is twice the time that it has run. While it runs it is 1 more than twice that time
  * less the present one, so that a single load tells all. */
