@@ -56,11 +56,9 @@ def test_pilots_are_sized_to_the_work_and_given_back(cox, slurm):
     (ticket,) = cox.home.glob("pilots/hpc/*/ticket")
     key = re.search(r'"key":"(\w+)"', ticket.read_text())[1].encode()
     assert [stat.S_IMODE(path.stat().st_mode) for path in (ticket, ticket.parent)] == [0o600, 0o700]
-    public = [
-        Path(f"/proc/{pid}/{part}").read_bytes()
-        for pid in cox.processes_named("cox-pilot") + cox.processes_named("cox-agent")
-        for part in ("cmdline", "environ")
-    ]
+    agent = Path(f"/proc/{host['agent_pid']}")
+    processes = (agent, Path("/proc", (agent / "stat").read_text().split()[3]))
+    public = [(path / part).read_bytes() for path in processes for part in ("cmdline", "environ")]
     public += [
         slurm("scontrol", "show", "job").encode(),
         slurm("scontrol", "write", "batch_script", 1, "-").encode(),
@@ -104,6 +102,16 @@ def test_pre_emption_is_a_reason_and_a_retry_and_leaves_no_process(cox, slurm):
     cox("wait", 1)
     assert "its pilot, Slurm job 1, was pre-empted" in cox("why", 1).stdout
     assert not any(map(alive, pids))
+
+    # With the job's own process killed, Slurm can no longer find the rest.
+    (cox.dir / "pid").unlink()
+    cox.submit("-p", "hpc", "sh", "-c", SLEEPER)
+    task = int(cox.await_file("pid"))
+    agent = cox.agent_pid(cox.show(2)["hosts"][0])
+    warden = int(Path(f"/proc/{agent}/stat").read_text().split()[3])
+    os.kill(warden, signal.SIGKILL)
+    assert "its pilot, Slurm job 3, failed" in cox.await_state(2, "lost")["reason"]
+    until(lambda: not alive(task) and not list(cox.root.glob("cox-*/p-*")), "the node to be clear")
 
 
 @pytest.mark.slow

@@ -60,9 +60,9 @@ static void report(const json_t *reply)
     struct cox_strv pilots = {0};
     cox_json_to_strv(json_object_get(reply, "unconfirmed"), &pilots);
     for (size_t i = 0; i < pilots.count; i++)
-        cox_print_note(
-            "the end of %s could not be confirmed; if it is still there it will end by itself",
-            pilots.items[i]);
+        cox_print_note("the end of %s could not be confirmed; cancel it if it is still queued, or "
+                       "it will end by itself once it runs",
+                       pilots.items[i]);
     cox_strv_free(&pilots);
 }
 

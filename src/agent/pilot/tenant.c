@@ -1,5 +1,6 @@
 #include "agent/pilot/tenant.h"
 
+#include "agent/dirs.h"
 #include "agent/peers.h"
 #include "base/address.h"
 #include "base/clock.h"
@@ -180,11 +181,16 @@ static void on_doubt_over(void *arg)
     cox_runs_release_results(tenant->agent);
 }
 
+static bool has_lost_warden(const struct cox_tenant *tenant)
+{
+    pid_t warden = (pid_t)cox_json_int(tenant->agent->settings, "warden", 0);
+    return warden > 0 && kill(warden, 0) < 0;
+}
+
 static void watch_warden(void *arg)
 {
     struct cox_tenant *tenant = arg;
-    pid_t warden = (pid_t)cox_json_int(tenant->agent->settings, "warden", 0);
-    if (warden > 0 && kill(warden, 0) < 0)
+    if (has_lost_warden(tenant))
         cox_tenant_give_notice(tenant);
     else
         cox_timer_set(tenant->watch, WATCH_MS);
@@ -249,6 +255,8 @@ void cox_tenant_destroy(struct cox_tenant *tenant)
     char *path = cox_path_join(agent->dir, verdict_name);
     write_file(path, &(struct cox_buf){.data = failed ? "1" : "0", .size = 1});
     free(path);
+    if (has_lost_warden(tenant))
+        cox_dirs_clear(agent->dir, agent->settings);
     cox_dial_cancel(tenant->dial);
     cox_tls_destroy(tenant->tls);
     cox_timer_destroy(tenant->doubt);

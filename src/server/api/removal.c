@@ -132,7 +132,8 @@ static int begin(struct cox_exchange *exchange, const struct cox_selection *sele
     if (pool) {
         if (!pool->unconfirmed)
             pool->unconfirmed = json_array();
-        json_object_set(removal->report, "unconfirmed", pool->unconfirmed);
+        if (pool->kind->engine)
+            json_object_set(removal->report, "unconfirmed", pool->unconfirmed);
         cox_pool_remove(pool);
     }
     cox_exchange_watch(exchange, 0);

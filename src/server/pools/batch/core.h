@@ -68,15 +68,15 @@ bool cox_batch_is_inside(const struct cox_batch *batch);
 void cox_batch_event(const struct cox_batch *batch, const char *fmt, ...) COX_PRINTF(2, 3);
 
 /* supply.c */
-void cox_batch_review(void *arg); /* the batch, as for a timer; so too for cox_batch_advance */
+void cox_batch_review(void *arg); /* the batch */
 void cox_batch_work_changed(struct cox_pool *pool);
 bool cox_batch_wind_up(struct cox_pool *pool);
 /* What a pilot could give tasks now, or will when it has started. */
 struct cox_pilot_supply cox_pilot_supply_of(const struct cox_pilot *pilot);
 
 /* errands.c */
-void cox_batch_advance(
-    void *batch); /* start the errand that is most due, unless one is under way */
+/* Start the errand that is most due, unless one is under way. `arg` is the batch. */
+void cox_batch_advance(void *arg);
 void cox_batch_wake(struct cox_batch *batch);
 void cox_batch_query_soon(struct cox_batch *batch);
 void cox_batch_hurry(struct cox_batch *batch); /* give up a question that is slow to be answered */

@@ -184,7 +184,7 @@ static int set_options(const struct cox_batch *batch, const json_t *request, str
 static void keep_environment(const struct cox_batch *batch, const json_t *request, bool is_new)
 {
     static const char *const always[] = {"PATH", "HOME",       "USER", "LOGNAME", "LD_LIBRARY_PATH",
-                                         "TZ",   "KRB5CCNAME", NULL};
+                                         "TZ",   "KRB5CCNAME", "COX_RUNTIME_DIR", NULL};
     json_t *settings = batch->pool->settings;
     struct cox_strv given = {0};
     struct cox_strv kept = {0};

@@ -39,7 +39,7 @@ export function announceRemoval(subject: string, { uncleared, unconfirmed }: typ
     complain(
       new Problem(
         `removed ${subject}, but could not confirm the end of ${unconfirmed.join(", ")}`,
-        "what is still there will end by itself",
+        "cancel what is still queued, or it will end by itself once it runs",
       ),
     );
   else if (uncleared.length === 0) announce(`Removed ${subject}`);

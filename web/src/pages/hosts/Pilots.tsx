@@ -64,7 +64,7 @@ function PilotRow({ pilot }: { pilot: types.Pilot }) {
         {pilot.failed ? "failed" : pilot.state}
       </span>
       <div>
-        <b>Pilot {printable(pilot.id ?? pilot.name)}</b>{" "}
+        <b>Pilot {printable(pilot.id || pilot.name)}</b>{" "}
         <span class="muted">· {facts.filter(Boolean).join(" · ")}</span>
         {pilot.reason && <p class="small muted">{worded(pilot.reason)}</p>}
         {pilot.failed && pilot.log && (
