@@ -183,8 +183,9 @@ static int set_options(const struct cox_batch *batch, const json_t *request, str
  * kept, and it changes the paths only if those do not work. The console sends nothing. */
 static void keep_environment(const struct cox_batch *batch, const json_t *request, bool is_new)
 {
-    static const char *const always[] = {"PATH", "HOME",       "USER", "LOGNAME", "LD_LIBRARY_PATH",
-                                         "TZ",   "KRB5CCNAME", "COX_RUNTIME_DIR", NULL};
+    static const char *const always[] = {
+        "PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "TZ", "KRB5CCNAME", "COX_RUNTIME_DIR",
+        NULL};
     json_t *settings = batch->pool->settings;
     struct cox_strv given = {0};
     struct cox_strv kept = {0};
