@@ -39,6 +39,11 @@ class Cluster:
         lines = (line.split() for line in self("squeue", "-h", "-o", "%j %T").splitlines())
         return [state for name, state in lines if name != "others"]
 
+    def await_no_pilots(self) -> None:
+        """Slurm is asked only while no agent has a directory, since that costs more."""
+        runtime = self.login.path(self.cox.root)
+        until(lambda: not list(runtime.glob("cox-*/p-*")) and not self.pilots(), "pilots to end")
+
     def occupy(self, nodes: int = 2) -> None:
         """Other people's work takes the nodes, until `vacate`."""
         size = ("-N", nodes, "--exclusive", "-t", 90, "--export", "NONE")
@@ -71,7 +76,10 @@ class Cluster:
         return sorted(set(self.cox.processes_named(name)) & set(self.login.processes()))
 
     def relays(self) -> list[int]:
-        """Each holds the lock of its directory, and no child of it does."""
-        locks = {str(path.stat().st_ino) for path in self.files("lock")}
+        return self.lock_holders("lock")
+
+    def lock_holders(self, name: str) -> list[int]:
+        """The processes that hold, or wait for, a lock in the relay's directory."""
+        locks = {str(path.stat().st_ino) for path in self.files(name)}
         rows = (line.split() for line in Path("/proc/locks").read_text().splitlines())
         return [int(row[-4]) for row in rows if row[-3].rpartition(":")[2] in locks]

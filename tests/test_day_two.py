@@ -81,6 +81,6 @@ def test_an_mpi_run_on_slurm_from_a_laptop_that_sleeps(cox, net):
     assert [row[:2] for row in rows] == [[str(step), "4"] for step in steps]
     assert rows[-1][2] == "0"
     assert cox("logs", job).stdout.splitlines() == [f"step {step}" for step in steps]
-    until(lambda: not cluster.pilots(), "the idle pilot to be given back")
+    cluster.await_no_pilots()
     cox("pool", "remove", "hpc")
     assert not list(cluster.login.path().glob(".cox-*"))

@@ -27,7 +27,7 @@ def await_left(cox, job):
 def test_pilots_start_work_and_end_while_the_link_is_cut(cox, net):
     cluster = Cluster(net, nodes=3)
     cluster.occupy(3)
-    cluster.add_pool("--idle", "1s", "--linger", "1s", "--poll", "1s", "--", "-t", "10")
+    cluster.add_pool("--idle", "1s", "--linger", "1s", "--", "-t", "10")
     shutil.copy(BUILD / "tests/mpi-actor-mpich", cox.dir / "actor")
     cox.write("input", "given\n")
     cox.write(
@@ -49,9 +49,9 @@ def test_pilots_start_work_and_end_while_the_link_is_cut(cox, net):
     assert "may have started" in cox("why", mpi).stdout
     cox("server", "stop")
     cluster.vacate()
-    until(lambda: not cluster.pilots(), "the pilots to come and go")
+    cluster.await_no_pilots()
+    until(lambda: not cluster.files("pilots/exe-*"), "the relay to clear up")
     until(lambda: not cluster.login.processes(), "the relay to end")
-    assert not cluster.files("pilots/exe-*")
 
     cluster.plug_in()
     cox("wait", mpi, sweep)
@@ -67,11 +67,29 @@ def test_pilots_start_work_and_end_while_the_link_is_cut(cox, net):
     ] * 2
     until(lambda: not cluster.files("books/*") + cluster.files("scratch/[0-9]*"), "a tidy cluster")
 
+    # A task that loses one of its hosts meanwhile does not hold its pilot, and is retried.
+    script = "echo $COX_ATTEMPT; test $COX_ATTEMPT = 2 || exec sleep 600"
+    job = cox.submit("-p", "hpc", "-N", 2, "--retries", 1, "--each-rank", "sh", "-c", script)
+    until(lambda: cox("logs", job).stdout == "1\n1\n", "both ranks to start")
+    cluster.unplug()
+    (sleeper,) = (
+        pid
+        for pid in cluster.processes_named("sleep")
+        if b"COX_RANK=1\0" in Path(f"/proc/{pid}/environ").read_bytes()
+    )
+    keeper = int(Path(f"/proc/{sleeper}/stat").read_text().split()[3])
+    os.kill(keeper, signal.SIGKILL)
+    cluster.await_no_pilots()
+    cluster.plug_in()
+    cox("wait", job)
+    assert cox("logs", job).stdout == "1\n1\n2\n2\n"
+    assert re.search(r"lost.*on hpc-3\.1", cox("events", job).stdout)
+
 
 def test_a_cancel_while_away_says_what_it_could_not_do(cox, net):
     cluster = Cluster(net, nodes=1, cpus=3)
     cluster.occupy(1)
-    cluster.add_pool("--max-hosts", 1, "--poll", "1s", "--", "-t", "10", "-c", "3")
+    cluster.add_pool("--max-hosts", 1, "--", "-t", "10", "-c", "3")
     never, brief, endless, doomed = (
         cox.submit("-p", "hpc", "--wrap", f"echo {name} | tee -a /home/user/ran; {rest}")
         for name, rest in (
@@ -118,7 +136,7 @@ def test_a_cancel_while_away_says_what_it_could_not_do(cox, net):
 
     cluster.unplug()
     cluster("scancel", "--me")
-    until(lambda: not cluster.pilots(), "the pilot to be ended")
+    cluster.await_no_pilots()
     cluster.plug_in()
     reason = cox.await_state(doomed, "lost")["reason"]
     assert re.search(r"its pilot, Slurm job \d+, was cancel", reason)
@@ -126,38 +144,44 @@ def test_a_cancel_while_away_says_what_it_could_not_do(cox, net):
     assert sorted(ran.read_text().split()) == ["brief", "doomed", "endless"]
 
 
-def test_a_task_that_loses_a_node_while_away_frees_its_pilot_and_is_retried(cox, net):
-    cluster = Cluster(net, cpus=1)
-    cluster.add_pool("--idle", "1s", "--poll", "1s", "--", "-t", "10")
-    script = "echo $COX_ATTEMPT; test $COX_ATTEMPT = 2 || exec sleep 600"
-    job = cox.submit("-p", "hpc", "-N", 2, "--retries", 1, "--each-rank", "sh", "-c", script)
-    until(lambda: cox("logs", job).stdout == "1\n1\n", "both ranks to start")
+def test_no_task_is_lost_or_run_twice_when_links_relays_and_pilots_go(cox, net):
+    cluster = Cluster(net, nodes=1, cpus=1)
+    home = cluster.login.path()
+    wait = "echo >>~/asked; until [ -e ~/answer ]; do sleep 0.1; done"
+    (home / "sbatch").write_text(f'#!/bin/sh\n{wait}\nexec /usr/bin/sbatch "$@"\n')
+    (home / "sbatch").chmod(0o755)
+    with (home / ".bashrc").open("a") as file:
+        file.write("PATH=$HOME:$PATH\n")
+    cluster.add_pool("--max-hosts", 1, "--idle", "1s", "--linger", "1s", "--", "-t", "10")
+    work = "cd /home/user; echo $COX_TASK >>ran; until [ -e go ]; do sleep 0.1; done; echo ended"
+    job = cox.submit("-p", "hpc", "--array", "1-2", "--wrap", work)
+    until((home / "asked").exists, "sbatch to be run")
     cluster.unplug()
-    (sleeper,) = (
-        pid
-        for pid in cluster.processes_named("sleep")
-        if b"COX_RANK=1\0" in Path(f"/proc/{pid}/environ").read_bytes()
-    )
-    keeper = int(Path(f"/proc/{sleeper}/stat").read_text().split()[3])
-    os.kill(keeper, signal.SIGKILL)
-    until(lambda: not cluster.pilots(), "the pilot to be given back")
+    cluster.login.start_sshd()
+    until(lambda: cluster.lock_holders("errand.lock")[1:], "a query to wait for the submit")
+    (home / "answer").touch()
+    until((home / "ran").exists, "the first task to start")
+    assert (home / "asked").read_text() == "\n"
+
+    cluster.unplug()
+    os.kill(cluster.relays()[0], signal.SIGKILL)
+    (home / "go").touch()
+    cluster.await_no_pilots()
     cluster.plug_in()
     cox("wait", job)
-    assert cox("logs", job).stdout == "1\n1\n2\n2\n"
-    assert re.search(r"lost.*on hpc-1\.1", cox("events", job).stdout)
+    assert cox("logs", job).stdout == "ended\n" * 2
+    assert (home / "ran").read_text() == "1\n2\n"
 
-
-def test_a_task_left_for_a_queued_pilot_takes_a_host_that_comes_free(cox, net):
-    cluster = Cluster(net, nodes=1, cpus=1)
-    cluster.add_pool("--linger", "1s", "--idle", "1s", "--", "-t", "10")
-    first = cox.submit("-p", "hpc", "--wrap", "until [ -e /home/user/go ]; do sleep 0.1; done")
-    cox.await_state(first, "running")
+    # One that is left for a queued pilot takes a host that comes free sooner.
+    cox("pool", "set", "hpc", "--max-hosts", 2)
+    first = cox.submit("-p", "hpc", "--wrap", "until [ -e /home/user/on ]; do sleep 0.2; done")
+    (host,) = cox.await_state(first, "running")["hosts"]
     second = cox.submit("-p", "hpc", "--wrap", "echo $COX_HOST >>/home/user/ran")
     await_left(cox, second)
-    cluster.login.path("go").touch()
+    (home / "on").touch()
     cox("wait", first, second)
-    assert cluster.login.path("ran").read_text() == "hpc-1.0\n"
-    until(lambda: not cluster.pilots(), "both pilots to be given back")
+    assert (home / "ran").read_text() == f"1\n2\n{host}\n"
+    cluster.await_no_pilots()
 
     # With its server gone for good, the relay stays only while a pilot may still start.
     cluster.occupy(1)

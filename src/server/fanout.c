@@ -98,6 +98,8 @@ static void judge_absence(struct cox_operation *operation, struct cox_branch *br
     int64_t since_ms = COX_MIN(branch->absent_since_ms, host ? host->silent_since_ms : 0);
     if (!host || host->abandoned)
         give_up(operation, branch, "unreachable", "no pool has such a host");
+    else if (host->promised || host->departed)
+        give_up(operation, branch, "unreachable", "its pilot is not running");
     else if (cox_monotonic_ms() - since_ms >= ABSENCE_LIMIT_MS || host->dismissed ||
              (!branch->epoch && host->failure))
         give_up(operation, branch, "unreachable",

@@ -113,13 +113,16 @@ static int open_dir(struct cox_depot *depot, struct cox_error *err)
     char *name = own_name(depot);
     char *dir = cox_strdupf("%s/.%s", home, name);
     char *books = cox_path_join(dir, "books");
+    int result = -1;
     if (cox_dir_make_private(dir, err) == 0 && cox_dir_make(books, 0700, err) == 0 &&
-        lock_dir(depot, dir, err) == 0)
-        depot->dir = cox_strdup(dir);
+        (depot->dir || lock_dir(depot, dir, err) == 0)) {
+        cox_str_replace(&depot->dir, dir);
+        result = 0;
+    }
     free(books);
     free(dir);
     free(name);
-    return depot->dir ? 0 : -1;
+    return result;
 }
 
 /* Each one outside the relay's directory has a link there, by which it is found to be removed. */
@@ -157,7 +160,7 @@ static void on_setup(struct cox_depot *depot, const json_t *setup)
 {
     struct cox_error err;
     json_t *whereabouts = NULL;
-    if ((depot->dir || open_dir(depot, &err) == 0) && open_scratch(depot, setup, &err) == 0)
+    if (open_dir(depot, &err) == 0 && open_scratch(depot, setup, &err) == 0)
         whereabouts = cox_quay_open(depot, setup, &err);
     if (!whereabouts) {
         cox_uplink_send_error(depot->agent, COX_MSG_SETUP, 0, &err);

@@ -164,7 +164,9 @@ void cox_proxy_end(struct cox_proxy *proxy, json_t *reason)
 static void on_node_closed(void *arg)
 {
     struct cox_proxy *proxy = arg;
-    if (cox_timer_is_set(proxy->farewell)) {
+    bool given_back =
+        proxy->told_to_quit && !proxy->depot->attended && !cox_book_is_busy(&proxy->journal.book);
+    if (given_back || cox_timer_is_set(proxy->farewell)) {
         depart(proxy);
         return;
     }

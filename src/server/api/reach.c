@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "server/api/tasks.h"
 #include "server/parts.h"
+#include "server/pool.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -33,8 +34,8 @@ bool cox_reach_await_host(struct cox_exchange *exchange, const struct cox_host *
 bool cox_reach_host(struct cox_exchange *exchange, const struct cox_host *host)
 {
     if (!host->conn && !cox_reach_await_host(exchange, host))
-        cox_reply_failure(exchange, EHOSTDOWN, "the agent of %s does not answer",
-                          host->record.name);
+        cox_reply_failure(exchange, EHOSTDOWN, "the %s of %s does not answer",
+                          host->pool->cut_off ? "relay" : "agent", host->record.name);
     return host->conn;
 }
 

@@ -95,8 +95,9 @@ static void add_host(json_t *switches, const struct cox_host *host, int64_t now_
                             group = json_pack("{s:s,s:i,s:i,s:{},s:[]}", "name", name, "hosts_up",
                                               0, "cpus", 0, "readings", "hosts"));
     json_array_append_new(json_object_get(group, "hosts"), view_host(host, now_ms));
-    count_in(group, "hosts_up", !host->down);
-    count_in(group, "cpus", host->down ? 0 : host->record.detected.cpus);
+    bool up = !cox_streq(cox_host_state_name(host), "down");
+    count_in(group, "hosts_up", up);
+    count_in(group, "cpus", up ? host->record.detected.cpus : 0);
     for (size_t i = 0; i < COX_COUNT(summed); i++) {
         const struct cox_dial *dial = cox_dials_get(host->dials, summed[i], 0);
         if (cox_view_is_current(host, dial, now_ms))

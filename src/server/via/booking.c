@@ -14,7 +14,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_DEPTH = 1000, WITHDRAW_AGAIN_MS = 60000 };
+enum { MAX_DEPTH = 1000, MOST_MISSES = 256, WITHDRAW_AGAIN_MS = 60000 };
 
 /* A job whose bookings were withdrawn. If that brought it nothing, it is not soon done again. */
 struct withdrawal {
@@ -146,15 +146,30 @@ static void recall(const struct cox_pool *pool, struct cox_job *job, bool booked
     }
 }
 
+static bool has_room(const struct cox_pool *pool)
+{
+    const struct cox_host *host = TAILQ_FIRST(&pool->hosts);
+    while (host && !(is_bookable(host) && host->used.cpus < host->total.cpus))
+        host = TAILQ_NEXT(host, pool_link);
+    return host != NULL;
+}
+
+struct round {
+    const struct cox_pool *pool;
+    int misses;
+};
+
 static bool book(void *arg, struct cox_job *job, int64_t tasks)
 {
-    const struct cox_pool *pool = arg;
+    struct round *round = arg;
     int64_t wanted = COX_MIN(tasks, job->pending);
-    if (wanted && place_on_promised(pool, job, wanted, false))
+    if (!place_on_promised(round->pool, job, COX_MAX(wanted, 1), !wanted))
+        return ++round->misses < MOST_MISSES;
+    if (wanted)
         job->was_booked = true;
-    else if (!wanted && place_on_promised(pool, job, 1, true))
-        recall(pool, job, false);
-    return true;
+    else
+        recall(round->pool, job, false);
+    return has_room(round->pool);
 }
 
 static int64_t progress_of(const struct cox_job *job)
@@ -196,7 +211,8 @@ void cox_booking_review(struct cox_via *via)
         host = TAILQ_NEXT(host, pool_link);
     if (!host || pool->server->ending_all)
         return;
-    cox_demand_visit(pool, book, pool);
+    if (has_room(pool))
+        cox_demand_visit(pool, book, &(struct round){.pool = pool});
     for (; host; host = TAILQ_NEXT(host, pool_link)) {
         struct cox_grant *grant = is_bookable(host) ? LIST_FIRST(&host->grants) : NULL;
         for (; grant; grant = LIST_NEXT(grant, host_link)) {

@@ -13,6 +13,7 @@
 #include "link/pipe.h"
 #include "link/via.h"
 #include "pool/ssh/retry.h"
+#include "server/pools/batch/core.h"
 #include "server/pools/ssh_settings.h"
 #include "server/watch.h"
 
@@ -235,6 +236,7 @@ static void on_standings(struct cox_via_line *line, const json_t *news)
     line->failure.code = 0;
     line->failure.message[0] = '\0';
     line->measures = (struct cox_ssh_measures){0};
+    cox_batch_query_soon(via->pool->state); /* pilots may have come and gone */
     tell_of_change(line);
 }
 
