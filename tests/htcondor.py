@@ -21,7 +21,7 @@ class HTCondor:
         self.dir = cox.root / "condor"
         self.env = {"PATH": f"{self.dir}/bin:{cox.env['PATH']}"}
 
-    def up(self, slots: int = 2, *, hide: bool = False) -> "HTCondor":
+    def up(self, slots: int = 2, *, hide: bool = False, config: str = "") -> "HTCondor":
         """Start it, with one CPU and 2 GiB in each slot.
 
         With `hide`, jobs really cannot see cox's home and working directory. That needs namespaces.
@@ -29,7 +29,7 @@ class HTCondor:
         wrapper = self.cox.root / "condor-wrapper"
         wrapper.write_text(WRAPPER.format(home=self.cox.home, work=self.cox.dir))
         wrapper.chmod(0o755)
-        config = f"USER_JOB_WRAPPER = {wrapper}" if hide else ""
+        config += f"\nUSER_JOB_WRAPPER = {wrapper}" if hide else ""
         self._sandbox("up", self.dir, slots, CONDOR_SANDBOX_CONF=config)
         self.cox.cleanups.callback(self._sandbox, "down", self.dir)
         return self

@@ -7,6 +7,8 @@ from htcondor import HTCondor
 
 pytestmark = pytest.mark.slow
 
+PARTITIONABLE = "NUM_CPUS = 8\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true"
+
 # Tasks 1 and 2 stay on their first slots until they are driven off.
 POINT = """#!/bin/sh
 echo "attempt $COX_ATTEMPT in $PWD"
@@ -45,12 +47,21 @@ def test_a_sweep_runs_through_an_eviction_and_a_hold(cox):
     assert 0 < usage["idle_pilot_core_hours"] < usage["pilot_core_hours"]
 
 
-def test_what_htcondor_cannot_run_is_explained_and_taken_back(cox):
-    condor = HTCondor(cox).up(1)
+def test_a_pilot_takes_one_tasks_share_of_a_machine_and_explains_its_wait(cox):
+    condor = HTCondor(cox).up(1, config=PARTITIONABLE)
     assert "cannot set HTCondor's universe" in condor.add_pool("--", "universe=vm", code=1).stderr
-    condor.add_pool("--", 'requirements = Machine == "nowhere"')
+    condor.add_pool("--max-hosts", 1)
     assert "only 1" in cox("submit", "-p", "grid", "-N", 2, "true", code=1).stderr
+    assert "at most 8" in cox("submit", "-p", "grid", "-c", 9, "true", code=1).stderr
+    cox("wait", cox.submit("-p", "grid", "--array", "1-9", "-c", 2, "--mem", "512M", "true"))
+    (host,) = (host for host in cox.json("hosts") if host["pool"] == "grid")
+    assert (host["cpus"], host["mem_bytes"]) == (2, 512 << 20)
+    cox("pool", "remove", "grid")
+
+    condor.add_pool("--", 'requirements = Machine == "nowhere"')
     job = cox.submit("-p", "grid", "true")
     until(lambda: "no match found" in cox("why", job).stdout, "HTCondor's reason")
+    condor("condor_hold", *condor.jobs(), "-reason", "not today")
+    until(lambda: "not today" in cox("why", job).stdout, "the reason for the hold")
     cox("pool", "remove", "grid", "--force")
     until(lambda: not condor.jobs(), "the pilot to be removed")

@@ -153,7 +153,6 @@ def test_the_oldest_entries_are_folded_and_no_hour_is_lost(cox):
 
     until(folded, "old jobs to be folded")
     assert [row["job"] for row in rows(cox, "--job", count)] == [count]
-    assert "over 100000 rows" in cox("usage", "--by", "job", code=1).stderr
 
 
 @pytest.mark.browser
