@@ -152,6 +152,8 @@ static int64_t size_for(const struct cox_spec *spec, int64_t tasks,
         refuse_node(spec, node, err);
     if (!layout.copies || !check_nodes(layout.nodes, terms, err) || !check_time(spec, terms, err))
         return 0;
+    if (terms->narrow && !terms->fixed.each.cpus)
+        layout.copies = 1;
     int64_t nodes = COX_MAX(layout.nodes, terms->fixed.nodes);
     int64_t groups = nodes / layout.nodes;
     int64_t copies = COX_MIN(layout.copies, divide_up(tasks, groups));
@@ -247,7 +249,8 @@ void cox_pilot_plan_add(struct cox_pilot_plan *plan, const struct cox_spec *spec
     if (tasks <= 0 || plan->full)
         return;
     if (plan->ask.nodes) {
-        enlarge(plan, spec, tasks);
+        if (!plan->terms->narrow || plan->terms->fixed.each.cpus)
+            enlarge(plan, spec, tasks);
         return;
     }
     struct cox_batch_size size;

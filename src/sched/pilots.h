@@ -15,6 +15,7 @@ struct cox_pilot_terms {
     struct cox_batch_size fixed; /* by the user's options; -1 for all that a node has */
     struct cox_batch_size most;  /* that the engine can give; -1 GPUs if it has none */
     int64_t max_hosts;           /* of all pilots together */
+    bool narrow; /* a pilot is the size of one task, unless the user has fixed its CPUs */
 };
 
 /* The pilot that holds as many as it can of `tasks` tasks at once. Returns how many that is, or 0

@@ -179,6 +179,20 @@ static int spread(const struct cox_posting *posting, const struct cox_job_view *
     return result;
 }
 
+/* One engine's commands may be a front for another, as Slurm's qsub is. */
+static int read_allocation(struct cox_posting *posting, const struct cox_job_view *view,
+                           struct cox_error *err)
+{
+    int result = posting->engine->read_allocation(view, &posting->allocation, err);
+    for (const struct cox_engine *const *other = cox_engines;
+         result < 0 && err->code == ENOENT && *other; other++) {
+        cox_allocation_free(&posting->allocation);
+        result = (*other)->read_allocation(view, &posting->allocation, &(struct cox_error){0});
+        posting->engine = result == 0 ? *other : posting->engine;
+    }
+    return result;
+}
+
 static int run(char **words, struct cox_posting *posting, struct cox_error *err)
 {
     bool each = cox_streq(words[0], "--each") && words[1];
@@ -190,7 +204,7 @@ static int run(char **words, struct cox_posting *posting, struct cox_error *err)
     struct cox_strv env = {0};
     cox_strv_add_all(&env, environ);
     struct cox_job_view view = {&env, host_name, read_file};
-    int result = posting->engine->read_allocation(&view, &posting->allocation, err);
+    int result = read_allocation(posting, &view, err);
     if (each) {
         read_words(words + 2, result == 0, posting);
         result = cox_warden_run(posting, err);

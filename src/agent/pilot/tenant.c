@@ -27,6 +27,7 @@ enum {
 };
 
 static const char verdict_name[] = "left";
+static const char notice_name[] = "notice";
 
 struct cox_tenant {
     struct cox_agent *agent;
@@ -122,6 +123,10 @@ void cox_tenant_give_notice(struct cox_tenant *tenant)
     if (!tenant || tenant->has_notice)
         return;
     tenant->has_notice = true;
+    /* The engine's KILL may miss a keeper, which then starts another agent. */
+    char *path = cox_path_join(tenant->agent->dir, notice_name);
+    cox_file_replace(path, "", 0, 0600, false, &(struct cox_error){0});
+    free(path);
     cox_timer_stop(tenant->doubt);
     cox_runs_send_results(tenant->agent);
     cox_str_replace(&tenant->agent->trouble, "its pilot is being ended");
@@ -190,7 +195,10 @@ static bool has_lost_warden(const struct cox_tenant *tenant)
 static void watch_warden(void *arg)
 {
     struct cox_tenant *tenant = arg;
-    if (has_lost_warden(tenant))
+    char *path = cox_path_join(tenant->agent->dir, notice_name);
+    bool had_notice = access(path, F_OK) == 0;
+    free(path);
+    if (had_notice || has_lost_warden(tenant))
         cox_tenant_give_notice(tenant);
     else
         cox_timer_set(tenant->watch, WATCH_MS);
@@ -205,7 +213,7 @@ struct cox_tenant *cox_tenant_create(struct cox_agent *agent)
                                   .pause_ms = FIRST_PAUSE_MS,
                                   .doubt = cox_timer_create(agent->base, on_doubt_over, tenant),
                                   .watch = cox_timer_create(agent->base, watch_warden, tenant)};
-    cox_timer_set(tenant->watch, WATCH_MS);
+    cox_timer_set(tenant->watch, 0);
     return tenant;
 }
 

@@ -78,7 +78,8 @@ void cox_batch_read_settings(struct cox_batch *batch)
                  {cox_json_int(settings, "cpus", cox_json_int(most, "cpus", 0)),
                   cox_json_int(settings, "mem_bytes", cox_json_int(most, "mem_bytes", 0)),
                   cox_json_int(settings, "gpus", cox_json_int(most, "gpus", 0))},
-                 cox_json_int(most, "time_ms", 0)}};
+                 cox_json_int(most, "time_ms", 0)},
+        .narrow = !batch->engine->spread};
     batch->engine->read_options(&batch->options, &batch->terms.fixed, &(struct cox_error){0});
     batch->terms.max_hosts =
         cox_json_int(settings, "max_hosts", COX_MAX(USUAL_MAX_HOSTS, batch->terms.fixed.nodes));
