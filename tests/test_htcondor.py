@@ -58,10 +58,14 @@ def test_a_pilot_takes_one_tasks_share_of_a_machine_and_explains_its_wait(cox):
     assert (host["cpus"], host["mem_bytes"]) == (2, 512 << 20)
     cox("pool", "remove", "grid")
 
+    mute = f'#!/bin/sh\n{condor.dir}/bin/condor_submit "$@" >/dev/null\nexit 1\n'
+    cox.write("mute/condor_submit", mute, 0o755)
+    condor.env["PATH"] = f"{cox.dir}/mute:{condor.env['PATH']}"
     condor.add_pool("--", 'requirements = Machine == "nowhere"')
     job = cox.submit("-p", "grid", "true")
     until(lambda: "no match found" in cox("why", job).stdout, "HTCondor's reason")
-    condor("condor_hold", *condor.jobs(), "-reason", "not today")
+    (found_by_name,) = condor.jobs()
+    condor("condor_hold", found_by_name, "-reason", "not today")
     until(lambda: "not today" in cox("why", job).stdout, "the reason for the hold")
     cox("pool", "remove", "grid", "--force")
     until(lambda: not condor.jobs(), "the pilot to be removed")

@@ -17,6 +17,7 @@ WHERE = ("sh", "-c", "echo $COX_HOST")
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_pilot_waits_spans_nodes_and_is_deleted(cox, dialect):
     pbs = Pbs(cox, dialect)
+    assert ("-l select=1:ncpus=1 " in pbs.add_pool("--dry-run").stdout) == (dialect == "pro")
     assert "Unknown queue nosuch" in pbs.add_pool("--", "-q", "nosuch", code=1).stderr
     cox("pool", "remove", "hpc")
     pbs.add_pool("--max-hosts", 2, "--", "-q", "workq", "-A", "wing tip")
