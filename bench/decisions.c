@@ -12,6 +12,7 @@
 #include "server/admit.h"
 #include "server/dispatch.h"
 #include "server/gc.h"
+#include "server/local.h"
 #include "server/parts.h"
 #include "server/reload.h"
 
@@ -22,7 +23,9 @@
 #include <sys/socket.h>
 #include <time.h>
 
-enum { HOST_CPUS = 8, HOST_GIB = 32, USERS = 50, JOBS_IN_COMMIT = 5000, MINUTE_MS = 60000 };
+enum { HOST_CPUS = 8, HOST_GIB = 32, USERS = 50, MINUTE_MS = 60000 };
+enum { JOBS_IN_COMMIT = 5000, HOSTS_IN_COMMIT = 20 };
+enum { TASKS_AT_A_CPU = 6 }; /* of the brief sweep: one runs, and 100 ms of them wait there */
 
 struct rig {
     struct cox_server server;
@@ -154,6 +157,7 @@ static void open_server(struct rig *rig)
     server->collector = cox_gc_create(server);
     cox_accounts_start(server);
     require(cox_pools_load(server, &err) == 0, &err);
+    cox_timer_stop(cox_local_host(server->local)->silence); /* or an agent would be started */
 }
 
 /* They are of the local pool, so that no files are to be sent to them first. */
@@ -214,7 +218,7 @@ static int64_t count_waiting(const struct rig *rig)
 
 static void fill_queue(struct rig *rig, int64_t waiting)
 {
-    rig->tasks_wanted = waiting + 8 * (int64_t)rig->host_count * HOST_CPUS;
+    rig->tasks_wanted = waiting + TASKS_AT_A_CPU * (int64_t)rig->host_count * HOST_CPUS;
     for (int64_t lacking; (lacking = waiting - count_waiting(rig)) > 0;) {
         while (lacking > 0) {
             for (int i = 0; i < JOBS_IN_COMMIT && lacking > 0; i++)
@@ -232,34 +236,49 @@ static int64_t thread_cpu_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static struct cox_run *draw_task(struct rig *rig)
+/* One of the tasks there, if there is any. */
+static bool end_task_on(struct rig *rig, const struct cox_host *host)
 {
-    const struct cox_grant *grant = NULL;
-    while (!grant)
-        grant = LIST_FIRST(&rig->hosts[draw(rig, rig->host_count)]->grants);
+    const struct cox_grant *grant = LIST_FIRST(&host->grants);
+    if (!grant)
+        return false;
     while (LIST_NEXT(grant, host_link) && draw(rig, 2))
         grant = LIST_NEXT(grant, host_link);
-    return cox_run_lead(TAILQ_FIRST(&grant->runs));
-}
-
-static int64_t decide(struct rig *rig)
-{
-    struct cox_run *lead = draw_task(rig);
+    const struct cox_run *lead = cox_run_lead(TAILQ_FIRST(&grant->runs));
     int64_t now_us = cox_wall_us();
     struct cox_result result = {
         .state = COX_DONE, .started_us = now_us - rig->load->task_us, .ended_us = now_us};
     struct cox_buf payload = {0};
     cox_result_encode(&result, &payload);
     int64_t first = lead->record.id;
-    int64_t start_ns = thread_cpu_ns();
     for (int64_t id = first + COX_MAX(lead->record.parts, 1); id-- > first;) {
         const struct cox_run *part = cox_map_get(&rig->server.runs, id);
         cox_runs_on_report(part->host,
                            &(struct cox_frame){COX_MSG_ENDED, id, payload.data, payload.size});
     }
+    cox_buf_free(&payload);
+    return true;
+}
+
+/* Every host ends a task, so that each has been fed as it is in the long run. */
+static void warm_up(struct rig *rig)
+{
+    for (size_t i = 0; i < rig->host_count; i++) {
+        end_task_on(rig, rig->hosts[i]);
+        if (i % HOSTS_IN_COMMIT == 0 || i + 1 == rig->host_count) {
+            commit(rig);
+            drain_link(rig);
+        }
+    }
+}
+
+static int64_t decide(struct rig *rig)
+{
+    int64_t start_ns = thread_cpu_ns();
+    while (!end_task_on(rig, rig->hosts[draw(rig, rig->host_count)]))
+        continue;
     commit(rig);
     int64_t spent_ns = thread_cpu_ns() - start_ns;
-    cox_buf_free(&payload);
     drain_link(rig);
     return spent_ns;
 }
@@ -279,9 +298,8 @@ int main(int argc, char **argv)
     rig.host_count = (size_t)hosts;
     open_server(&rig);
     add_hosts(&rig);
-    fill_queue(&rig, waiting + 2 * decisions);
-    for (int64_t i = 0; i < decisions / 2; i++)
-        decide(&rig);
+    fill_queue(&rig, waiting + hosts + decisions);
+    warm_up(&rig);
     int64_t spent_ns = 0;
     for (int64_t i = 0; i < decisions; i++)
         spent_ns += decide(&rig);

@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
 from bench.benchmarks import Scale
 from bench.measure import BenchError, Result
-from harness import BUILD, Cox
+from harness import BUILD
 
 LOADS = {
     "sweep": "one sweep of brief tasks",
@@ -18,9 +19,10 @@ LEAST_BUSY = 0.6  # of the CPUs: a scheduler that starts nothing would be quick 
 
 
 def measure(load: str, hosts: int, decisions: int) -> Any:
-    with Cox() as cox:
+    with tempfile.TemporaryDirectory(prefix="coxt-") as scratch:
+        env = {"COX_HOME": f"{scratch}/home", "COX_RUNTIME_DIR": scratch}
         words = [BUILD / "tests/decisions", load, hosts, 100 * hosts, decisions]
-        done = subprocess.run(list(map(str, words)), env=cox.env, capture_output=True, check=False)
+        done = subprocess.run(list(map(str, words)), env=env, capture_output=True, check=False)
     if done.returncode:
         raise BenchError(f"{load} on {hosts} hosts: {done.returncode} {done.stderr.decode()}")
     figures = json.loads(done.stdout)

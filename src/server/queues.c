@@ -86,6 +86,12 @@ char *cox_queues_pools(const struct cox_server *server, const char *names, struc
     return result < 0 ? NULL : cox_buf_take(&pools);
 }
 
+static void apply_setup(struct cox_account *account, const struct cox_queue_setup *setup)
+{
+    account->queue->rules = setup ? setup->rules : cox_default_rules;
+    account->shares = cox_json_int(setup ? setup->shares : NULL, account->user, 1);
+}
+
 static struct cox_account *account_in(struct cox_server *server, const char *names,
                                       const char *user)
 {
@@ -93,9 +99,8 @@ static struct cox_account *account_in(struct cox_server *server, const char *nam
     char *name = setup ? cox_strdup(setup->name) : cox_memdup(names, strcspn(names, ","));
     struct cox_queue *queue = cox_queue_named(&server->mirror->scheduler.queues, name);
     free(name);
-    queue->rules = setup ? setup->rules : cox_default_rules;
     struct cox_account *account = cox_account_of(queue, user);
-    account->shares = cox_json_int(setup ? setup->shares : NULL, user, 1);
+    apply_setup(account, setup);
     return account;
 }
 
@@ -127,6 +132,12 @@ void cox_queues_replace(struct cox_server *server, struct cox_queue_setups *setu
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));)
         follow_queue(job);
+    const struct cox_queue *queue = NULL;
+    TAILQ_FOREACH (queue, &server->mirror->scheduler.queues, link) {
+        cursor = 0;
+        for (struct cox_account *account; (account = cox_map_next(&queue->accounts, &cursor));)
+            apply_setup(account, cox_queue_setup_find(&server->config.queues, queue->name));
+    }
     cox_mirror_reconsider_jobs(server->mirror);
     cox_store_commit_now(server->store);
 }
