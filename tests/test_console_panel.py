@@ -131,6 +131,8 @@ def test_a_program_is_shown_and_steered_with_no_code_of_its_own(cox, console):
         console.click("done")
         console.click("Resume")
         console.lists(STATE, ["ended"])
+        console.driver.refresh()
+        await_picture(console)
         console.sees("done = true", CHANGES)
         console.lists(".series-plot b", ["level", "wave"])
 
@@ -169,7 +171,10 @@ def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):
 
 
 def test_a_panel_reaches_only_its_job(cox, console):
-    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+    ):
         udp.bind(tcp.getsockname())
         port = str(tcp.getsockname()[1])
         panel = (ROOT / "tests/programs/prying_panel.js").read_text().replace("PORT", port)

@@ -11,6 +11,7 @@ import { jobUrl, jsonLines, request } from "./client";
 import { keepReading } from "./live";
 import { list, maybe, number, oneOf, or, record, text, type Shape } from "./shape";
 
+export const MOST_PICTURES = 8;
 const DRAWING_GAP_MS = 30;
 
 const amount = or(number, 0);
@@ -143,6 +144,13 @@ export class Published extends Emitter<void> {
         this.show();
       },
     );
+  }
+
+  /** For a program that has ended, whose last pictures are kept if anybody saw them. */
+  watchAll(): void {
+    const { fields = [], particles = [] } = this.summary?.names ?? {};
+    const field = fields.slice(0, MOST_PICTURES);
+    this.watch({ field, particles: particles.slice(0, MOST_PICTURES - field.length) });
   }
 
   close(): void {

@@ -4,8 +4,8 @@ import { pause } from "../lib/coalesce";
 import { jobUrl, send } from "./client";
 import { anything, dictionary, flag, list, maybe, number, oneOf, or, record, text } from "./shape";
 
-const WAIT_SECONDS = 2;
-const ASK_AGAIN_MS = 250;
+const WAIT_SECONDS = 0.5;
+const ASK_AGAIN_MS = 500;
 
 const words = or(text, "");
 const amount = or(number, 0);

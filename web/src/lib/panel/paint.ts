@@ -71,9 +71,14 @@ export function paintField(raster: Raster, lens: Lens, field: Field, byRank: boo
 export const radiusOf = (set: Particles, lens: Lens) =>
   clamp(0.22 * Math.sqrt((lens.width * lens.height) / Math.max(1, set.id.length)), 0.75, 7);
 
+/** The ramp's darkest stop would vanish on the ground. */
+export const PARTICLE_STOPS = RAMP_STOPS.slice(1);
+
 /** By rank too if they have no values. */
 export function particleColours(set: Particles, byRank: boolean): (at: number) => Colour {
-  const scale = scaleOf(set.low, set.high);
+  const [low, high] = [set.low ?? 0, set.high ?? 0];
+  const span = high - low || 1;
+  const scale = scaleOf(low - span / (PARTICLE_STOPS.length - 1), low + span);
   return byRank || set.low === null
     ? (at) => rankColour(set.rank[at] ?? 0)
     : (at) => scale(set.value[at] ?? NaN);

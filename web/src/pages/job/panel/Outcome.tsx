@@ -5,7 +5,6 @@ import { steer, type Entry } from "../../../api/steering";
 import { printable } from "../../../lib/bytes";
 import { describeOutcome, foldReplies } from "../../../lib/panel/words";
 import { Problem, toProblem } from "../../../lib/problem";
-import { worded } from "../../../ui/feedback";
 import { Icon } from "../../../ui/Icon";
 
 const MOST_REPLIES = 20;
@@ -80,7 +79,7 @@ export function Outcome({ outcome, note }: { outcome: Steering["outcome"]; note?
       {outcome instanceof Problem ? (
         <Said
           tone="failed"
-          text={worded(outcome.message + (outcome.hint ? `; ${outcome.hint}` : ""))}
+          text={printable(outcome.message + (outcome.hint ? `; ${outcome.hint}` : ""))}
         />
       ) : (
         outcome && <Answer entry={outcome} note={note} />

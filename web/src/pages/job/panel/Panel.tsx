@@ -2,11 +2,14 @@
 
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { jobUrl } from "../../../api/client";
+import { connection } from "../../../api/live";
 import { Published } from "../../../api/published";
 import { useResource, valueOf } from "../../../api/resource";
 import * as steering from "../../../api/steering";
+import { Problem } from "../../../lib/problem";
 import { hasEnded } from "../../../lib/states";
 import { Failed, Loading, Notice } from "../../../ui/feedback";
+import { useStore } from "../../../ui/hooks";
 import { newsOf, type JobView } from "../context";
 import { Actions } from "./Actions";
 import { Balance } from "./Balance";
@@ -53,6 +56,11 @@ function Run({ id, job, params }: JobView) {
   const { summary, problem } = published;
   // eslint-disable-next-line react-hooks/exhaustive-deps -- `reload` is new at each drawing
   useEffect(resource.reload, [summary?.revision, summary?.state]);
+  const ended = summary?.state === "ended";
+  useEffect(() => {
+    if (ended) published.watchAll();
+  }, [published, ended]);
+  const disconnected = useStore(connection) instanceof Problem; // which the page's top says
 
   const offer = valueOf(resource);
   if (resource.phase === "failed") {
@@ -69,7 +77,9 @@ function Run({ id, job, params }: JobView) {
   return (
     <div class="stack">
       <RunBar {...program} />
-      {problem && <Notice tone="warning" title={problem.message} hint={problem.hint} />}
+      {problem && !disconnected && (
+        <Notice tone="warning" title={problem.message} hint={problem.hint} />
+      )}
       {[...offer.problems, ...summary.problems].map((text) => (
         <Notice key={text} tone="warning" title={text} />
       ))}
@@ -77,7 +87,7 @@ function Run({ id, job, params }: JobView) {
         {exhibits.length > 0 && <Stage {...program} exhibits={exhibits} chosen={params.show} />}
         <div class="dashboard-readings">
           <Series published={published} chosen={params.series} />
-          {published.load && <Load load={published.load} ended={summary.state === "ended"} />}
+          {published.load && <Load load={published.load} ended={ended} />}
         </div>
         {(controls || offer.balance) && (
           <div class="dashboard-controls stack">

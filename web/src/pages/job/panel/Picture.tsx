@@ -3,7 +3,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Field, Particles, Rect } from "../../../../../include/cox-panel";
 import { count, measure, plural } from "../../../lib/format";
-import { RAMP_STOPS } from "../../../lib/panel/paint";
+import { PARTICLE_STOPS, RAMP_STOPS } from "../../../lib/panel/paint";
 import * as world from "../../../lib/panel/world";
 import { css } from "../../../lib/timeline/colours";
 import { IconButton } from "../../../ui/controls";
@@ -104,6 +104,7 @@ export function Picture({ offer, published, selections, select, kind, name }: Pr
       (set && describeParticle(set, world.particleAt(set, lens, place, REACH_PX))));
   const middle = lens.place({ x: lens.width / 2, y: lens.height / 2 });
   const zoomBy = (factor: number) => setZoom(world.zoomed(lens.view, whole, middle, factor));
+  const stops = field ? RAMP_STOPS : PARTICLE_STOPS;
   const chosen = field ? regions.length : ids.size;
   return (
     <>
@@ -138,7 +139,7 @@ export function Picture({ offer, published, selections, select, kind, name }: Pr
         {frame && frame.low !== null && !byRank && (
           <div class="row" role="img" aria-label="Colour scale">
             <span>{measure(frame.low, 4)}</span>
-            <i style={{ background: `linear-gradient(90deg, ${RAMP_STOPS.map(css).join()})` }} />
+            <i style={{ background: `linear-gradient(90deg, ${stops.map(css).join()})` }} />
             <span>{measure(frame.high, 4)}</span>
           </div>
         )}

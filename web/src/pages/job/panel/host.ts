@@ -2,7 +2,7 @@
 // can ask for is one job's publications and steers.
 
 import type { State } from "../../../../../include/cox-panel";
-import type { Published } from "../../../api/published";
+import { MOST_PICTURES, type Published } from "../../../api/published";
 import { dictionary, anything, list, number, record, text } from "../../../api/shape";
 import { steer } from "../../../api/steering";
 import { coalesce } from "../../../lib/coalesce";
@@ -15,7 +15,6 @@ const MOST_STEERS = 16;
 const MOST_MESSAGES = 1024;
 const MOST_MESSAGE_BYTES = 16 << 20;
 const MOST_NAMES = 64;
-const MOST_PICTURES = 8;
 const NAME = /^[A-Za-z][\w.-]{0,62}$/;
 const WATCH_GAP_MS = 250;
 const STEER_FIELDS = ["set", "action", "args", "ranks", "control", "steps", "balance"];
