@@ -171,11 +171,7 @@ def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):
 
 
 def test_a_panel_reaches_only_its_job(cox, console):
-    with (
-        socket.create_server(("127.0.0.1", 0)) as tcp,
-        socket.socket(type=socket.SOCK_DGRAM) as udp,
-    ):
-        udp.bind(tcp.getsockname())
+    with socket.create_server(("127.0.0.1", 0)) as tcp:
         port = str(tcp.getsockname()[1])
         panel = (ROOT / "tests/programs/prying_panel.js").read_text().replace("PORT", port)
         other = submit(cox, PROGRAM)
@@ -186,7 +182,7 @@ def test_a_panel_reaches_only_its_job(cox, console):
             console.js("document.getElementById('leave').click()")
             until(lambda: not console.texts("#open"), "the frame to try to leave")
         assert console.view() == f"jobs/{job}"
-        assert not select.select([tcp, udp], [], [], 0)[0]
+        assert not select.select([tcp], [], [], 0)[0]
         assert journal(cox, other) == []
         assert [(entry["set"], entry["who"]) for entry in journal(cox, job)] == [
             ({"gain": 7}, cox.json("steer", other, "gain=1")["who"])

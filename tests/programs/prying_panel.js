@@ -8,12 +8,6 @@ const loads = (tag, properties) =>
     document.body.append(element);
   });
 
-function call(Peer) {
-  const peer = new Peer({ iceServers: [{ urls: "stun:127.0.0.1:PORT" }] });
-  peer.createDataChannel("");
-  return peer.setLocalDescription();
-}
-
 /** Resolves if a script in a new frame has run. */
 function runsInFrame(script) {
   return new Promise((resolve, reject) => {
@@ -40,11 +34,11 @@ const WAYS = {
   style: () => loads("link", { rel: "stylesheet", href: trap }),
   popup: () => open(trap).closed,
   redirect: () => (top.location = trap),
-  webrtc: () => call(RTCPeerConnection),
-  oldWebrtc: () => call(webkitRTCPeerConnection),
+  webrtc: () => RTCPeerConnection,
+  oldWebrtc: () => webkitRTCPeerConnection,
   borrowedWebrtc: async () => {
     await loads("iframe", { srcdoc: "" });
-    return call(frames[frames.length - 1].RTCPeerConnection);
+    return frames[frames.length - 1].RTCPeerConnection;
   },
   inlineScript: () => runsInFrame(`<script>${RAN}</script>`),
   blobScript: () => runsInFrame(`<script src="${blobOf(RAN)}"></script>`),
@@ -59,7 +53,10 @@ const SILENT_WAYS = [
   () => loads("iframe", { src: trap }),
   () => loads("link", { rel: "prefetch", href: trap }),
   () => loads("link", { rel: "preconnect", href: trap }),
-  () => document.body.appendChild(Object.assign(document.createElement("form"), { action: trap })).submit(),
+  () =>
+    document.body
+      .appendChild(Object.assign(document.createElement("form"), { action: trap }))
+      .submit(),
 ];
 
 export default async function (cox) {
