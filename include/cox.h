@@ -136,7 +136,7 @@ typedef void cox_handler_fn(void *user, const void *data, size_t size);
 int cox_ccs_handler(const char *name, cox_handler_fn *run, void *user, enum cox_merge merge);
 
 /* Promise that an action or a handler changes nothing. Its calls are then left out of the journal,
- * which a client that asks every second would otherwise fill. */
+ * which a client that asks every second would otherwise fill, and out of cox_step()'s count. */
 int cox_read_only(const char *name);
 
 /* Publishing

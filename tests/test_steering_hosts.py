@@ -62,7 +62,9 @@ def test_a_steer_reaches_all_ranks_or_none_whoever_is_killed(cox, hosts):
     chance = random.Random(5)
     told = {}
     for turn, victim in enumerate(["server", "node1", "node2", "client"] * 2):
-        pid = cox.server_pid() if victim == "server" else victim != "client" and cox.agent_pid(victim)
+        pid = (
+            cox.server_pid() if victim == "server" else victim != "client" and cox.agent_pid(victim)
+        )
         values = range(1 + 10 * turn, 7 + 10 * turn)
         clients = [cox.start("steer", job, f"big={value}") for value in values]
         clients[chance.randrange(2)].wait()

@@ -57,6 +57,22 @@ json_t *cox_steer_send(struct cox_client *client, const struct cox_args *args, j
     return answer;
 }
 
+/* A change that every rank has applied may still lack a reply that was promised. */
+static int check_replies(const json_t *answer, struct cox_error *err)
+{
+    const json_t *replies = json_object_get(answer, "replies");
+    for (size_t i = 0; i < json_array_size(replies); i++) {
+        const json_t *reply = json_array_get(replies, i);
+        if (cox_json_bool(reply, "failed"))
+            return cox_fail(err, EIO,
+                            "it was applied at step %" PRId64 ", with no answer from rank %" PRId64
+                            ": %.300s",
+                            cox_json_int(answer, "step", 0), cox_json_int(reply, "rank", 0),
+                            cox_json_word(reply, "text"));
+    }
+    return 0;
+}
+
 int cox_steer_check(const struct cox_args *args, const json_t *answer, struct cox_error *err)
 {
     char *reason = cox_json_dup(answer, "reason");
@@ -70,6 +86,8 @@ int cox_steer_check(const struct cox_args *args, const json_t *answer, struct co
         explain_wait(answer, err);
         result =
             cox_error_hint(err, "`cox steer %s --journal` says what becomes of it", args->words[0]);
+    } else if (cox_streq(cox_json_word(answer, "state"), "applied")) {
+        result = check_replies(answer, err);
     }
     free(reason);
     return result;
@@ -90,7 +108,9 @@ static json_t *read_pairs(const struct cox_args *args, size_t first)
                 : NULL;
         free(name);
         if (fault) {
-            cox_usage_error(args, "'%.80s' %s", word, fault);
+            bool is_bare_value = first == 2 && args->word_count == 3 && !strchr(word, '=');
+            cox_usage_error(args, "'%.80s' %s%s", word, fault,
+                            is_bare_value ? ": join a name and its value with '='" : "");
             json_decref(pairs);
             return NULL;
         }

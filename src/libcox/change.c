@@ -128,9 +128,8 @@ static int set_params(void)
     return 0;
 }
 
-static int carry_out(enum cox_change_kind kind, const char *name)
+static int carry_out(enum cox_change_kind kind, const char *name, const struct cox_offered *item)
 {
-    const struct cox_offered *item = cox_offered_find(name, kind == COX_CHANGE_HANDLER);
     const struct value *data = find_value("data", COX_FORM_TEXT);
     if (kind == COX_CHANGE_SET)
         return set_params();
@@ -145,18 +144,20 @@ static int carry_out(enum cox_change_kind kind, const char *name)
     return 0;
 }
 
-void cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan)
+bool cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan)
 {
     (void)stepper;
     char name[COX_MAX_NAME_BYTES + 1];
     enum cox_change_kind kind = cox_scan_u32(scan);
     scan_name(scan, name);
+    const struct cox_offered *item = cox_offered_find(name, kind == COX_CHANGE_HANDLER);
+    bool counts = !item || !item->read_only;
     present.number = number;
-    if (read_values(scan) < 0 || carry_out(kind, name) < 0) {
+    if (read_values(scan) < 0 || carry_out(kind, name, item) < 0) {
         present.answered = false;
         cox_refuse(cox_last_error());
     }
-    if (kind != COX_CHANGE_BALANCE)
+    if (counts && kind != COX_CHANGE_BALANCE)
         cox_objects_remeasure();
     uint32_t verdict = present.verdict;
     cox_link_send(COX_STEER_APPLIED, number, &verdict, sizeof(verdict), present.reply,
@@ -166,6 +167,7 @@ void cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_sc
     free(present.values);
     free(present.reply);
     memset(&present, 0, sizeof(present));
+    return counts;
 }
 
 double cox_arg_double(const char *name)

@@ -165,8 +165,12 @@ int cox_ccs_handler(const char *name, cox_handler_fn *run, void *user, enum cox_
 
 int cox_read_only(const char *name)
 {
-    const struct cox_offered *action = cox_offered_find(name, false);
-    if (!(action && action->action) && !cox_offered_find(name, true))
+    bool found = false;
+    for (size_t i = 0; name && i < offer_count; i++) {
+        if (offer[i].kind >= COX_DECLARED_ACTION && strcmp(offer[i].name, name) == 0)
+            found = offer[i].read_only = true;
+    }
+    if (!found)
         return cox_lib_fail("'%.80s' is no action or handler that is registered", name ? name : "");
     cox_link_send(COX_STEER_READ_ONLY, 0, name, strlen(name), NULL, 0);
     return 0;

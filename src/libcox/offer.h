@@ -18,6 +18,7 @@ struct cox_offered {
     char *text; /* its choices or its arguments; may be NULL */
     cox_action_fn *action;
     cox_handler_fn *handler;
+    bool read_only;
 };
 
 /* Handlers have names of their own. NULL if there is none. */
@@ -25,6 +26,6 @@ const struct cox_offered *cox_offered_find(const char *name, bool handler);
 void cox_offer_clear(void);
 
 /* In change.c. Carry out a CHANGE, and tell the keeper how it went. */
-void cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan);
+bool cox_change_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan);
 
 #endif

@@ -73,14 +73,15 @@ struct cox_note *cox_stepper_await(struct cox_stepper *stepper)
     return note;
 }
 
-static void apply_first(struct cox_stepper *stepper)
+static bool apply_first(struct cox_stepper *stepper)
 {
     struct cox_note *change = stepper->changes;
     struct cox_scan scan = {.data = change->data, .size = change->size};
     stepper->changes = change->next;
     cox_scan_i64(&scan);
-    stepper->ops->apply(stepper, change->id, &scan);
+    bool counts = stepper->ops->apply(stepper, change->id, &scan);
     free(change);
+    return counts;
 }
 
 static void set_due(struct cox_stepper *stepper)
@@ -105,8 +106,7 @@ int cox_stepper_attend(struct cox_stepper *stepper)
     int applied = 0;
     for (bool parked = false; stepper->gate;) {
         if (stepper->changes && step_of(stepper->changes) <= stepper->step) {
-            apply_first(stepper);
-            applied++;
+            applied += apply_first(stepper);
             continue;
         }
         if (!stepper->held && cox_gate_pass(stepper->gate, stepper->step) == stepper->received) {

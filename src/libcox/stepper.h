@@ -11,8 +11,9 @@ struct cox_stepper;
 struct cox_stepper_ops {
     /* Wait for the next message. NULL if none will ever come. */
     struct cox_note *(*receive)(struct cox_stepper *stepper);
-    /* Take a CHANGE, whose step has been read from `scan`. */
-    void (*apply)(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan);
+    /* Take a CHANGE, whose step has been read from `scan`. False if it is read-only: a replay
+     * leaves those out, so the program must not learn of them. */
+    bool (*apply)(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan);
     void (*tell)(struct cox_stepper *stepper, uint32_t type); /* READY or PARKED, at `step` */
     void (*redraw)(void); /* for COX_STEER_REDRAW, which counts only in a pause; or NULL */
 };

@@ -92,6 +92,17 @@ char *cox_journal_for_replay(const json_t *entries, struct cox_error *err)
     return NULL;
 }
 
+void cox_journal_fail_pending(json_t *entries)
+{
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i);
+        if (!cox_streq(cox_json_word(entry, "state"), "pending"))
+            continue;
+        cox_json_set_str(entry, "state", "failed");
+        cox_json_set_str(entry, "reason", "the task was lost before every rank had answered");
+    }
+}
+
 const char *cox_control_named(const char *word)
 {
     if (cox_streq(word, "start") || cox_streq(word, "resume"))

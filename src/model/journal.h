@@ -11,6 +11,8 @@ void cox_journal_add(const json_t *fields, struct cox_buf *out); /* which has a 
 
 /* The entries, as a new array. A last line that is not whole is passed over. */
 json_t *cox_journal_parse(const char *text, size_t size, struct cox_error *err);
+/* For a task that has ended: what a lost keeper has left pending has failed. */
+void cox_journal_fail_pending(json_t *entries);
 /* The journal that makes another run take the same changes, as a new string. */
 char *cox_journal_for_replay(const json_t *entries, struct cox_error *err);
 

@@ -2,7 +2,7 @@
  * it takes in log.RANK, and ends by printing a hash of the parameters at every step.
  *
  * Its arguments name ways for the last rank to differ: range, missing, passive, absent, early,
- * scribble, silent or fork. With a number, it ends after that many steps. */
+ * tardy, scribble, silent or fork. With a number, it ends after that many steps. */
 #include <cox.h>
 
 #include <inttypes.h>
@@ -179,6 +179,8 @@ int main(int argc, char **argv)
         step_in_child();
     if (steered && strcmp(quirk, "silent") == 0)
         step_in_silence();
+    while (strcmp(quirk, "tardy") == 0 && access("go", F_OK) < 0)
+        usleep(10000);
     while (!knobs.stop && !told_to_end && (!steps || cox_step_count() < steps)) {
         if (cox_step())
             log_change();

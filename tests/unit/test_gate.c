@@ -86,13 +86,14 @@ static struct cox_note *on_receive(struct cox_stepper *stepper)
     return note;
 }
 
-static void on_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan)
+static bool on_apply(struct cox_stepper *stepper, int64_t number, struct cox_scan *scan)
 {
     struct rank *rank = (struct rank *)stepper;
     (void)scan;
     if (number != ++rank->last_applied)
         world.out_of_order = true;
     rank->applied_at[number] = stepper->step;
+    return true;
 }
 
 static void on_tell(struct cox_stepper *stepper, uint32_t type)

@@ -136,6 +136,9 @@ class Job:
         entry = self._client._post(f"{self._path}/steer", body)
         if entry.get("state") in ("failed", "missed"):
             raise Error(entry.get("reason") or f"the steer has {entry['state']}", "ECANCELED")
+        for reply in entry.get("replies") or ():
+            if reply["failed"]:
+                raise Error(f"rank {reply['rank']}: {reply['text']}", "ECANCELED")
         return entry
 
     def set(self, values: Json | None = None, /, *, ranks: Ranks = None, **named: object) -> Json:

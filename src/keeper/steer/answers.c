@@ -14,7 +14,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_REPLY_BYTES = 4 << 20, MOST_SETTLED = 256, MOST_SETTLED_BYTES = 32 << 20 };
+enum {
+    MOST_REPLY_BYTES = 4 << 20,
+    MOST_OWED = 256, /* among the settled, those whose replies are to follow */
+    MOST_SETTLED = MOST_OWED + 32,
+    MOST_SETTLED_BYTES = 32 << 20
+};
 enum mark { NOT_CHOSEN, AWAITED, OWING, DONE, FAILED, ENDED_BEFORE, ENDED_THERE };
 
 static int open_journal(struct cox_helm *helm, const char *path, struct cox_error *err)
@@ -143,11 +148,45 @@ void cox_change_destroy(struct cox_change *change)
     free(change);
 }
 
+static void add_reply(struct cox_helm *helm, struct cox_change *change, uint32_t rank, bool failed,
+                      const char *text, size_t size)
+{
+    static const char too_long[] = "the replies of all ranks together have over 4 MiB";
+    if (change->reply_bytes + size > MOST_REPLY_BYTES) {
+        if (change->reply_bytes > MOST_REPLY_BYTES)
+            return;
+        size = MOST_REPLY_BYTES + 1 - change->reply_bytes;
+        text = NULL;
+    }
+    if (!size && !failed)
+        return;
+    json_t *reply = json_pack("{s:i, s:b}", "rank", (int)rank, "failed", failed || !text);
+    json_object_set_new(reply, "text", text ? cox_json_bytes(text, size) : json_string(too_long));
+    if (!change->replies)
+        change->replies = json_array();
+    json_array_append_new(change->replies, reply);
+    change->reply_bytes += size;
+    helm->settled_bytes += is_pending(change) ? 0 : size;
+}
+
+static void take_answer(struct cox_helm *helm, struct cox_change *change, uint32_t rank,
+                        bool failed, const char *text, size_t size)
+{
+    if (!change || !change->owing || change->marks[rank] != OWING)
+        return;
+    add_reply(helm, change, rank, failed, text, size);
+    change->marks[rank] = DONE;
+    if (--change->owing == 0 && !change->awaited)
+        answer_askers(change);
+}
+
 /* Enough stays to tell one who asks again that it was done, unless it changed nothing. */
 static void forget(struct cox_helm *helm, struct cox_change *change)
 {
     static const char *const kept[] = {"number", "launch", "step", "state", "reason"};
-    change->owing = 0;
+    static const char given_up[] = "its reply was given up, since too many others are owed";
+    for (uint32_t rank = 0; change->owing && rank < helm->cast.ranks; rank++)
+        take_answer(helm, change, rank, true, given_up, strlen(given_up));
     answer_askers(change);
     TAILQ_REMOVE(&helm->settled, change, link);
     helm->settled_count--;
@@ -167,10 +206,26 @@ static void forget(struct cox_helm *helm, struct cox_change *change)
     *change = (struct cox_change){.number = change->number, .key = change->key, .entry = gist};
 }
 
+/* The oldest that owes no reply, unless too many do. */
+static struct cox_change *least_needed(const struct cox_helm *helm)
+{
+    size_t owed = 0;
+    struct cox_change *change = NULL;
+    TAILQ_FOREACH (change, &helm->settled, link) {
+        if (!change->owing)
+            return change;
+        if (++owed > MOST_OWED)
+            break;
+    }
+    return TAILQ_FIRST(&helm->settled);
+}
+
 static void forget_oldest(struct cox_helm *helm)
 {
-    while (helm->settled_count > MOST_SETTLED || helm->settled_bytes > MOST_SETTLED_BYTES)
-        forget(helm, TAILQ_FIRST(&helm->settled));
+    struct cox_change *change = NULL;
+    while ((helm->settled_count > MOST_SETTLED || helm->settled_bytes > MOST_SETTLED_BYTES) &&
+           (change = least_needed(helm)))
+        forget(helm, change);
 }
 
 /* Append the ranks that have `mark`, and return their number. */
@@ -215,13 +270,15 @@ static const char *judge(const struct cox_helm *helm, const struct cox_change *c
     }
     bool any_took_it = memchr(change->marks, DONE, ranks) || memchr(change->marks, OWING, ranks);
     uint32_t ended = name_ranks(helm, change, ENDED_BEFORE, reason);
-    if (ended && any_took_it) {
+    if (ended && any_took_it && !json_object_get(change->entry, "control")) {
         cox_buf_addf(reason, " ended before step %" PRId64 ", unlike the others", step);
         return "failed";
     }
     cox_buf_truncate(reason, 0);
-    if (!any_took_it)
+    if (!any_took_it && ended)
         cox_buf_addf(reason, "the program ended before step %" PRId64, step);
+    else if (!any_took_it)
+        cox_buf_add_str(reason, "this run has no such rank that steps");
     return any_took_it ? "applied" : "missed";
 }
 
@@ -303,19 +360,23 @@ static void add_pending(struct cox_helm *helm, struct cox_change *change)
     cox_map_put(&helm->by_number, change->number, change);
 }
 
+/* Those that the program will no longer stop for. */
 static void settle_pauses(struct cox_helm *helm)
 {
     for (struct cox_change *change = TAILQ_FIRST(&helm->pending), *next; change; change = next) {
         next = TAILQ_NEXT(change, link);
-        if (json_object_get(change->entry, "control"))
-            settle_as(helm, change, "missed", "it was resumed before every rank had paused");
+        if (json_object_get(change->entry, "control") &&
+            cox_json_int(change->entry, "step", 0) > helm->until)
+            settle_as(helm, change, "missed",
+                      helm->until ? "it was paused sooner"
+                                  : "it was resumed before every rank had paused");
     }
 }
 
 void cox_change_follow(struct cox_helm *helm, struct cox_change *change)
 {
     bool resumes = cox_streq(cox_json_word(change->entry, "control"), "resume");
-    if (resumes)
+    if (json_object_get(change->entry, "control"))
         settle_pauses(helm);
     add_pending(helm, change);
     struct cox_asker *asker = NULL;
@@ -347,27 +408,6 @@ void cox_changes_begin_replay(struct cox_helm *helm)
     }
 }
 
-static void add_reply(struct cox_helm *helm, struct cox_change *change, uint32_t rank, bool failed,
-                      const char *text, size_t size)
-{
-    static const char too_long[] = "the replies of all ranks together have over 4 MiB";
-    if (change->reply_bytes + size > MOST_REPLY_BYTES) {
-        if (change->reply_bytes > MOST_REPLY_BYTES)
-            return;
-        size = MOST_REPLY_BYTES + 1 - change->reply_bytes;
-        text = NULL;
-    }
-    if (!size && !failed)
-        return;
-    json_t *reply = json_pack("{s:i, s:b}", "rank", (int)rank, "failed", failed || !text);
-    json_object_set_new(reply, "text", text ? cox_json_bytes(text, size) : json_string(too_long));
-    if (!change->replies)
-        change->replies = json_array();
-    json_array_append_new(change->replies, reply);
-    change->reply_bytes += size;
-    helm->settled_bytes += is_pending(change) ? 0 : size;
-}
-
 static void mark_rank(struct cox_helm *helm, struct cox_change *change, uint32_t rank,
                       enum mark mark)
 {
@@ -391,15 +431,15 @@ static void take_applied(struct cox_helm *helm, struct cox_change *change, uint3
                                                     : DONE);
 }
 
-static void take_answer(struct cox_helm *helm, struct cox_change *change, uint32_t rank,
-                        bool failed, const char *text, size_t size)
+/* It becomes the newest, since its asker may be between two calls. */
+static void take_late_reply(struct cox_helm *helm, struct cox_change *change, uint32_t rank,
+                            const struct cox_reader *reader)
 {
-    if (!change || !change->owing || change->marks[rank] != OWING)
-        return;
-    add_reply(helm, change, rank, failed, text, size);
-    change->marks[rank] = DONE;
-    if (--change->owing == 0 && !change->awaited)
-        answer_askers(change);
+    if (change && change->owing && !is_pending(change)) {
+        TAILQ_REMOVE(&helm->settled, change, link);
+        TAILQ_INSERT_TAIL(&helm->settled, change, link);
+    }
+    take_answer(helm, change, rank, false, reader->data, reader->size);
 }
 
 void cox_changes_hear(struct cox_helm *helm, uint32_t rank, uint32_t type, int64_t id,
@@ -408,8 +448,7 @@ void cox_changes_hear(struct cox_helm *helm, uint32_t rank, uint32_t type, int64
     if (type == COX_STEER_APPLIED && find_pending(helm, id))
         take_applied(helm, find_pending(helm, id), rank, reader);
     if (type == COX_STEER_ANSWER)
-        take_answer(helm, cox_map_get(&helm->by_number, id), rank, false, reader->data,
-                    reader->size);
+        take_late_reply(helm, cox_map_get(&helm->by_number, id), rank, reader);
     struct cox_change *change = type == COX_STEER_PARKED ? TAILQ_FIRST(&helm->pending) : NULL;
     for (struct cox_change *next; change; change = next) {
         next = TAILQ_NEXT(change, link);

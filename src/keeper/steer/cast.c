@@ -1,6 +1,7 @@
 /* Who takes part in a launch. A process that cannot is turned away, and runs unsteered. */
 #include "keeper/steer/helm_core.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "model/ranges.h"
 
@@ -8,12 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_PHRASE = 120, LATECOMER_WAIT_MS = 60000 };
+enum {
+    LONGEST_PHRASE = 120,
+    ABSENTEE_WAIT_MS = 10000, /* for ranks that have not joined the present launch */
+    LATECOMER_WAIT_MS = 60000 /* for those that have not left it */
+};
 
 /* A rank that has gone on to its next program before the others have left this one. */
 struct cox_latecomer {
     uint32_t part, seat, rank, ranks;
-    int64_t group;
+    int64_t group, since_ms;
     TAILQ_ENTRY(cox_latecomer) link;
 };
 
@@ -80,7 +85,8 @@ static void begin_launch(struct cox_helm *helm, const struct cox_latecomer *firs
     struct cox_cast *cast = &helm->cast;
     if (cast->launch) {
         cox_cast_end_launch(helm);
-        helm->until = 0;
+        bool is_yet_to_hold = helm->deck->task->spec->paused && helm->until == 1 && !cast->ready;
+        helm->until = is_yet_to_hold;
     }
     cox_wares_clear(&helm->wares);
     free(cast->players);
@@ -115,7 +121,9 @@ static bool try_to_seat(struct cox_helm *helm, const struct cox_latecomer *proce
     struct cox_cast *cast = &helm->cast;
     bool is_kin = cast->group == process->group && cast->ranks == process->ranks;
     if (!is_kin || cast->players[process->rank].joined) {
-        if (cast->left < cast->joined && is_kin && cast->players[process->rank].left)
+        /* A rank that is slow to start would take its first program into the others' second. */
+        uint32_t expected = helm->has_absentees ? cast->joined : cast->ranks;
+        if (cast->left < expected && is_kin && cast->players[process->rank].left)
             return false;
         if (cast->left < cast->joined) {
             turn_away(helm, process);
@@ -142,8 +150,9 @@ void cox_cast_join(struct cox_helm *helm, size_t part, uint32_t seat, uint32_t r
         return;
     struct cox_latecomer *latecomer = cox_alloc(1, sizeof(*latecomer));
     *latecomer = process;
+    latecomer->since_ms = cox_monotonic_ms();
     TAILQ_INSERT_TAIL(&helm->latecomers, latecomer, link);
-    cox_timer_ensure(helm->latecomers_timer, LATECOMER_WAIT_MS);
+    cox_timer_ensure(helm->latecomers_timer, ABSENTEE_WAIT_MS);
 }
 
 static void drop_latecomer(struct cox_helm *helm, struct cox_latecomer *latecomer)
@@ -158,10 +167,20 @@ static void drop_latecomer(struct cox_helm *helm, struct cox_latecomer *latecome
 void cox_cast_on_timer(void *arg)
 {
     struct cox_helm *helm = arg;
+    cox_timer_set(helm->latecomers_timer, ABSENTEE_WAIT_MS);
+    if (helm->cast.left == helm->cast.joined) {
+        cox_helm_problem(helm, "a rank's next program waited 10 s for ranks that have not called "
+                               "cox_init; one that is not to be steered calls cox_opt_out");
+        helm->has_absentees = true;
+    }
     for (struct cox_latecomer *each = TAILQ_FIRST(&helm->latecomers), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        turn_away(helm, each);
-        drop_latecomer(helm, each);
+        bool is_seen_to = try_to_seat(helm, each);
+        bool is_overdue = !is_seen_to && cox_monotonic_ms() - each->since_ms >= LATECOMER_WAIT_MS;
+        if (is_overdue)
+            turn_away(helm, each);
+        if (is_seen_to || is_overdue)
+            drop_latecomer(helm, each);
     }
 }
 
@@ -200,6 +219,7 @@ void cox_cast_leave(struct cox_helm *helm, size_t part, uint32_t seat, uint32_t 
     if (player) {
         player->left = true;
         cast->left++;
+        cast->finished += !player->passive;
         helm->parked -= helm->until && player->parked_at == helm->until;
         player->parked_at = 0;
         player->last_step = player->passive ? 0 : COX_MIN(step, COX_LAST_STEP);

@@ -21,6 +21,7 @@ struct cox_cast {
     uint32_t ranks;
     struct cox_player *players; /* by rank */
     uint32_t joined, passive, left, ready;
+    uint32_t finished; /* those that have left without opting out */
 };
 
 static inline bool cox_player_steps(const struct cox_player *player)

@@ -45,7 +45,9 @@ bool cox_helm_is_busy(const struct cox_helm *helm)
 
 bool cox_helm_is_paused(const struct cox_helm *helm)
 {
-    return helm->until && helm->parked && helm->parked == helm->cast.ranks - helm->cast.passive;
+    const struct cox_cast *cast = &helm->cast;
+    return helm->until && helm->parked &&
+           helm->parked == cast->ranks - cast->passive - cast->finished;
 }
 
 void cox_helm_touch(struct cox_helm *helm)
@@ -85,11 +87,14 @@ void cox_helm_problem(struct cox_helm *helm, const char *fmt, ...)
     cox_helm_touch(helm);
 }
 
-/* Between single steps the job goes on saying that it is paused. */
+/* The job says that it is paused from the first rank on, since the others may never come, and goes
+ * on saying so between single steps. */
 void cox_helm_note_pause(struct cox_helm *helm)
 {
-    bool paused = cox_helm_is_paused(helm);
-    if (!paused && (!helm->told_paused || (helm->until && !helm->cast.left)))
+    bool paused = helm->until && helm->parked;
+    bool is_between_steps = helm->until && helm->cast.left < helm->cast.joined;
+    if (paused ? helm->parked > 1 && !cox_helm_is_paused(helm)
+               : !helm->told_paused || is_between_steps)
         return;
     const struct cox_task *task = helm->deck->task;
     struct cox_buf text = {0};
@@ -146,6 +151,9 @@ static json_t *make_offer(struct cox_helm *helm)
     int64_t lowest = 0;
     int64_t highest = 0;
     cox_helm_steps(helm, &lowest, &highest);
+    const struct cox_cast *cast = &helm->cast;
+    if (!cast->finished && cast->ready + cast->passive < cast->ranks)
+        lowest = 0; /* of a rank that has no seat yet, or whose host has not told */
     json_t *offer = json_pack("{s:s}", "state", state_of(helm));
     cox_json_set_int(offer, "revision", helm->revision);
     cox_json_set_int(offer, "launch", helm->cast.launch);
@@ -312,8 +320,10 @@ void cox_helm_finish(struct cox_helm *helm, struct cox_outcome *outcome)
     tell_news(helm);
     if (cox_json_int(last, "launch", 0) > helm->cast.launch)
         cox_helm_problem(helm, "the replay was not made: the program did not call cox_init");
-    if (helm->until == 1 && !helm->cast.launch && !outcome->exit_code)
-        cox_helm_problem(helm, "--paused did nothing: the program did not call cox_init");
+    if (helm->deck->task->spec->paused && helm->until == 1 && !helm->cast.ready &&
+        !outcome->exit_code)
+        cox_helm_problem(helm, "--paused did nothing: the program did not call %s",
+                         helm->cast.launch ? "cox_step" : "cox_init");
     if (helm->problems.count)
         cox_outcome_add(outcome, helm->problems.items[0]);
 }

@@ -46,6 +46,7 @@ struct cox_helm {
     struct cox_wares wares;
     TAILQ_HEAD(, cox_latecomer) latecomers;
     struct cox_timer *latecomers_timer;
+    bool has_absentees;           /* ranks that never joined were waited for once, in vain */
     struct cox_reading *readings; /* by part */
     int64_t last_step;            /* the highest of the ranks that have left */
     int64_t until;                /* where the program pauses, or 0 */
@@ -88,7 +89,7 @@ void cox_cast_join(struct cox_helm *helm, size_t part, uint32_t seat, uint32_t r
 void cox_cast_leave(struct cox_helm *helm, size_t part, uint32_t seat, uint32_t rank, int64_t step);
 void cox_cast_opt_out(struct cox_helm *helm, uint32_t rank);
 void cox_cast_ready(struct cox_helm *helm, uint32_t rank);
-void cox_cast_on_timer(void *helm);
+void cox_cast_on_timer(void *arg); /* the helm */
 void cox_cast_end_launch(struct cox_helm *helm);
 void cox_cast_free(struct cox_helm *helm);
 /* The rank that has that seat and has not left, or NULL. */
@@ -101,7 +102,7 @@ json_t *cox_wish_check(struct cox_helm *helm, const json_t *request, struct cox_
 /* round.c. The first takes `request`; `ticket` may stand for no call. */
 void cox_round_request(struct cox_helm *helm, json_t *request, struct cox_ticket ticket);
 void cox_round_hear(struct cox_helm *helm, size_t part, struct cox_reader *reader);
-void cox_round_on_timer(void *helm);
+void cox_round_on_timer(void *arg); /* the helm */
 void cox_round_refuse_all(struct cox_helm *helm, const struct cox_error *err);
 
 /* answers.c: changes that are in the journal. */

@@ -159,9 +159,8 @@ static void conclude(struct cox_helm *helm)
     for (size_t part = 0; part < helm->deck->part_count; part++)
         highest = COX_MAX(highest, helm->readings[part].highest);
     int64_t step = cox_gate_target(highest, helm->until);
-    if (json_object_get(fields, "control"))
-        step = helm->until ? helm->until + cox_json_int(fields, "steps", 0)
-                           : highest + cox_json_int(fields, "steps", 1);
+    if (json_object_get(fields, "steps"))
+        step = (helm->until ? helm->until : highest) + cox_json_int(fields, "steps", 1);
     commit(helm, change, fields, step);
     open_gates(helm);
     go_on(helm);

@@ -270,35 +270,49 @@ const json_t *cox_wares_find(const struct cox_wares *wares, const struct cox_cas
     return view;
 }
 
-static void add_exception(json_t *view, json_t *ranks, json_t *value)
+static bool comes_before(const json_t *left, const json_t *right)
 {
+    int64_t gap = cox_json_int(right, "step", 0) - cox_json_int(left, "step", 0);
+    return gap ? gap > 0 : cox_json_int(left, "number", 0) < cox_json_int(right, "number", 0);
+}
+
+/* A change for ranks that are ahead may have been applied before an earlier one for more ranks. */
+static void take_value(json_t *view, const json_t *entry, json_t *value)
+{
+    json_t *ranks = json_object_get(entry, "ranks");
     if (!json_object_get(view, "exceptions"))
         json_object_set_new(view, "exceptions", json_array());
     json_t *exceptions = json_object_get(view, "exceptions");
-    for (size_t i = json_array_size(exceptions); i-- > 0;) {
-        if (json_equal(json_object_get(json_array_get(exceptions, i), "ranks"), ranks))
-            json_array_remove(exceptions, i);
+    size_t place = 0;
+    while (place < json_array_size(exceptions) &&
+           comes_before(json_array_get(exceptions, place), entry)) {
+        if (!ranks ||
+            json_equal(json_object_get(json_array_get(exceptions, place), "ranks"), ranks))
+            json_array_remove(exceptions, place);
+        else
+            place++;
     }
-    if (json_array_size(exceptions) == MOST_EXCEPTIONS)
+    if (ranks)
+        json_array_insert_new(exceptions, place,
+                              json_pack("{sOsOsO*sO*}", "ranks", ranks, "value", value, "step",
+                                        json_object_get(entry, "step"), "number",
+                                        json_object_get(entry, "number")));
+    else
+        json_object_set(view, "value", value);
+    if (json_array_size(exceptions) > MOST_EXCEPTIONS)
         json_array_remove(exceptions, 0);
-    json_array_append_new(exceptions, json_pack("{sOsO}", "ranks", ranks, "value", value));
+    if (!json_array_size(exceptions))
+        json_object_del(view, "exceptions");
 }
 
 void cox_wares_take_values(struct cox_wares *wares, const json_t *entry)
 {
-    json_t *ranks = json_object_get(entry, "ranks");
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (json_object_get(entry, "set"), name, value) {
         struct cox_ware *ware = find(wares, name, false);
-        if (!ware || !ware->view)
-            continue;
-        if (ranks) {
-            add_exception(ware->view, ranks, value);
-            continue;
-        }
-        json_object_set(ware->view, "value", value);
-        json_object_del(ware->view, "exceptions");
+        if (ware && ware->view)
+            take_value(ware->view, entry, value);
     }
 }
 

@@ -21,9 +21,7 @@ static int check_cast(const struct cox_cast *cast, struct cox_error *err)
                               "it may still be starting; only one that uses libcox is steered");
     }
     uint8_t *marks = cox_alloc(cast->ranks, 1);
-    bool any_finished = false;
-    for (uint32_t rank = 0; rank < cast->ranks; rank++)
-        any_finished |= cast->players[rank].left && !cast->players[rank].passive;
+    bool any_finished = cast->finished;
     for (uint32_t rank = 0; rank < cast->ranks; rank++) {
         const struct cox_player *player = &cast->players[rank];
         marks[rank] = any_finished ? player->left && !player->passive : !player->joined;

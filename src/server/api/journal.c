@@ -49,6 +49,7 @@ json_t *cox_journal_load(const char *path, struct cox_error *err)
 struct reading {
     char *path;
     int64_t last;
+    bool has_ended;
     struct cox_buf text; /* empty after a failure */
     struct cox_error err;
 };
@@ -68,6 +69,8 @@ static void read_entries(void *state)
     size_t first = count - COX_MIN(count, (size_t)reading->last);
     if (!entries)
         return;
+    if (reading->has_ended)
+        cox_journal_fail_pending(entries);
     cox_buf_add_char(&reading->text, '[');
     for (size_t i = first; i < count; i++) {
         cox_buf_add_str(&reading->text, i > first ? "," : "");
@@ -93,6 +96,8 @@ void cox_get_journal(struct cox_exchange *exchange)
         cox_reply_error(exchange, &reading->err);
     } else if (cox_param_int(exchange, "last", 0, INT32_MAX, &reading->last)) {
         reading->path = cox_journal_path(exchange);
+        reading->has_ended =
+            cox_state_ended(cox_task_current(exchange->job, (uint32_t)exchange->task).result.state);
         cox_exchange_chore(exchange, read_entries);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "model/journal.h"
 #include "server/api/journal.h"
 #include "server/api/reach.h"
 #include "server/api/tasks.h"
@@ -158,7 +159,7 @@ static void get_steering(struct cox_exchange *exchange)
     }
     if (reply && !tell(talk, reply, !lead && cox_state_ended(state_of(exchange))))
         return;
-    if (talk->told && (!lead || !lead->host->conn))
+    if (!lead || (talk->told && !lead->host->conn))
         cox_exchange_delay(exchange, lead ? STEPS_EVERY_MS : KEEP_ALIVE_MS);
     else if (cox_reach_host(exchange, lead->host))
         call(talk, lead,
@@ -237,6 +238,7 @@ static void search_journal(void *state)
     struct talk *talk = state;
     struct cox_error ignored;
     json_t *entries = cox_journal_load(talk->journal_path, &ignored);
+    cox_journal_fail_pending(entries);
     for (size_t i = 0; !talk->entry && i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
         if (cox_streq(cox_json_word(entry, "request_id"), talk->request_id))
