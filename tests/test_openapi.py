@@ -6,7 +6,7 @@ from contextlib import closing
 
 import jsonschema
 
-from harness import ROOT, until
+from harness import BUILD, ROOT, until
 
 
 def merge(whole, part):
@@ -154,6 +154,22 @@ def check_timelines(check):
     check("GET", "/timelines/follow", source=json.loads(upload)["source"])
 
 
+def check_steering(check):
+    panel = check.cox.write("panel.js", "export default () => {};")
+    job = check.cox.submit("-n", 2, "--oversubscribe", BUILD / "tests/steered_panel", panel)
+    until(lambda: json.loads(check("GET", "/jobs/{job}/steering", job=job))["lowest_step"])
+    for steer in (
+        {"control": "pause"},
+        {"set": {"gain": 2}, "ranks": [1]},
+        {"action": "pick", "args": {"which": [1], "force": -1}},
+    ):
+        check("POST", "/jobs/{job}/steer", steer, job=job)
+    check("POST", "/jobs/{job}/steer", {"set": {"gain": 99}}, job=job, refused=True)
+    for route in ("steering", "journal", "panel"):
+        check("GET", f"/jobs/{{job}}/{route}", job=job)
+    check.cox("cancel", job)
+
+
 def check_pool(check, lab):
     pool = {"name": "lab", "kind": "ssh", "hosts": lab.hosts, "ssh_config": str(lab.ssh_config)}
     check("POST", "/pools", pool | {"when_idle": True, "quarantine": "1h", "labels": "a=1"})
@@ -214,6 +230,7 @@ def test_every_route_replies_as_described(cox, lab):
     for job in (1, 2, "2.2"):
         check_descriptions(check, job)
 
+    check_steering(check)
     check_pool(check, lab.up(1))
     check_server(check)
     assert check.answered == set(OPERATIONS)
