@@ -48,7 +48,7 @@ def points(*updates):
     for update in updates:
         for line in update.get("series", []):
             known = lines.setdefault((line["name"], line["rank"]), [])
-            known[line["from"] :] = zip(line["step"], line["value"])
+            known[line["from"] :] = zip(line["step"], line["value"], strict=True)
     return lines
 
 
@@ -190,6 +190,27 @@ def test_many_viewers_come_and_go_with_more_views_than_a_round_has(cox):
         assert list(viewers.map(view, widths, [1] * 16 + [2] * 8 + [1] * 8)) == widths
     cox("steer", job, "stop=true")
     cox("wait", job)
+
+
+def test_ranks_that_never_meet_are_drawn_as_they_are_and_may_say_when_they_wait(cox):
+    job = cox.submit("-n", 2, "--oversubscribe", PUBLISHER, 0, 1000, "uneven")
+    until(lambda: len(live(cox, job).get("load", {}).get("time", [])) > 1, "two samples")
+    update = live(cox, job, "field=u")
+    (field,) = update["fields"]
+    assert (len(field["tiles"]), field["step"] > field["lowest_step"] + 2) == (2, True)
+    assert (update["load"]["measure"], update["load"]["queue_measure"]) == ("program", "program")
+    assert update["load"]["now"]["queue"] == [4, 5]
+    assert update["load"]["now"]["utilisation"] == pytest.approx([1, 0], abs=0.3)
+    cox("cancel", job)
+    cox("wait", job, code=None)
+    assert {value / step for step, value in points(live(cox, job))["sum", None][1:]} == {3}
+
+    job = cox.submit("-n", 2, "--oversubscribe", PUBLISHER, 0, 1000, "passive")
+    until(lambda: len(points(live(cox, job))) == 7, "both ranks' series")
+    update = live(cox, job, "field=u&particles=gas")
+    assert (len(update["fields"][0]["tiles"]), update["particles"][0]["count"]) == (2, 10)
+    cox("cancel", job)
+    cox("wait", job, code=None)
 
 
 def test_a_program_held_at_its_start_has_a_picture_and_is_drawn_in_a_terminal(cox):

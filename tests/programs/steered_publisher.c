@@ -1,6 +1,6 @@
 /* Publishes values that a test can work out from the rank and the step.
  *
- *     steered_publisher STEPS PAUSE_US [redraw | passive | guarded | scribble]
+ *     steered_publisher STEPS PAUSE_US [redraw | passive | guarded | scribble | uneven]
  *
  * With 0 steps it runs until `stop` is set. Each rank has a tile of the field `u`, whose resolution
  * doubles from rank to rank, and whose value is 100 times the rank plus the cell's x. */
@@ -102,6 +102,11 @@ int main(int argc, char **argv)
             mprotect(tile, size, PROT_NONE);
         if (step == 20 && strcmp(mode, "scribble") == 0)
             scribble();
+        if (strcmp(mode, "uneven") == 0) { /* rank 1 falls ever further behind */
+            cox_queue_length(4 + rank);
+            cox_waiting(rank == 1);
+            usleep((useconds_t)(rank * 50 * pause_us));
+        }
         if (pause_us)
             usleep((useconds_t)pause_us);
         publish(step, steps);

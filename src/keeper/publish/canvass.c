@@ -17,6 +17,7 @@ enum {
     SAMPLE_MS = 500,
     LONGEST_ANSWER_MS = 1000,
     RATE_MS = 200,
+    NEAR_STEPS = 2,     /* apart, however slow they are */
     NOTICE_NS = 500000, /* that ranks get beyond two round trips */
     PATIENCE_MS = 500,  /* from the first rank's picture until any step will do, */
     HASTE_MS = 5000,    /* and from then until those that have given none are left out */
@@ -154,13 +155,20 @@ static void review_rate(struct cox_canvass *canvass)
     canvass->rated_ns = bulletin->scene.now_ns;
 }
 
+static bool are_far_apart(const struct cox_canvass *canvass)
+{
+    int64_t gap = canvass->bulletin->step - canvass->bulletin->lowest_step;
+    return gap > NEAR_STEPS && (double)gap > canvass->steps_per_ns * PATIENCE_MS * MS;
+}
+
 static void ask_for_pictures(struct cox_canvass *canvass)
 {
     int64_t trip_ns = canvass->bulletin->scene.now_ns - canvass->pictures.asked_ns;
     double lead = canvass->steps_per_ns * (double)(2 * COX_MIN(trip_ns, 100L * MS) + NOTICE_NS);
     canvass->urged = COX_ASK_PICTURES;
     canvass->urge_ns = 0;
-    ask(canvass, &canvass->pictures, COX_ASK_PICTURES, canvass->highest_step + 1 + (int64_t)lead);
+    ask(canvass, &canvass->pictures, COX_ASK_PICTURES,
+        are_far_apart(canvass) ? 0 : canvass->highest_step + 1 + (int64_t)lead);
 }
 
 static void end_pictures(struct cox_canvass *canvass)
