@@ -14,6 +14,7 @@ import pytest
 from cluster import Cluster
 from harness import BUILD, until
 from htcondor import HTCondor
+from pbs import Pbs
 
 pytestmark = [pytest.mark.namespaces, pytest.mark.slow]
 
@@ -22,6 +23,13 @@ PUBLIC = ("cmdline", "environ")
 
 def await_left(cox, job):
     until(lambda: "may sleep" in cox("why", job).stdout, f"job {job} to be left on the cluster")
+
+
+def install(lab, engine, config=None):
+    """Put an engine's commands on node1, and return the options that reach them."""
+    for command in (engine.dir / "bin").iterdir():
+        (lab.dir / "bin" / command.name).symlink_to(command)
+    return ("--via", "node1", "--ssh-config", config or lab.ssh_config, "--listen", "127.0.0.1")
 
 
 def test_pilots_start_work_and_end_while_the_link_is_cut(cox, net):
@@ -204,14 +212,13 @@ def test_results_outlast_a_slot_of_htcondor_that_shares_no_disk(cox, lab):
     hidden = cox.dir / "login"
     lab.home("node1").rename(hidden)
     lab.home("node1").symlink_to(hidden)
-    for command in (condor.dir / "bin").iterdir():
-        (lab.dir / "bin" / command.name).symlink_to(command)
-    where = ("--via", "node1", "--ssh-config", lab.ssh_config, "--listen", "127.0.0.1")
+    where = install(lab, condor)
     terms = ("--max-hosts", 1, "--idle", "1s", "--", "hold=true")
     cox("pool", "add", "grid", "htcondor", *where, *terms)
     cox.write("form", "point N\n")
     cox.write("point.sh", '#!/bin/sh\nmkdir d\nsed "s/N/$COX_TASK/" form | tee "d/$COX_TASK"\n')
-    job = cox.submit("-p", "grid", "--array", "1-3", "--in", "form", "point.sh")
+    options = ("--array", "1-3", "--in", "form", "--lost-after", "2s")  # our absence is not its
+    job = cox.submit("-p", "grid", *options, "point.sh")
     await_left(cox, job)
 
     lab.sshd.stop()
@@ -226,6 +233,13 @@ def test_results_outlast_a_slot_of_htcondor_that_shares_no_disk(cox, lab):
         assert cox("logs", f"{job}.{point}").stdout == f"point {point}\n"
     assert sorted(path.name for path in cox.dir.iterdir()) == ["d", "form", "login", "point.sh"]
     assert (cox.dir / "form").read_text() == "changed meanwhile\n"
+
+
+def test_pbs_by_one_shared_connection_on_a_disk_that_we_share(cox, lab):
+    lab.up(1).ssh("node1", "true", warm=True)
+    cox("pool", "add", "hpc", "pbs", *install(lab, Pbs(cox, "pro"), lab.ssh_config_warm))
+    assert cox("run", "-p", "hpc", "-N", 2, "pwd").stdout == f"{cox.dir}\n" * 2
+    assert lab.sshd.logins() == 1
 
 
 def test_mistakes_are_named(cox, lab):
