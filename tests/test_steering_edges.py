@@ -53,7 +53,8 @@ def test_a_late_reply_outlasts_other_steers_and_one_that_never_comes_is_a_failur
     promise = cox.start("steer", job, "promise")
     assert "the reply is to come" in promise.stderr.readline()
     cox("cancel", job)
-    assert "rank 0: it ended without its reply" in promise.communicate()[1]
+    said = promise.communicate()[1]  # the second, if it asks again only after the end
+    assert "rank 0: it ended without its reply" in said or "it is cancelled" in said
     assert promise.returncode == 1
 
 
