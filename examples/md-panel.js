@@ -105,7 +105,7 @@ export default function (cox) {
       return ((total * TOP_SPEED) / BINS) * (speed / heat) * Math.exp(-(speed ** 2) / heat / 2);
     });
     const canvas = /** @type {HTMLCanvasElement} */ (find("speeds"));
-    const pen = penFor(canvas, BINS, 1.4 * Math.max(1, ...expected));
+    const pen = penFor(canvas, BINS, 1.1 * Math.max(1, ...expected, ...counts));
     pen.fillStyle = cox.colour("series-0");
     counts.forEach((count, bin) => pen.fillRect(bin + 0.1, 0, 0.8, count));
     expected.forEach((count, bin) => pen.lineTo(bin + 0.5, count));

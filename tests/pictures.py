@@ -2,7 +2,8 @@
 
     /usr/bin/python3 tests/pictures.py [--fonts DIRECTORY] [panels|jobs|hosts]...
 
-They are set in Inter: install Debian's fonts-inter, or name a directory that has it.
+Use an idle machine. They are set in Inter: install Debian's fonts-inter, or name a
+directory that has it.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def save(console: Console, name: str, width: int, height: int, linger: float = 1
 
 def panels(cox: Cox, console: Console) -> None:
     Lab(cox).up(2).add_pool()
-    job = cox.submit("-p", "lab", "-n", 4, BUILD / "examples/jacobi", "--points", 24)
+    job = cox.submit("-p", "lab", "-n", 2, "-N", 2, BUILD / "examples/jacobi", "--points", 40)
     console.resize(1240, 960)
     console.open(f"jobs/{job}")
     time.sleep(8)

@@ -91,15 +91,17 @@ function options(element: HTMLElement, look: Look, format: (value: number) => st
     };
   });
   const [first] = series;
+  const tint = resolveColour(element, seriesColour(look.series[0]?.colour ?? 0));
+  const faint = (alpha: number) => tint.replace(")", `, ${alpha})`);
   const edges = (look.band ? ["highest", "lowest"] : []).map((label): uPlot.Series => ({
     ...first,
     label,
-    width: 0,
     points: { show: false },
+    stroke: faint(0.4),
+    width: 1, // or a spike of one step would not show
   }));
-  const tint = resolveColour(element, seriesColour(look.series[0]?.colour ?? 0));
   return {
-    bands: look.band ? [{ series: [2, 3], fill: tint.replace(")", ", 0.2)") }] : [],
+    bands: look.band ? [{ series: [2, 3], fill: faint(0.2) }] : [],
     padding: [10, 28, 0, 0],
     scales: {
       x: gauge ? { range: lastMinuteOrMore } : { time: false },

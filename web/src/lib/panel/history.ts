@@ -63,7 +63,7 @@ export function envelope(lines: Line[], points: number): Line {
 /** True for values such as a residual's, which are all positive and span decades. */
 export function suitsLogScale(lines: Line[]): boolean {
   let [least, most] = [Infinity, 0];
-  for (const value of lines.flatMap((line) => line.value)) {
+  for (const value of lines.flatMap(({ low, high }) => [...low, ...high])) {
     if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
   return least > 0 && most > 100 * least;
