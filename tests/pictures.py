@@ -40,7 +40,7 @@ def save(console: Console, name: str, width: int, height: int, linger: float = 1
 
 def panels(cox: Cox, console: Console) -> None:
     Lab(cox).up(2).add_pool()
-    job = cox.submit("-p", "lab", "-n", 2, "-N", 2, BUILD / "examples/jacobi", "--points", 40)
+    job = cox.submit("-p", "lab", "-n", 4, BUILD / "examples/jacobi")
     console.resize(1240, 960)
     console.open(f"jobs/{job}")
     time.sleep(8)

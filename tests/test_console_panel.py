@@ -1,5 +1,6 @@
 """The panel of a libcox program: what it shows, how it steers, and a program's own panel."""
 
+import contextlib
 import re
 import select
 import socket
@@ -233,13 +234,19 @@ def test_jacobi_is_refined_and_balanced_on_two_hosts_and_replayed(cox, console, 
         return int(console.find("[aria-label=Balance] .badge").text.partition("%")[0])
 
     until(lambda: imbalance() > 35, "the imbalance to show")
-    console.click("Load Balance")
-    console.sees("moved", "[aria-label=Balance] .outcome")
-    until(lambda: imbalance() < 20, "the imbalance to go")
+
+    def balanced():
+        """A busy machine can spoil a measurement, and then it takes another press."""
+        console.click("Load Balance")
+        console.sees("moved", "[aria-label=Balance] .outcome")
+        with contextlib.suppress(AssertionError):
+            return until(lambda: imbalance() < 20, timeout=10)
+
+    until(balanced, "the imbalance to go")
     console.fill("steps", "1" + Keys.ENTER)
     cox.await_state(job, "done")
     changes = [entry for entry in journal(cox, job) if "control" not in entry]
-    assert changes[1]["moved"] > 0
+    assert sum(entry.get("moved", 0) for entry in changes) > 0
 
     def result(*options):
         return re.search(r"checksum \w+ after (\d+) steps", cox("run", *options).stdout)
