@@ -47,7 +47,9 @@ target_link_libraries(cox_core PUBLIC cox_settings llhttp event_core jansson sql
                                       expat ssl crypto z m pthread)
 
 add_executable(cox src/main.c)
-target_link_libraries(cox PRIVATE cox_core)
+# Whole, so that two functions of one name fail the link instead of one standing in for the other.
+target_link_libraries(cox PRIVATE -Wl,--whole-archive $<TARGET_FILE:cox_core> -Wl,--no-whole-archive
+                                  cox_core)
 if(NOT COX_SANITIZE)
   # A linker warning here means a call that would load the host's libraries: see static_link.c.
   set(refused dlopen getaddrinfo gethostbyname getprotobynumber getservbyname)

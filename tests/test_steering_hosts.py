@@ -54,6 +54,17 @@ def test_a_silent_host_fails_the_steer_and_the_job_goes_on(cox, hosts):
     assert {line.split()[2] for log in logs(cox) for line in log} == {"4"}
 
 
+def test_a_pause_is_still_explained_after_a_host_was_out_of_touch(cox, hosts):
+    job = cox.submit(*WIDE, "--paused", COUNTER)
+    await_offer(cox, job, state="paused")
+    member = cox.api("GET", f"/jobs/{job}/usage")[1]["ranks"][-1]["host"]
+    agent = cox.agent_pid(member)
+    os.kill(agent, signal.SIGKILL)
+    until(lambda: cox.agent_pid(member) != agent, "another agent")
+    until(lambda: cox("steer", job, "n=4", code=None).returncode == 0, "the hosts to rejoin")
+    until(lambda: "paused at step 1" in cox("why", job).stdout, "the pause to be explained")
+
+
 @pytest.mark.slow
 def test_a_steer_reaches_all_ranks_or_none_whoever_is_killed(cox, hosts):
     job = cox.submit(*WIDE, COUNTER)

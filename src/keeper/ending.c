@@ -121,7 +121,7 @@ static void kill_members(struct cox_ending *ending, struct cox_proc_list members
     char *text = cox_strdupf("process %d (%s) has been killed but does not end; it may be waiting "
                              "for a file system or a device",
                              (int)members.items[0].pid, members.items[0].name);
-    cox_report_text(ending->site->report, "trouble", text);
+    cox_report_trouble(ending->site->report, COX_TROUBLE_ENDING, text);
     free(text);
     ending->complained = true;
 }
@@ -155,7 +155,7 @@ static void on_timer(void *arg)
         return;
     }
     if (ending->complained)
-        cox_report_text(ending->site->report, "trouble", NULL);
+        cox_report_trouble(ending->site->report, COX_TROUBLE_ENDING, NULL);
     ending->phase = ENDED;
     cox_timer_stop(ending->timer);
     ending->ended(ending->arg);

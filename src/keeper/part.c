@@ -64,7 +64,7 @@ static void on_complain(void *arg)
     else if (cut_off)
         text = cox_strdupf("out of touch with %.300s, whose output waits there", cut_off);
     if (text || part->complained)
-        cox_report_text(part->site->report, "trouble", text);
+        cox_report_trouble(part->site->report, COX_TROUBLE_HOSTS, text);
     part->complained = text != NULL;
     free(text);
     free(cut_off);
@@ -214,7 +214,7 @@ void cox_part_destroy(struct cox_part *part)
     if (!part)
         return;
     if (part->complained)
-        cox_report_text(part->site->report, "trouble", NULL);
+        cox_report_trouble(part->site->report, COX_TROUBLE_HOSTS, NULL);
     for (size_t i = 0; i < part->gang->count; i++)
         free(part->host_names[i]);
     free(part->host_names);

@@ -27,6 +27,7 @@ struct cox_report {
     struct cox_extent extents[2];
     int64_t output_us;
     json_t *progress;
+    char *troubles[COX_TROUBLE_COUNT];
     struct cox_timer *later;
 };
 
@@ -73,6 +74,12 @@ struct cox_report *cox_report_create(struct event_base *base)
     return report;
 }
 
+static void forget_troubles(struct cox_report *report)
+{
+    for (size_t kind = 0; kind < COX_TROUBLE_COUNT; kind++)
+        cox_str_replace(&report->troubles[kind], NULL);
+}
+
 void cox_report_destroy(struct cox_report *report)
 {
     if (!report)
@@ -80,6 +87,7 @@ void cox_report_destroy(struct cox_report *report)
     for (enum kind kind = STARTED; kind < KIND_COUNT; kind++)
         cox_buf_free(&report->items[kind].payload);
     json_decref(report->progress);
+    forget_troubles(report);
     cox_timer_destroy(report->later);
     free(report);
 }
@@ -102,6 +110,7 @@ void cox_report_begin(struct cox_report *report, int64_t run)
     report->output_us = 0;
     memset(report->extents, 0, sizeof(report->extents));
     json_object_clear(report->progress);
+    forget_troubles(report);
     for (enum kind kind = STARTED; kind < KIND_COUNT; kind++) {
         struct item *item = &report->items[kind];
         cox_buf_truncate(&item->payload, 0);
@@ -168,6 +177,15 @@ void cox_report_usage(struct cox_report *report, int64_t cpu_us, int64_t mem_byt
 void cox_report_text(struct cox_report *report, const char *field, const char *text)
 {
     cox_report_json(report, field, cox_json_str(text));
+}
+
+void cox_report_trouble(struct cox_report *report, enum cox_trouble kind, const char *text)
+{
+    cox_str_replace(&report->troubles[kind], text);
+    size_t first = 0;
+    while (first < COX_TROUBLE_COUNT - 1 && !report->troubles[first])
+        first++;
+    cox_report_text(report, "trouble", report->troubles[first]);
 }
 
 void cox_report_json(struct cox_report *report, const char *field, json_t *value)

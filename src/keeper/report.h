@@ -33,6 +33,21 @@ void cox_report_count(struct cox_report *report, const char *field, int64_t coun
 void cox_report_live(struct cox_report *report); /* a program uses libcox; the result says so too */
 void cox_report_ended(struct cox_report *report, const struct cox_result *result);
 
+/* What can hold a run up. Of several at once, the first in this list is told. */
+enum cox_trouble {
+    COX_TROUBLE_OWNER,
+    COX_TROUBLE_ENDING,
+    COX_TROUBLE_OUTPUT,
+    COX_TROUBLE_STEP_OUTPUT,
+    COX_TROUBLE_HOSTS,
+    COX_TROUBLE_INPUT,
+    COX_TROUBLE_PAUSE,
+    COX_TROUBLE_COUNT
+};
+
+/* `text` is NULL once it is over. */
+void cox_report_trouble(struct cox_report *report, enum cox_trouble kind, const char *text);
+
 /* A call to be answered. It lapses with the connection that it came by. */
 struct cox_ticket {
     int64_t call;

@@ -413,7 +413,7 @@ static void on_input_has_writer(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     struct cox_keeper_run *run = arg;
-    cox_report_text(run->site->report, "trouble", NULL);
+    cox_report_trouble(run->site->report, COX_TROUBLE_INPUT, NULL);
     be_ready(run);
 }
 
@@ -421,7 +421,7 @@ static void on_input_has_writer(evutil_socket_t fd, short what, void *arg)
 static void await_writer(struct cox_keeper_run *run, const char *path)
 {
     char *text = cox_strdupf("waiting for input from '%s'", path);
-    cox_report_text(run->site->report, "trouble", text);
+    cox_report_trouble(run->site->report, COX_TROUBLE_INPUT, text);
     free(text);
     run->input_has_writer =
         event_new(run->site->base, run->input_fd, EV_READ, on_input_has_writer, run);
@@ -456,7 +456,7 @@ static void on_output_grew(void *arg)
 static void on_output_trouble(void *arg, const char *text)
 {
     struct cox_keeper_run *run = arg;
-    cox_report_text(run->site->report, "trouble", text);
+    cox_report_trouble(run->site->report, COX_TROUBLE_OUTPUT, text);
 }
 
 static void on_output_failed(void *arg, const struct cox_error *err)

@@ -7,7 +7,7 @@
 
 struct cox_site {
     struct event_base *base;
-    int64_t end_us; /* when tasks must have ended, since the host's allocation does; or 0 */
+    int64_t end_us;  /* when tasks must have ended, since the host's allocation does; or 0 */
     pid_t agent_pid; /* the latest that has greeted us */
     bool lowly;      /* the present run's processes get the lowest priority */
     struct cox_family family;

@@ -173,7 +173,7 @@ static void on_limit(void *arg)
 static void on_output_trouble(void *arg, const char *text)
 {
     struct cox_step *step = arg;
-    cox_report_text(step->steps->site->report, "trouble", text);
+    cox_report_trouble(step->steps->site->report, COX_TROUBLE_STEP_OUTPUT, text);
 }
 
 static void on_output_failed(void *arg, const struct cox_error *err)

@@ -53,7 +53,7 @@ static void suspend(struct cox_keeper_run *run, const char *why)
         return;
     yield->suspended = true;
     char *text = cox_strdupf("suspended on %s, since %s", run->site->host, why);
-    cox_report_text(run->site->report, "trouble", text);
+    cox_report_trouble(run->site->report, COX_TROUBLE_OWNER, text);
     free(text);
 }
 
@@ -72,7 +72,7 @@ static void resume(struct cox_keeper_run *run)
         cox_timer_set(run->limit_timer, yield->limit_left_ms);
     cox_map_free(&yield->stopped);
     *yield = (struct cox_yield){0};
-    cox_report_text(run->site->report, "trouble", NULL);
+    cox_report_trouble(run->site->report, COX_TROUBLE_OWNER, NULL);
 }
 
 void cox_yield_on_order(struct cox_keeper_run *run, const struct cox_frame *frame)

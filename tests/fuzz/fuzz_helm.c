@@ -84,9 +84,10 @@ void cox_report_live(struct cox_report *report)
     (void)report;
 }
 
-void cox_report_text(struct cox_report *report, const char *field, const char *text)
+void cox_report_trouble(struct cox_report *report, enum cox_trouble kind, const char *text)
 {
-    cox_report_json(report, field, cox_json_str(text));
+    assert(kind == COX_TROUBLE_PAUSE);
+    cox_report_json(report, "trouble", cox_json_str(text));
 }
 
 static void call(struct cox_helm *helm, const char *op, const char *data, size_t size)

@@ -103,7 +103,7 @@ void cox_helm_note_pause(struct cox_helm *helm)
     if (task->spec->kind != COX_PLAIN)
         cox_buf_addf(&text, ".%u", task->number);
     cox_buf_add_str(&text, " resume`");
-    cox_report_text(helm->deck->site->report, "trouble", paused ? text.data : NULL);
+    cox_report_trouble(helm->deck->site->report, COX_TROUBLE_PAUSE, paused ? text.data : NULL);
     cox_buf_free(&text);
     helm->told_paused = paused;
     cox_helm_touch(helm);
