@@ -22,6 +22,12 @@ READOUT = ".stage output"
 CHANGES = "[aria-label=Journal] td.grow"
 
 
+@pytest.fixture(autouse=True)
+def _small_window(console):
+    """With no GPU, most of these tests' time goes on painting."""
+    console.resize(720, 600)
+
+
 def submit(cox, *words):
     cox("pool", "set", "local", "--cpus", 16)
     return cox.submit(*words)
@@ -161,6 +167,7 @@ def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):
     console.sees("line 9: ReferenceError: missing", ".stage [role=alert]")
     console.driver.get_log("browser")
 
+    console.sees("not registered 'odd'", ".notice.warning")
     console.sees("mean and range of 14 ranks")
     console.find("[aria-label='Utilisation of 14 ranks']")
     console.select("Ranks to list", "Longest queues")

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { MOST_CELLS = 64, BEADS = 3 };
+enum { MOST_CELLS = 64, BEADS = 3, ODD_RANK = 13 };
 
 static void draw(void *user)
 {
@@ -70,6 +70,8 @@ int main(int argc, char **argv)
     cox_param_choice("method", &method, "slow|fast");
     cox_param_text("note", note, sizeof(note));
     cox_param_bool("done", &done);
+    if (rank == ODD_RANK)
+        cox_param_bool("odd", &done);
     cox_describe("gain", "Scales <i>level</i>");
     cox_action("mark", "area: region(plate), ink: red|blue = red", mark, NULL);
     cox_action("pick", "all ranks; which: particles(beads), force: double = 1", pick, NULL);
@@ -87,7 +89,7 @@ int main(int argc, char **argv)
             watched_at = step;
         char status[96];
         snprintf(status, sizeof(status), "%s, method %d, note %s",
-                 step - watched_at < 25 ? "watched" : "alone", method, note);
+                 step - watched_at < 10 ? "watched" : "alone", method, note);
         cox_status(status);
         cox_progress(0.25);
         cox_queue_length(7 * rank);
@@ -95,7 +97,7 @@ int main(int argc, char **argv)
         cox_series("wave", rank + sin((double)step / 20), COX_EACH);
         cox_publish_gathered("ranks", &rank, sizeof(rank));
         draw(NULL);
-        nanosleep(&(struct timespec){.tv_nsec = 40000000}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     }
     printf("gain %g\n", gain);
     cox_finish();

@@ -14,10 +14,9 @@ export function fromBase64(text: string): Uint8Array<ArrayBuffer> {
 
 async function inflate(text: string, size: number): Promise<ArrayBuffer> {
   if (size === 0) return new ArrayBuffer(0);
-  const packed = new Blob([fromBase64(text)]).stream();
-  const data = await new Response(
-    packed.pipeThrough(new DecompressionStream("deflate")),
-  ).arrayBuffer();
+  const packed = new Response(fromBase64(text)).body;
+  const plain = packed?.pipeThrough(new DecompressionStream("deflate"));
+  const data = await new Response(plain).arrayBuffer();
   if (data.byteLength !== size) throw new Error("the server sent a damaged picture");
   return data;
 }
