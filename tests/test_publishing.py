@@ -16,6 +16,7 @@ import pytest
 from harness import BUILD, alive, until
 from screen import Screen
 from test_openapi import DOCUMENT, strict, validate
+from test_process import parent_of
 
 PUBLISHER = BUILD / "tests/steered_publisher"
 UPDATE = strict(DOCUMENT["components"]["schemas"]["LiveUpdate"])
@@ -279,6 +280,30 @@ def test_everything_comes_home_from_a_task_that_ended_while_the_server_was_away(
     assert timeline(cox, job, "program", "sum")[-1] == 10 * last_step
     journal = cox.api("GET", f"/jobs/{job}/journal")[1]
     assert [entry["state"] for entry in journal] == ["applied"] * 2
+
+
+def test_a_member_host_is_lost_and_a_viewer_goes_on_to_the_next_attempt(cox, lab):
+    lab.up(2).add_pool()
+    script = f"echo $$ > {cox.dir}/pid.$COX_RANK; exec {PUBLISHER} 0 2000"
+    job = cox.submit(*WIDE, "-n", 2, "--retries", 1, "--each-rank", "sh", "-c", script)
+    pids = [int(cox.await_file(f"pid.{rank}")) for rank in range(2)]
+    with follow(cox, job, "field=u") as updates:
+        seen = [next(updates)]
+        while not points(*seen).get(("sum", None)):
+            seen.append(next(updates))
+        os.kill(parent_of(pids[1]), signal.SIGKILL)  # its keeper
+        until(lambda: not any(map(alive, pids)), "the first attempt to end")
+        seen += itertools.takewhile(lambda update: update["launch"], updates)
+        assert all(value == 3 * step for step, value in points(*seen)["sum", None])
+
+        seen = [next(updates)]
+        while not (any("fields" in update for update in seen) and points(*seen)):
+            seen.append(next(updates))
+        last_step = cox.json("steer", job, "stop=true")["step"] - 1
+        seen += updates
+    assert seen[-1]["state"] == "ended"
+    assert_exact(points(*seen), 2, last_step)
+    assert [each["state"] for each in cox.json("why", job)["attempts"]] == ["lost", "done"]
 
 
 def test_watch_outlives_the_server_and_the_agent_and_goes_on_to_a_script_s_next_program(cox):

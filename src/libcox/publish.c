@@ -147,19 +147,42 @@ static void note_drop(struct cox_board_subject *shown, uint32_t level)
         PUT(shown->level, level);
 }
 
-static void retire_latest(struct cox_board *board, int index)
+/* False if the ring has no room. */
+static bool retire_latest(struct cox_board *board, int index)
 {
     struct cox_board_subject *shown = &board->subjects[index];
+    struct cox_board_value values[3];
+    int count = cox_subject_extremes(shown, (uint16_t)index, values);
+    values[count++] = (struct cox_board_value){
+        GET(shown->step),  GET(shown->value), GET(shown->time_ns),
+        GET(shown->count), (uint16_t)index,   .level = (uint8_t)GET(shown->level)};
     uint64_t written = GET(board->values_written);
-    if (written - atomic_load(&board->values_taken) >= COX_BOARD_VALUES) {
+    if (written + (uint64_t)count - atomic_load(&board->values_taken) > COX_BOARD_VALUES) {
         note_drop(shown, COX_TOP_LEVEL);
-        return;
+        return false;
     }
-    board->values[written % COX_BOARD_VALUES] =
-        (struct cox_board_value){GET(shown->step),  GET(shown->value), GET(shown->time_ns),
-                                 GET(shown->count), (uint16_t)index,   (uint16_t)GET(shown->level)};
-    PUT(board->values_written, written + 1);
+    for (int i = 0; i < count; i++)
+        board->values[written++ % COX_BOARD_VALUES] = values[i];
+    PUT(board->values_written, written);
     PUT(shown->level, 0);
+    PUT(shown->extremes[0].next_step, 0);
+    PUT(shown->extremes[1].next_step, 0);
+    return true;
+}
+
+/* The latest value is being dropped. One rank's says nothing of the range of a sum or a mean. */
+static void note_extreme(struct cox_board_subject *shown, enum cox_subject_kind kind, bool high)
+{
+    struct cox_board_extreme *extreme = &shown->extremes[high];
+    double value = GET(shown->value);
+    if ((kind != COX_SUBJECT_EACH && kind != (high ? COX_SUBJECT_MAX : COX_SUBJECT_MIN)) ||
+        !__builtin_isfinite(value))
+        return;
+    if (!GET(extreme->next_step) ||
+        (high ? value > GET(extreme->value) : value < GET(extreme->value))) {
+        PUT(extreme->value, value);
+        PUT(extreme->next_step, GET(shown->step) + 1);
+    }
 }
 
 void cox_series(const char *name, double value, enum cox_reduction reduction)
@@ -178,11 +201,11 @@ void cox_series(const char *name, double value, enum cox_reduction reduction)
     uint32_t edition = GET(shown->edition);
     uint32_t count = GET(shown->count);
     int64_t time_ns = GET(shown->time_ns);
+    bool drops_latest = false;
     if (count && step == GET(shown->step)) {
         value = cox_subject_reduce(kind, GET(shown->value), value);
     } else {
-        if (subject->keeps_latest)
-            retire_latest(board, index);
+        drops_latest = count && !(subject->keeps_latest && retire_latest(board, index));
         subject->keeps_latest = admit(subject, series_ration, cox_grade(step));
         if (!subject->keeps_latest)
             note_drop(shown, subject->level);
@@ -190,6 +213,10 @@ void cox_series(const char *name, double value, enum cox_reduction reduction)
         count = 0;
     }
     PUT(shown->edition, edition + 1);
+    if (drops_latest) {
+        note_extreme(shown, kind, false);
+        note_extreme(shown, kind, true);
+    }
     PUT(shown->step, step);
     PUT(shown->time_ns, time_ns);
     PUT(shown->value, value);

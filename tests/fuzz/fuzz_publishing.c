@@ -134,7 +134,7 @@ static void fill_board(struct cox_board *board)
     }
     for (uint16_t i = 0; i < 4; i++)
         board->values[board->values_written++] =
-            (struct cox_board_value){i, 1.5, 1, 1, i % 2 * 4, i};
+            (struct cox_board_value){i, 1.5, 1, 1, i % 2 * 4, (uint8_t)i, i == 2};
     struct cox_board_message messages[] = {{1, 0, 3, 0}, {1, 1, 3, 2}};
     memcpy(board->post, messages, sizeof(messages));
     board->post_written = sizeof(messages) + 2;

@@ -208,6 +208,92 @@ static void test_a_rank_far_behind_costs_bounded_room_and_no_wrong_point(void **
     json_decref(update);
 }
 
+/* Rank 1's ring is full when it begins a series, so the lead has had no value of that from it. */
+static void test_a_rank_whose_first_values_were_dropped_is_not_left_out(void **state)
+{
+    for (int passive = 0; passive < 2; passive++) {
+        for (size_t rank = 0; rank < RANKS; rank++) {
+            become(rank);
+            cox_self.shared->board.opted_out = cox_self.passive = passive;
+            for (int i = 0; i < 4096; i++, step()) {
+                for (char name[] = "a"; rank == 1 && *name < 'f'; ++*name)
+                    cox_series(name, 0, COX_SUM);
+            }
+            for (int i = 0; i < 10; i++, step())
+                cox_series("late", 1, COX_SUM);
+            cox_series("late", 1, COX_SUM);
+        }
+        visit_all(false);
+        for (size_t rank = 0; rank < RANKS; rank++) {
+            become(rank);
+            step();
+        }
+        world.bulletin->scene.now_ns += 3000000000;
+        visit_all(false);
+        json_t *update = describe(NULL, 0);
+        const json_t *line = first_of(update, "series");
+        assert_string_equal(cox_json_word(line, "name"), "late");
+        assert_true(number_of(line, "value", 0) == RANKS);
+        assert_int_equal(json_array_size(json_object_get(line, "value")), 1);
+        json_decref(update);
+        end_world(state);
+        make_world(state);
+    }
+}
+
+/* How many points reach `spike` in that column. Each must be the first at or after its step. */
+static size_t count_spikes(const json_t *line, const char *column, double spike, int64_t at)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(json_object_get(line, "step")); i++) {
+        if (number_of(line, column, i) != spike)
+            continue;
+        assert_true(number_of(line, "step", i) >= (double)at);
+        assert_true(!i || number_of(line, "step", i - 1) < (double)at);
+        count++;
+    }
+    return count;
+}
+
+static void test_a_spike_of_one_step_is_in_the_range_of_its_point(void **state)
+{
+    enum { LAST = 30000, TRIALS = 14 };
+    for (uint64_t trial = 0; trial < TRIALS; trial++) {
+        uint64_t seed = trial;
+        int64_t up = LAST - 2 - (int64_t)random_below(&seed, (size_t)1 << trial);
+        int64_t down = up - 1 - (int64_t)random_below(&seed, 5000);
+        /* In turns; or one after the other and slowly, so that it is the lead who drops steps. */
+        bool is_apart = trial == TRIALS - 1;
+        visit_all(false);
+        for (size_t done = 0; done < RANKS;) {
+            size_t rank = is_apart ? (done + 1) % RANKS : random_below(&seed, RANKS);
+            become(rank);
+            int64_t *now = &cox_self.stepper.step, before = *now;
+            size_t stride =
+                is_apart && rank ? 60 : random_below(&seed, 1U << random_below(&seed, 15));
+            for (; *now < COX_MIN(LAST, before + (int64_t)stride); step()) {
+                double value = rank != 1 ? 0 : *now == up ? 7 : *now == down ? -7 : 0;
+                cox_series("max", value + (rank == 2), COX_MAX);
+                cox_series("min", value, COX_MIN);
+                cox_series("each", value, COX_EACH);
+            }
+            done += before < LAST && *now == LAST;
+            visit(is_apart ? rank : random_below(&seed, RANKS), false);
+        }
+        visit_all(false);
+        json_t *update = describe(NULL, 0);
+        const json_t *lines = json_object_get(update, "series");
+        assert_int_equal(count_spikes(json_array_get(lines, 0), "high", 7, up), 1);
+        assert_int_equal(count_spikes(json_array_get(lines, 0), "low", 0, 0), 0);
+        assert_int_equal(count_spikes(json_array_get(lines, 1), "low", -7, down), 1);
+        assert_int_equal(count_spikes(json_array_get(lines, 3), "high", 7, up), 1);
+        assert_int_equal(count_spikes(json_array_get(lines, 3), "low", -7, down), 1);
+        json_decref(update);
+        end_world(state);
+        make_world(state);
+    }
+}
+
 static void
 test_a_killed_rank_leaves_no_partial_sum_and_one_that_finishes_is_not_missed(void **state)
 {
@@ -421,6 +507,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         world_test(test_points_are_exact_however_ranks_and_visits_interleave),
         world_test(test_a_rank_far_behind_costs_bounded_room_and_no_wrong_point),
+        world_test(test_a_rank_whose_first_values_were_dropped_is_not_left_out),
+        world_test(test_a_spike_of_one_step_is_in_the_range_of_its_point),
         world_test(test_a_killed_rank_leaves_no_partial_sum_and_one_that_finishes_is_not_missed),
         world_test(test_ranks_that_never_join_are_left_out_after_a_while),
         world_test(test_bad_calls_are_passed_over_and_disagreement_is_told),

@@ -36,9 +36,21 @@ void cox_line_fit(struct cox_line *line, size_t most_points, int64_t serial)
     }
 }
 
+void cox_line_widen(struct cox_line *line, double low, double high)
+{
+    if (!line->is_widened)
+        line->next_low = line->next_high = NAN;
+    line->is_widened = true;
+    line->next_low = isfinite(low) ? fmin(line->next_low, low) : line->next_low;
+    line->next_high = isfinite(high) ? fmax(line->next_high, high) : line->next_high;
+}
+
 void cox_line_add(struct cox_line *line, struct cox_point point, size_t most_points)
 {
-    point.low = point.high = isfinite(point.value) ? point.value : NAN;
+    cox_line_widen(line, point.value, point.value);
+    point.low = line->next_low;
+    point.high = line->next_high;
+    line->is_widened = false;
     if (line->count && line->in_last < UINT64_C(1) << line->halvings) {
         line->points[line->count - 1] = joined(line->points[line->count - 1], point);
         line->in_last++;

@@ -92,19 +92,28 @@ static void learn_subjects(struct cox_lookout *lookout, struct cox_buf *news)
     lookout->subject_count = count;
 }
 
-/* Its count is 0 if the rank is changing it, and so is still at its step. */
-static struct cox_board_value read_latest(struct cox_board_subject *shown, uint32_t index)
+/* What a series has that is not in the ring. */
+struct tail {
+    struct cox_board_value extremes[2], latest;
+    int extreme_count;
+};
+
+/* Its counts are 0 if the rank is changing it, and so is still at its step. */
+static struct tail read_tail(struct cox_board_subject *shown, uint16_t index)
 {
     uint32_t edition = shown->edition;
-    struct cox_board_value latest = {.subject = (uint16_t)index};
-    latest.step = shown->step;
-    latest.value = shown->value;
-    latest.time_ns = shown->time_ns;
-    latest.count = shown->count;
-    latest.level = (uint16_t)shown->level;
-    if (edition % 2 || edition != shown->edition)
-        latest.count = 0;
-    return latest;
+    struct tail tail = {.latest.subject = index};
+    tail.extreme_count = cox_subject_extremes(shown, index, tail.extremes);
+    tail.latest.step = shown->step;
+    tail.latest.value = shown->value;
+    tail.latest.time_ns = shown->time_ns;
+    tail.latest.count = shown->count;
+    tail.latest.level = (uint8_t)shown->level;
+    if (edition % 2 || edition != shown->edition) {
+        tail.latest.count = 0;
+        tail.extreme_count = 0;
+    }
+    return tail;
 }
 
 static void pass_value(struct cox_lookout *lookout, struct cox_board_value value, int64_t now_ns,
@@ -114,11 +123,11 @@ static void pass_value(struct cox_lookout *lookout, struct cox_board_value value
         return;
     struct subject *subject = &lookout->subjects[value.subject];
     if (value.step <= subject->sent_step)
-        value.count = 0;
-    if (value.count)
+        value.count = value.is_extreme = 0;
+    if (value.count || value.is_extreme)
         subject->sent_step = value.step;
     value.time_ns = value.time_ns > 0 && value.time_ns < now_ns ? now_ns - value.time_ns : 0;
-    if (value.count || value.level)
+    if (value.count || value.is_extreme || value.level)
         cox_buf_add(values, &value, sizeof(value));
 }
 
@@ -128,11 +137,11 @@ static void read_values(struct cox_lookout *lookout, int64_t open_step, int64_t 
                         struct cox_buf *news)
 {
     struct cox_board *board = lookout->board;
-    struct cox_board_value latest[COX_BOARD_SUBJECTS];
+    struct tail tails[COX_BOARD_SUBJECTS];
     learn_subjects(lookout, news);
     uint32_t count = lookout->subject_count;
     for (uint32_t i = 0; i < count; i++)
-        latest[i] = read_latest(&board->subjects[i], i);
+        tails[i] = read_tail(&board->subjects[i], (uint16_t)i);
     uint64_t written = board->values_written;
     learn_subjects(lookout, news);
     if (written - lookout->values_taken > COX_BOARD_VALUES)
@@ -143,11 +152,14 @@ static void read_values(struct cox_lookout *lookout, int64_t open_step, int64_t 
                    &values);
     board->values_taken = written;
     for (uint32_t i = 0; i < count; i++) {
-        bool has_dropped = latest[i].level && latest[i].step != lookout->subjects[i].dropped_step;
-        lookout->subjects[i].dropped_step = latest[i].level ? latest[i].step : -1;
-        latest[i].level = has_dropped ? latest[i].level : 0;
-        latest[i].count = latest[i].step < open_step ? latest[i].count : 0;
-        pass_value(lookout, latest[i], now_ns, &values);
+        for (int k = 0; k < tails[i].extreme_count; k++)
+            pass_value(lookout, tails[i].extremes[k], now_ns, &values);
+        struct cox_board_value latest = tails[i].latest;
+        bool has_dropped = latest.level && latest.step != lookout->subjects[i].dropped_step;
+        lookout->subjects[i].dropped_step = latest.level ? latest.step : -1;
+        latest.level = has_dropped ? latest.level : 0;
+        latest.count = latest.step < open_step ? latest.count : 0;
+        pass_value(lookout, latest, now_ns, &values);
     }
     if (values.size)
         cox_news_add(news, item_of(lookout, COX_NEWS_VALUES, 0), NULL, values.data, values.size);

@@ -18,7 +18,7 @@ enum {
 /* With what follows the item's head. Unknown kinds are passed over. */
 enum cox_news_kind {
     COX_NEWS_SUBJECT = 1,  /* cox_news_subject */
-    COX_NEWS_VALUES = 2,   /* values with ages for times. A count of 0 tells only of a level */
+    COX_NEWS_VALUES = 2,   /* values with ages for times. A count of 0 tells of dropped ones */
     COX_NEWS_STANDING = 3, /* cox_news_standing: all values from before its step have been sent */
     COX_NEWS_STATUS = 4,   /* text */
     COX_NEWS_MESSAGE = 5,  /* as in the post */

@@ -4,6 +4,7 @@
 #include "keeper/publish/line.h"
 #include "keeper/steer/gate.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ struct share {
     int64_t step, time_ns;
     double value, calls;
     uint32_t rank, givers;
+    double extreme; /* of a least or greatest, over it and the steps dropped for it; else NaN */
 };
 
 struct cox_reducer {
@@ -26,6 +28,7 @@ struct cox_reducer {
     size_t line_count;
 
     int64_t *next_steps; /* by rank: 1 more than that of its latest value, or 0 */
+    bool *publishes;     /* by rank, even if all its values so far were dropped */
     uint32_t publishers;
     bool by_stepping, by_passive;
     int64_t began_ns, closed_before;
@@ -42,6 +45,7 @@ struct cox_reducer *cox_reducer_create(struct cox_scene *scene, const char *name
     series->line_count = kind == COX_SUBJECT_EACH ? COX_MIN(scene->ranks, COX_MOST_LINES) : 1;
     series->lines = cox_alloc(series->line_count, sizeof(*series->lines));
     series->next_steps = cox_alloc(scene->ranks, sizeof(*series->next_steps));
+    series->publishes = cox_alloc(scene->ranks, sizeof(*series->publishes));
     return series;
 }
 
@@ -53,6 +57,7 @@ void cox_reducer_destroy(struct cox_reducer *series)
         cox_line_free(&series->lines[i]);
     free(series->lines);
     free(series->next_steps);
+    free(series->publishes);
     free(series->open);
     free(series);
 }
@@ -85,6 +90,20 @@ static void add_point(struct cox_reducer *series, size_t index, const struct sha
                                             .value = value});
 }
 
+/* A spike on one rank is one of the least or greatest too, whatever the others had at that step. */
+static double outermost(const struct cox_reducer *series, double a, double b)
+{
+    return series->kind == COX_SUBJECT_MAX   ? fmax(a, b)
+           : series->kind == COX_SUBJECT_MIN ? fmin(a, b)
+                                             : NAN;
+}
+
+static void widen(struct cox_reducer *series, double extreme)
+{
+    bool is_high = series->kind == COX_SUBJECT_MAX;
+    cox_line_widen(series->lines, is_high ? NAN : extreme, is_high ? extreme : NAN);
+}
+
 static int by_step_and_rank(const void *left, const void *right)
 {
     const struct share *a = left;
@@ -110,6 +129,7 @@ static void fold(struct cox_reducer *series)
         sum->time_ns = COX_MAX(sum->time_ns, share->time_ns);
         sum->calls += share->calls;
         sum->givers += share->givers;
+        sum->extreme = outermost(series, sum->extreme, share->extreme);
     }
     series->open_count = count;
 }
@@ -120,7 +140,7 @@ static void note_thinning(struct cox_reducer *series, uint32_t level, int64_t st
     *before = COX_MAX(*before, step + 1);
 }
 
-/* The ranks are far apart. Drop steps as they would. */
+/* The ranks are far apart. Drop steps as they would, but for the last. */
 static void make_room(struct cox_reducer *series)
 {
     fold(series);
@@ -128,8 +148,11 @@ static void make_room(struct cox_reducer *series)
         note_thinning(series, level, series->open[series->open_count - 1].step);
         size_t count = 0;
         for (size_t i = 0; i < series->open_count; i++) {
-            if (cox_grade(series->open[i].step) >= level)
-                series->open[count++] = series->open[i];
+            struct share *share = &series->open[i];
+            if (cox_grade(share->step) >= level || i + 1 == series->open_count)
+                series->open[count++] = *share;
+            else
+                share[1].extreme = outermost(series, share[1].extreme, share->extreme);
         }
         series->open_count = count;
     }
@@ -141,20 +164,32 @@ void cox_reducer_take(struct cox_reducer *series, uint32_t rank, struct cox_boar
     if (value.step < 0 || value.step > COX_LAST_STEP)
         return;
     note_thinning(series, value.level, value.step);
-    if (!value.count || value.step < series->next_steps[rank])
-        return;
-    series->publishers += !series->next_steps[rank];
-    series->next_steps[rank] = value.step + 1;
+    series->publishers += !series->publishes[rank];
+    series->publishes[rank] = true;
     *(scene->standings[rank].presence == COX_PASSIVE ? &series->by_passive : &series->by_stepping) =
         true;
+    if (!(value.count || value.is_extreme) || value.step < series->next_steps[rank])
+        return;
+    series->next_steps[rank] = value.step + 1;
     int64_t age_ns = COX_MAX(COX_MIN(value.time_ns, scene->now_ns - scene->origin_ns), 0);
-    struct share share = {value.step, scene->now_ns - age_ns, value.value, value.count, rank, 1};
+    struct share share = {value.step,
+                          scene->now_ns - age_ns,
+                          value.value,
+                          value.count,
+                          rank,
+                          value.count > 0,
+                          outermost(series, isfinite(value.value) ? value.value : NAN, NAN)};
     if (series->kind == COX_SUBJECT_EACH) {
-        add_point(series, rank, &share);
+        if (value.count)
+            add_point(series, rank, &share);
+        else if (rank < series->line_count)
+            cox_line_widen(&series->lines[rank], value.value, value.value);
         return;
     }
-    if (value.step < series->closed_before)
+    if (value.step < series->closed_before) {
+        widen(series, value.count ? NAN : share.extreme);
         return;
+    }
     if (series->open_count == MOST_OPEN)
         make_room(series);
     if (series->open_count == series->open_room) {
@@ -176,7 +211,7 @@ static int64_t horizon_of(const struct cox_reducer *series, uint32_t rank)
     case COX_STEPPING:
         return series->by_stepping || is_opening ? standing->step : INT64_MAX;
     case COX_PASSIVE:
-        return series->next_steps[rank] || is_opening ? series->next_steps[rank] : INT64_MAX;
+        return series->publishes[rank] || is_opening ? series->next_steps[rank] : INT64_MAX;
     default:
         return INT64_MAX;
     }
@@ -191,7 +226,7 @@ static bool is_exact(const struct cox_reducer *series, const struct share *share
         if (share->step < series->thinned_before[level])
             return false;
     }
-    return share->step < broken_step;
+    return share->givers && share->step < broken_step;
 }
 
 static void close_steps(struct cox_reducer *series)
@@ -202,7 +237,7 @@ static void close_steps(struct cox_reducer *series)
     for (uint32_t rank = 0; rank < scene->ranks; rank++) {
         int64_t step = horizon_of(series, rank);
         horizon = COX_MIN(horizon, step);
-        if (scene->standings[rank].presence == COX_BROKEN_OFF && series->next_steps[rank])
+        if (scene->standings[rank].presence == COX_BROKEN_OFF && series->publishes[rank])
             broken_step = COX_MIN(broken_step,
                                   COX_MAX(scene->standings[rank].step, series->next_steps[rank]));
     }
@@ -212,6 +247,7 @@ static void close_steps(struct cox_reducer *series)
     size_t count = 0;
     for (; count < series->open_count && series->open[count].step < horizon; count++) {
         series->closed_before = series->open[count].step + 1;
+        widen(series, series->open[count].extreme);
         if (is_exact(series, &series->open[count], broken_step))
             add_point(series, 0, &series->open[count]);
     }

@@ -48,10 +48,11 @@ static inline double cox_subject_reduce(enum cox_subject_kind kind, double old, 
 }
 
 /* At *level* L a rank keeps only the steps, or the particles, whose grade is L or more: one in 2^L.
- * So whatever one rank keeps is also kept by all that drop less, with no word between them. */
+ * So whatever one rank keeps is also kept by all that drop less, with no word between them.
+ * Nothing has the top level's grade. */
 static inline uint32_t cox_grade(int64_t number)
 {
-    return (uint32_t)__builtin_clzll((uint64_t)number * 0x9e3779b97f4a7c15U | 1);
+    return (uint32_t)__builtin_clzll((uint64_t)number * 0x9e3779b97f4a7c15U | 2);
 }
 
 /* What one rank has given a series in one step. */
@@ -61,7 +62,8 @@ struct cox_board_value {
     int64_t time_ns; /* 0 if it was not taken */
     uint32_t count;  /* of the calls that made it */
     uint16_t subject;
-    uint16_t level; /* the highest at which a step has been dropped since the value before */
+    uint8_t level;      /* the highest at which a step has been dropped since the value before */
+    uint8_t is_extreme; /* it is the lowest or highest of those steps, and has no count */
 };
 
 struct cox_board_subject {
@@ -72,7 +74,28 @@ struct cox_board_subject {
     _Atomic uint32_t edition, level, count;
     _Atomic int64_t step, time_ns;
     _Atomic double value;
+    /* The lowest and the highest that have been dropped since the last that reached the ring. */
+    struct cox_board_extreme {
+        _Atomic int64_t next_step; /* 1 more than its own, or 0 if there is none */
+        _Atomic double value;
+    } extremes[2];
 };
+
+/* Gives them in the order of their steps, and returns how many there are. */
+static inline int cox_subject_extremes(struct cox_board_subject *subject, uint16_t index,
+                                       struct cox_board_value out[2])
+{
+    int count = 0;
+    bool backwards = subject->extremes[0].next_step > subject->extremes[1].next_step;
+    for (int i = 0; i < 2; i++) {
+        struct cox_board_extreme *extreme = &subject->extremes[i ^ backwards];
+        int64_t next_step = extreme->next_step;
+        if (next_step > 0)
+            out[count++] = (struct cox_board_value){next_step - 1, extreme->value, .subject = index,
+                                                    .is_extreme = true};
+    }
+    return count;
+}
 
 /* In the post, each is followed by its bytes. */
 struct cox_board_message {
