@@ -10,10 +10,10 @@ SANDBOX = ROOT / "tests/tools/slurm-sandbox"
 
 
 class Slurm:
-    def __init__(self, cox: Cox) -> None:
+    def __init__(self, cox: Cox, name: str = "slurm") -> None:
         self.cox = cox
-        self.dir = cox.root / "slurm"
-        self.bin = cox.root / "slurm-bin"  # first on the PATH of `env`, for `wrap`
+        self.dir = cox.root / name
+        self.bin = cox.root / f"{name}-bin"  # first on the PATH of `env`, for `wrap`
         # What Slurm's commands need, over `cox.env`.
         self.env = {
             "SLURM_CONF": str(self.dir / "slurm.conf"),
@@ -65,6 +65,15 @@ class Slurm:
         draft.write_text(f"#!/bin/sh\nREAL=/usr/bin/{program}\n{script}\n")
         draft.chmod(0o755)
         return draft.replace(path)
+
+    def pretend_nfs(self) -> None:
+        """Give pilots of one node another boot id, so that they share files as over a network."""
+        boot = self.cox.write("boot_id", "another\n")
+        mount = f"mount --bind {boot} /proc/sys/kernel/random/boot_id"
+        rest = 'exec setpriv --ambient-caps=-all --inh-caps=-all "$@"'
+        enter = self.cox.write("enter", f"{mount} && {rest}\n")
+        unshare = f"unshare --map-current-user --keep-caps --mount sh {enter}"
+        self.wrap("sbatch", f'sed -i "s|^exec |&{unshare} |" job; exec $REAL "$@"')
 
     def add_pool(self, *options: object, name: str = "hpc", **more: Any) -> Any:
         """`cox pool add`. The options may end with `--` and sbatch's own."""

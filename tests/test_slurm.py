@@ -143,6 +143,39 @@ def test_a_pilot_with_no_server_finishes_its_work_and_ends(cox, slurm):
     assert cox("logs", 1).stdout == "result\n"
 
 
+def test_what_a_pilot_had_on_its_node_outlasts_it(cox, slurm):
+    slurm.up(1, 3).pretend_nfs()
+    slurm.add_pool("--", "-c", 3)
+    data = cox.write("data", "as sent")
+    wait = f"echo $PPID >{cox.dir}/$0; until [ -e {cox.dir}/go ]; do sleep 0.1; done; echo late $0"
+    cox.submit("-p", "hpc", "sh", "-c", f"{wait}; exit 3", "shared")
+    cox.submit("-p", "hpc", "--scratch", "--in", data, "sh", "-c", f"{wait}; cp data made", "apart")
+    cox.submit("-p", "hpc", "sh", "-c", f"{wait}; {SLEEPER}", "endless")
+    for name in ("shared", "apart", "endless"):
+        cox.await_file(name)
+    cox("server", "stop")
+    data.write_text("edited since")
+    cox.write("go", "")
+    cox.await_file("pid")
+    (ledger,) = cox.root.glob("cox-*/p-*/ledger")
+    until(lambda: ledger.read_bytes()[2048::2048].count(3) == 2, "two entries to say ENDED")
+    slurm("scancel", 1)
+    until(lambda: not slurm.jobs() and not cox.processes(), "the pilot to end")
+
+    (results,) = cox.home.glob("pilots/hpc/*/results.0")
+    results.chmod(0)
+    until(lambda: "results.0" in cox("events").stdout, "a failure to read its results")
+    results.chmod(0o600)
+    cox("wait", 1, code=3)
+    cox("wait", 2)
+    assert "Slurm job 1, was cancelled" in cox.await_state(3, "lost")["reason"]
+    logs = [cox("logs", job).stdout for job in (1, 2, 3)]
+    assert logs == ["late shared\n", "late apart\n", "late endless\n"]
+    assert (cox.await_file("made"), data.read_text()) == ("as sent", "edited since")
+    until(lambda: not results.parent.exists(), "its files to go")
+    assert [host["pool"] for host in cox.json("hosts")] == ["local"]
+
+
 def test_inside_a_batch_job_its_nodes_are_used_with_no_set_up(cox, slurm):
     slurm.up(3, 2)
     ordinary = cox.server_pid()

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import until
+from slurm import Slurm
 
 LATER = ("--", "--begin", "now+1hour")
 
@@ -79,6 +80,17 @@ def test_a_submit_with_no_answer_is_found_again(cox, slurm):
     slurm("sbatch", *cox.await_file("words").split()[:-1], cox.dir / "late/job")
     until(lambda: not slurm.jobs(), "the stray to be cancelled")
     assert [job["state"] for job in slurm.jobs(ended=True)] == ["CANCELLED"] * 3
+
+
+def test_an_id_from_one_cluster_cancels_nothing_on_another(cox, slurm):
+    other = Slurm(cox, "other").up(1, 1)
+    other("sbatch", "--hold", "--wrap", "true")
+    slurm.up(1, 1).add_pool(*LATER)
+    cox.submit("-p", "hpc", "true")
+    why(cox, 1, "Slurm job 1, which is queued (BeginTime)")
+    cox("pool", "set", "hpc", "--idle", "1m", env=other.env)
+    cox("pool", "remove", "hpc", "--force")
+    assert (other.jobs(ended=True)[0]["id"], other.jobs(ended=True)[0]["state"]) == ("1", "PENDING")
 
 
 @pytest.mark.slow

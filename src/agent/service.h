@@ -15,4 +15,9 @@
  * empty END. If the socket closes before that END, the body is incomplete and the client gone. */
 int cox_service_main(int fd, const json_t *request);
 
+/* ferry.c. Copy the output and results of `runs`, each with `run`, `job` and `task`, from one
+ * scratch directory to a new one. Their unchanged inputs are removed first. It blocks. */
+int cox_service_copy_runs(const json_t *runs, const char *from, const char *to,
+                          struct cox_error *err);
+
 #endif

@@ -198,7 +198,7 @@ static int64_t absorb(struct cox_pilot_supply *supply, const struct cox_spec *sp
 /* Let the next pilot hold these tasks too, as far as its nodes can be larger. */
 static void enlarge(struct cox_pilot_plan *plan, const struct cox_spec *spec, int64_t tasks)
 {
-    struct cox_batch_size *ask = &plan->ask;
+    struct cox_batch_size *ask = plan->full ? &plan->wish : &plan->ask;
     struct cox_batch_size alone;
     struct cox_resources node = largest_node(plan->terms, spec);
     struct cox_resources room = node;
@@ -246,9 +246,9 @@ void cox_pilot_plan_add(struct cox_pilot_plan *plan, const struct cox_spec *spec
         tasks -= absorb(&plan->supplies[i], spec, tasks);
         hosts += plan->supplies[i].nodes;
     }
-    if (tasks <= 0 || plan->full)
+    if (tasks <= 0)
         return;
-    if (plan->ask.nodes) {
+    if (plan->ask.nodes || plan->full) {
         if (!plan->terms->narrow || plan->terms->fixed.each.cpus)
             enlarge(plan, spec, tasks);
         return;
@@ -260,8 +260,28 @@ void cox_pilot_plan_add(struct cox_pilot_plan *plan, const struct cox_spec *spec
     }
     int64_t lacking = hosts + size.nodes - plan->terms->max_hosts;
     plan->full = lacking > 0;
-    if (!plan->full)
-        plan->ask = size;
-    else if (first)
+    *(plan->full ? &plan->wish : &plan->ask) = size;
+    plan->wished_for = spec;
+    if (plan->full && first)
         make_way(plan, spec, lacking);
+}
+
+void cox_pilot_plan_trade(struct cox_pilot_plan *plan)
+{
+    const struct cox_batch_size *wish = &plan->wish;
+    if (!plan->full || plan->supply_count < 2 || plan->terms->fixed.each.cpus)
+        return;
+    struct cox_pilot_supply *smallest = NULL;
+    for (size_t i = 0; i < plan->supply_count; i++) {
+        struct cox_pilot_supply *supply = &plan->supplies[i];
+        if (supply->makes_way)
+            return;
+        if (supply->nodes == wish->nodes && 2 * supply->total.cpus <= wish->each.cpus &&
+            supply->total.gpus <= wish->each.gpus &&
+            cox_pilot_could_hold(supply, plan->wished_for) &&
+            (!smallest || supply->total.cpus < smallest->total.cpus))
+            smallest = supply;
+    }
+    if (smallest)
+        smallest->makes_way = true;
 }

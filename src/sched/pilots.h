@@ -48,10 +48,15 @@ struct cox_pilot_plan {
     struct cox_batch_size ask; /* out; no nodes if there is none */
     bool full;                 /* out: work waits, and `max_hosts` allows no pilot for it */
 
+    struct cox_batch_size wish; /* what would be asked for, were it not full */
+    const struct cox_spec *wished_for;
     struct cox_resources ask_used;
     size_t jobs_seen;
 };
 
 void cox_pilot_plan_add(struct cox_pilot_plan *plan, const struct cox_spec *spec, int64_t tasks);
+/* After the last job. If the plan is full, have the smallest pilot make way for one that waiting
+ * work would fill and that has at least twice its CPUs. The only pilot is never given up. */
+void cox_pilot_plan_trade(struct cox_pilot_plan *plan);
 
 #endif

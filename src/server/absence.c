@@ -83,7 +83,7 @@ static int64_t tick_ms(const struct cox_grant *grant)
 static void on_tick(void *arg)
 {
     struct cox_grant *grant = arg;
-    if (!grant->host->pool->cut_off)
+    if (!grant->host->pool->cut_off && !json_object_get(grant->host->record.notes, "kept_dir"))
         grant->absent_ms += tick_ms(grant);
     cox_timer_set(grant->absence, tick_ms(grant));
     visit_runs(grant, lose_if_overdue, NULL);

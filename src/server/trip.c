@@ -67,18 +67,25 @@ static void on_done(void *arg, json_t *const heads[2], int failed, const struct 
     trip->ops->done(trip->arg, json_object_get(heads[0], "json"), err, failed == 1);
 }
 
+/* Where a pilot's host that has gone has left its runs' files, on a disk that we share; or NULL. */
+static json_t *kept_dir(const struct cox_trip *trip)
+{
+    return json_object_get(trip->host->record.notes, "kept_dir");
+}
+
 static bool can_go(const struct cox_trip *trip)
 {
-    return trip->host->conn && cox_local_host(trip->host->server->local)->conn;
+    return (trip->host->conn || kept_dir(trip)) && cox_local_host(trip->host->server->local)->conn;
 }
 
 static void on_readable(void *arg)
 {
     struct cox_trip *trip = arg;
     struct cox_splice_end ours = {cox_local_host(trip->host->server->local), NULL};
-    struct cox_splice_end theirs = {trip->host, NULL};
+    struct cox_splice_end theirs = {kept_dir(trip) ? ours.host : trip->host, NULL};
     bool possible = can_go(trip);
     if (possible && trip->ops->load(trip->arg, &ours.request, &theirs.request)) {
+        json_object_set(theirs.request, "kept_dir", kept_dir(trip));
         trip->state = COX_TRIP_GOING;
         trip->time_ms = cox_monotonic_ms();
         trip->splice = cox_splice_start(ours, theirs, on_done, trip);

@@ -150,6 +150,37 @@ static void the_idlest_pilots_make_way_for_the_first_job_only(void **state)
     }
 }
 
+static void a_small_pilot_is_traded_for_one_that_the_backlog_would_fill(void **state)
+{
+    (void)state;
+    const struct {
+        size_t pilots;
+        int jobs;
+        int64_t fixed_cpus;
+        bool narrow, traded;
+    } cases[] = {{3, 4, 0, false, true},
+                 {3, 3, 0, false, false},
+                 {1, 99, 0, false, false},
+                 {3, 99, -1, false, false},
+                 {3, 99, 0, true, false}};
+    struct cox_spec one = task(1, 0);
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct cox_pilot_terms terms = cluster;
+        terms.max_hosts = (int64_t)cases[i].pilots;
+        terms.fixed.each.cpus = cases[i].fixed_cpus;
+        terms.narrow = cases[i].narrow;
+        struct cox_pilot_supply supplies[] = {supply(1, 3, 3), supply(1, 2, 2), supply(1, 2, 2)};
+        struct cox_pilot_plan plan = {
+            .terms = &terms, .supplies = supplies, .supply_count = cases[i].pilots};
+        for (int job = 0; job < cases[i].jobs; job++)
+            cox_pilot_plan_add(&plan, &one, 1);
+        cox_pilot_plan_trade(&plan);
+        assert_true(plan.full && !plan.ask.nodes);
+        assert_true(!supplies[0].makes_way && !supplies[2].makes_way);
+        assert_int_equal(supplies[1].makes_way, cases[i].traded);
+    }
+}
+
 /* Whatever waits, plan after plan comes to an end within the limits, and the scheduler can place a
  * task of the first job in the first pilot. */
 static void plans_settle_and_their_pilots_hold_the_work(void **state)
@@ -213,6 +244,7 @@ int main(void)
         cmocka_unit_test(many_small_jobs_share_a_pilot_and_spare_ones_are_not_needed),
         cmocka_unit_test(a_pilot_that_ends_too_soon_is_no_supply),
         cmocka_unit_test(the_idlest_pilots_make_way_for_the_first_job_only),
+        cmocka_unit_test(a_small_pilot_is_traded_for_one_that_the_backlog_would_fill),
         cmocka_unit_test(plans_settle_and_their_pilots_hold_the_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

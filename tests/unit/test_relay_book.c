@@ -1,4 +1,4 @@
-#include "agent/via/journal.h"
+#include "agent/via/book_file.h"
 #include "unit.h"
 
 #include <stdio.h>
@@ -7,9 +7,9 @@
 
 enum { JOB = 7, SECOND_US = 1000000 };
 
-static void enter(struct cox_journal *journal, uint32_t type, int64_t id, struct cox_buf payload)
+static void enter(struct cox_book_file *file, uint32_t type, int64_t id, struct cox_buf payload)
 {
-    cox_journal_enter(journal, &(struct cox_frame){type, id, payload.data, payload.size});
+    cox_book_file_enter(file, &(struct cox_frame){type, id, payload.data, payload.size});
     cox_buf_free(&payload);
 }
 
@@ -20,28 +20,28 @@ static struct cox_buf number(int64_t value)
     return payload;
 }
 
-static void order_job(struct cox_journal *journal, int64_t width)
+static void order_job(struct cox_book_file *file, int64_t width)
 {
-    enter(journal, COX_MSG_JOB, JOB, number(1));
-    enter(journal, COX_MSG_WIDTH, JOB, number(width));
+    enter(file, COX_MSG_JOB, JOB, number(1));
+    enter(file, COX_MSG_WIDTH, JOB, number(width));
 }
 
-static void order_run(struct cox_journal *journal, int64_t id)
+static void order_run(struct cox_book_file *file, int64_t id)
 {
     json_t *terms = json_pack("{s:{s:i}}", "cargo", "manner", 3);
     struct cox_buf payload = {0};
     cox_run_order_encode(&(struct cox_run_order){.job = JOB, .cpus = 1, .terms = terms}, &payload);
-    enter(journal, COX_MSG_RUN, id, payload);
+    enter(file, COX_MSG_RUN, id, payload);
     json_decref(terms);
 }
 
-static void end_run(struct cox_journal *journal, int64_t id, int64_t took_us)
+static void end_run(struct cox_book_file *file, int64_t id, int64_t took_us)
 {
     struct cox_buf payload = {0};
     cox_result_encode(
         &(struct cox_result){.state = COX_DONE, .started_us = 1, .ended_us = 1 + took_us},
         &payload);
-    enter(journal, COX_MSG_ENDED, id, payload);
+    enter(file, COX_MSG_ENDED, id, payload);
 }
 
 /* Such as "16:1 16:2", for the type and id of each frame. Empties `frames`. */
@@ -60,113 +60,113 @@ static const char *summary(struct cox_buf *frames)
     return text;
 }
 
-static const char *feed(struct cox_journal *journal)
+static const char *feed(struct cox_book_file *file)
 {
     struct cox_buf due = {0};
-    cox_book_due(&journal->book, &due);
-    assert_int_equal(cox_journal_save(journal, &due, false, &(struct cox_error){0}), 0);
+    cox_book_due(&file->book, &due);
+    assert_int_equal(cox_book_file_save(file, &due, false, &(struct cox_error){0}), 0);
     return summary(&due);
 }
 
-static void take_up(struct cox_journal *journal, const char *dir, const char *key, const char *boot)
+static void take_up(struct cox_book_file *file, const char *dir, const char *key, const char *boot)
 {
     char *path = cox_path_join(dir, "book");
     json_t *facts = json_pack("{s:s}", "key", key);
-    cox_journal_take_up(journal, path, facts, boot);
+    cox_book_file_take_up(file, path, facts, boot);
     json_decref(facts);
     free(path);
 }
 
-static void open_in(struct cox_journal *journal, const char *dir)
+static void open_in(struct cox_book_file *file, const char *dir)
 {
-    take_up(journal, dir, "key", "first boot");
+    take_up(file, dir, "key", "first boot");
 }
 
-static void reopen(struct cox_journal *journal, const char *dir)
+static void reopen(struct cox_book_file *file, const char *dir)
 {
-    cox_journal_close(journal);
-    open_in(journal, dir);
+    cox_book_file_close(file);
+    open_in(file, dir);
 }
 
 static void a_node_gets_long_tasks_only_as_lanes_come_free(void **state)
 {
-    struct cox_journal journal;
-    open_in(&journal, *state);
-    order_job(&journal, 2);
+    struct cox_book_file file;
+    open_in(&file, *state);
+    order_job(&file, 2);
     for (int64_t id = 1; id <= 6; id++)
-        order_run(&journal, id);
-    assert_string_equal(feed(&journal), "16:1 16:2");
-    assert_string_equal(feed(&journal), "");
-    end_run(&journal, 2, 60 * (int64_t)SECOND_US);
-    assert_string_equal(feed(&journal), "16:3");
-    enter(&journal, COX_MSG_RETURNED, 1, (struct cox_buf){0});
-    assert_string_equal(feed(&journal), "16:4");
-    cox_journal_close(&journal);
+        order_run(&file, id);
+    assert_string_equal(feed(&file), "16:1 16:2");
+    assert_string_equal(feed(&file), "");
+    end_run(&file, 2, 60 * (int64_t)SECOND_US);
+    assert_string_equal(feed(&file), "16:3");
+    enter(&file, COX_MSG_RETURNED, 1, (struct cox_buf){0});
+    assert_string_equal(feed(&file), "16:4");
+    cox_book_file_close(&file);
 }
 
 static void brief_tasks_are_sent_ahead(void **state)
 {
-    struct cox_journal journal;
-    open_in(&journal, *state);
-    order_job(&journal, 1);
+    struct cox_book_file file;
+    open_in(&file, *state);
+    order_job(&file, 1);
     for (int64_t id = 1; id <= 4; id++)
-        order_run(&journal, id);
-    assert_string_equal(feed(&journal), "16:1");
-    end_run(&journal, 1, 1000);
-    assert_string_equal(feed(&journal), "16:2 16:3 16:4");
-    cox_journal_close(&journal);
+        order_run(&file, id);
+    assert_string_equal(feed(&file), "16:1");
+    end_run(&file, 1, 1000);
+    assert_string_equal(feed(&file), "16:2 16:3 16:4");
+    cox_book_file_close(&file);
 }
 
 static void a_run_that_cannot_be_recorded_is_not_handed_over(void **state)
 {
-    struct cox_journal journal;
-    open_in(&journal, *state);
-    order_job(&journal, 1);
-    assert_string_equal(feed(&journal), "");
-    order_run(&journal, 1);
-    assert_int_equal(unlink(journal.path), 0);
+    struct cox_book_file file;
+    open_in(&file, *state);
+    order_job(&file, 1);
+    assert_string_equal(feed(&file), "");
+    order_run(&file, 1);
+    assert_int_equal(unlink(file.path), 0);
     struct cox_buf due = {0};
-    cox_book_due(&journal.book, &due);
-    assert_int_equal(cox_journal_save(&journal, &due, false, &(struct cox_error){0}), -1);
+    cox_book_due(&file.book, &due);
+    assert_int_equal(cox_book_file_save(&file, &due, false, &(struct cox_error){0}), -1);
     cox_buf_free(&due);
-    assert_string_equal(feed(&journal), "16:1");
-    reopen(&journal, *state);
-    assert_int_equal(journal.book.runs.count, 1);
-    assert_string_equal(feed(&journal), "");
-    cox_journal_close(&journal);
+    assert_string_equal(feed(&file), "16:1");
+    reopen(&file, *state);
+    assert_int_equal(file.book.runs.count, 1);
+    assert_string_equal(feed(&file), "");
+    cox_book_file_close(&file);
 }
 
 static void what_a_node_lacks_is_returned_only_if_it_remembers(void **state)
 {
-    struct cox_journal journal;
-    open_in(&journal, *state);
-    order_job(&journal, 1);
-    order_run(&journal, 1);
-    order_run(&journal, 2);
-    feed(&journal);
+    struct cox_book_file file;
+    open_in(&file, *state);
+    order_job(&file, 1);
+    order_run(&file, 1);
+    order_run(&file, 2);
+    feed(&file);
     struct cox_buf entries = {0};
-    cox_book_reconcile(&journal.book, NULL, true, "", 9, &entries);
+    cox_book_reconcile(&file.book, NULL, true, "", 9, &entries);
     assert_string_equal(summary(&entries), "24:1");
-    cox_book_reconcile(&journal.book, NULL, false, "", 9, &entries);
+    cox_book_reconcile(&file.book, NULL, false, "", 9, &entries);
     assert_string_equal(summary(&entries), "23:1");
 
-    enter(&journal, COX_MSG_STARTED, 1, number(5));
-    cox_book_reconcile(&journal.book, NULL, true, "was pre-empted", 9, &entries);
-    cox_book_give_back(&journal.book, 0, &entries);
-    cox_journal_enter_all(&journal, &entries);
+    enter(&file, COX_MSG_STARTED, 1, number(5));
+    cox_book_reconcile(&file.book, NULL, true, "was pre-empted", 9, &entries);
+    cox_book_give_back(&file.book, 0, &entries);
+    cox_book_file_enter_all(&file, &entries);
     assert_string_equal(summary(&entries), "23:1 24:2");
-    assert_false(cox_book_is_busy(&journal.book));
+    assert_false(cox_book_is_busy(&file.book));
 
-    const struct cox_book_run *run = cox_map_get(&journal.book.runs, 1);
+    const struct cox_book_run *run = cox_map_get(&file.book.runs, 1);
     struct cox_result result;
     assert_true(
         cox_result_decode(&(struct cox_frame){0, 1, run->result.data, run->result.size}, &result));
     assert_int_equal(result.state, COX_LOST);
     assert_int_equal(result.started_us, 5);
     assert_string_equal(result.reason, "was pre-empted");
-    cox_book_reports(&journal.book, &entries);
+    cox_book_reports(&file.book, &entries);
     assert_string_equal(summary(&entries), "22:1 23:1");
-    cox_journal_close(&journal);
+    cox_book_file_close(&file);
 }
 
 static void after_a_crash_any_run_may_be_with_the_node(void **state)
@@ -180,26 +180,26 @@ static void after_a_crash_any_run_may_be_with_the_node(void **state)
                  {false, false, "key", "16:1", 1},
                  {false, true, "another", "", 0}};
     for (size_t i = 0; i < COX_COUNT(cases); i++) {
-        struct cox_journal journal;
-        open_in(&journal, *state);
-        order_job(&journal, 1);
-        order_run(&journal, 1);
+        struct cox_book_file file;
+        open_in(&file, *state);
+        order_job(&file, 1);
+        order_run(&file, 1);
         if (cases[i].joined)
-            cox_journal_note(&journal, json_pack("{s:{}}", "hello"));
-        assert_int_equal(cox_journal_save(&journal, NULL, false, &(struct cox_error){0}), 0);
+            cox_book_file_note(&file, json_pack("{s:{}}", "hello"));
+        assert_int_equal(cox_book_file_save(&file, NULL, false, &(struct cox_error){0}), 0);
         if (cases[i].sealed)
-            cox_journal_seal(&journal);
-        json_t *instance = json_incref(json_object_get(journal.book.facts, "instance"));
-        cox_journal_close(&journal);
+            cox_book_file_seal(&file);
+        json_t *instance = json_incref(json_object_get(file.book.facts, "instance"));
+        cox_book_file_close(&file);
 
-        take_up(&journal, *state, cases[i].key, "second boot");
-        assert_int_equal(journal.book.runs.count, cases[i].runs);
-        assert_string_equal(feed(&journal), cases[i].fed);
-        assert_int_equal(json_equal(instance, json_object_get(journal.book.facts, "instance")),
+        take_up(&file, *state, cases[i].key, "second boot");
+        assert_int_equal(file.book.runs.count, cases[i].runs);
+        assert_string_equal(feed(&file), cases[i].fed);
+        assert_int_equal(json_equal(instance, json_object_get(file.book.facts, "instance")),
                          *cases[i].fed != '\0');
         json_decref(instance);
-        unlink(journal.path);
-        cox_journal_close(&journal);
+        unlink(file.path);
+        cox_book_file_close(&file);
     }
 }
 
@@ -218,39 +218,39 @@ static void however_often_the_relay_dies_no_run_is_handed_over_twice(void **stat
     enum { RUNS = 6000 };
     static bool handed[RUNS + 1];
     uint64_t seed = 6;
-    struct cox_journal journal;
-    open_in(&journal, *state);
-    order_job(&journal, 3);
+    struct cox_book_file file;
+    open_in(&file, *state);
+    order_job(&file, 3);
     int64_t ordered = 0;
     for (int64_t ended = 0; ended < RUNS;) {
         for (size_t n = random_below(&seed, 5); n && ordered < RUNS; n--)
-            order_run(&journal, ++ordered);
+            order_run(&file, ++ordered);
         struct cox_buf due = {0};
         struct cox_frame entry;
-        cox_book_due(&journal.book, &due);
-        assert_int_equal(cox_journal_save(&journal, &due, false, &(struct cox_error){0}), 0);
+        cox_book_due(&file.book, &due);
+        assert_int_equal(cox_book_file_save(&file, &due, false, &(struct cox_error){0}), 0);
         if (ordered < RUNS / 10 && !random_below(&seed, 20)) {
-            tear(journal.path);
-            reopen(&journal, *state);
+            tear(file.path);
+            reopen(&file, *state);
         }
         for (size_t at = 0; at < due.size; at += COX_FRAME_HEADER_BYTES, ended++) {
             cox_frame_decode(due.data + at, due.size - at, 0, &entry);
             assert_false(handed[entry.id]);
             handed[entry.id] = true;
-            end_run(&journal, entry.id, SECOND_US);
+            end_run(&file, entry.id, SECOND_US);
             if (entry.id % 100)
-                enter(&journal, COX_MSG_STORED, entry.id, (struct cox_buf){0});
+                enter(&file, COX_MSG_STORED, entry.id, (struct cox_buf){0});
         }
         cox_buf_free(&due);
     }
-    feed(&journal);
-    reopen(&journal, *state);
-    assert_int_equal(journal.book.runs.count, RUNS / 100);
-    assert_false(cox_book_is_busy(&journal.book));
+    feed(&file);
+    reopen(&file, *state);
+    assert_int_equal(file.book.runs.count, RUNS / 100);
+    assert_false(cox_book_is_busy(&file.book));
     struct stat status;
-    assert_int_equal(stat(journal.path, &status), 0);
+    assert_int_equal(stat(file.path, &status), 0);
     assert_in_range(status.st_size, 1, 400 << 10);
-    cox_journal_close(&journal);
+    cox_book_file_close(&file);
 }
 
 int main(void)

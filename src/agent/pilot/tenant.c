@@ -2,6 +2,7 @@
 
 #include "agent/dirs.h"
 #include "agent/peers.h"
+#include "agent/service.h"
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/fs.h"
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "link/membership.h"
 #include "link/ticket.h"
+#include "model/task.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -224,26 +226,57 @@ static void write_file(const char *path, const struct cox_buf *text)
         cox_log("%s", err.message);
 }
 
-/* What no server has stored is left on the shared disk, with which other runs ever started. */
+static void write_json(const char *path, const json_t *json)
+{
+    struct cox_buf text = {0};
+    cox_json_dump(json, &text);
+    write_file(path, &text);
+    cox_buf_free(&text);
+}
+
+/* The legacy names the copies only once they are whole, since the engine's KILL may come first. */
+static void keep_files(const struct cox_agent *agent, const json_t *runs, const char *path,
+                       json_t *legacy)
+{
+    char *from = cox_json_dup(agent->settings, "scratch_dir");
+    char *to = cox_strdupf("%s.files", path);
+    struct cox_error err;
+    if (cox_service_copy_runs(runs, from, to, &err) < 0) {
+        cox_log("cannot keep the output and results of its tasks: %s", err.message);
+    } else {
+        cox_json_set_str(legacy, "kept_dir", to);
+        write_json(path, legacy);
+    }
+    free(to);
+    free(from);
+}
+
+/* What no server has stored is left on the shared disk, with which other runs ever started. The
+ * scratch directory of one that was cut short is not worth the little time that is left. */
 static void leave_legacy(const struct cox_tenant *tenant, const char *path)
 {
     json_t *runs = json_array();
+    json_t *with_files = json_array();
     size_t cursor = 0;
     for (const struct cox_agent_run *run; (run = cox_map_next(&tenant->agent->runs, &cursor));) {
         if (!run->entry)
             continue;
-        json_t *item = json_pack("{s:I, s:i}", "run", (json_int_t)run->order.run, "manner",
-                                 (int)run->entry->manner);
-        if (!run->keeper && !(run->withheld && tenant->has_notice))
+        json_t *item = json_pack("{s:I, s:i, s:I, s:I}", "run", (json_int_t)run->order.run,
+                                 "manner", (int)run->entry->manner, "job",
+                                 (json_int_t)run->order.job, "task", (json_int_t)run->order.task);
+        bool has_result = !run->keeper && !(run->withheld && tenant->has_notice);
+        if (has_result)
             json_object_set_new(item, "result",
                                 cox_json_bytes(run->entry->result, run->entry->result_size));
+        if (run->entry->manner == COX_SPOOLED || (run->entry->manner == COX_STAGED && has_result))
+            json_array_append(with_files, item);
         json_array_append_new(runs, item);
     }
     json_t *legacy = json_pack("{s:i, s:o}", "version", COX_TICKET_VERSION, "runs", runs);
-    struct cox_buf text = {0};
-    cox_json_dump(legacy, &text);
-    write_file(path, &text);
-    cox_buf_free(&text);
+    write_json(path, legacy);
+    if (json_array_size(with_files) && cox_json_bool(tenant->agent->settings, "keeps_files"))
+        keep_files(tenant->agent, with_files, path, legacy);
+    json_decref(with_files);
     json_decref(legacy);
 }
 

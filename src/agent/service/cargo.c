@@ -42,7 +42,8 @@ int cox_serve_collect(struct cox_service_request *request, struct cox_error *err
 static int find_scratch_dirs(const struct cox_service_request *request, struct cox_strv *dirs,
                              struct cox_error *err)
 {
-    char *present = cox_json_dup(request->json, "scratch_dir");
+    const char *key = json_object_get(request->json, "kept_dir") ? "kept_dir" : "scratch_dir";
+    char *present = cox_json_dup(request->json, key);
     if (!present)
         return cox_fail(err, EINVAL, "the host's agent has no scratch directory");
     cox_strv_take(dirs, present);

@@ -3,6 +3,7 @@
  *
  * `ship` is given either `cargoes`, the terms of runs whose inputs are to go to the node, or `runs`
  * that have ended there. `discard` removes what such runs have brought. */
+#include "agent/service.h"
 #include "agent/service/request.h"
 #include "base/fs.h"
 #include "base/mem.h"
@@ -211,5 +212,48 @@ int cox_serve_land(struct cox_service_request *request, struct cox_error *err)
     }
     free(mark);
     free(scratch_dir);
+    return result;
+}
+
+static int copy_parcel(json_t *set, const char *dir, struct cox_error *err)
+{
+    struct cox_strv sources = {0};
+    struct cox_strv left_out = {0};
+    struct cox_buf frames = {0};
+    list_paths(set, &sources);
+    struct cox_packer *packer =
+        cox_dir_make(dir, 0700, err) == 0 ? cox_packer_create(&sources, &left_out, err) : NULL;
+    struct cox_unpacker *unpacker = packer ? cox_unpacker_create(dir, NULL, err) : NULL;
+    int more = unpacker ? 1 : -1;
+    while (more > 0)
+        more = cox_packer_next(packer, &frames, err) < 0
+                   ? -1
+                   : cox_unpacker_take(unpacker, &frames, err);
+    cox_unpacker_destroy(unpacker);
+    cox_packer_destroy(packer);
+    cox_buf_free(&frames);
+    cox_strv_free(&left_out);
+    cox_strv_free(&sources);
+    return more;
+}
+
+int cox_service_copy_runs(const json_t *runs, const char *from, const char *to,
+                          struct cox_error *err)
+{
+    json_t *request =
+        json_pack("{s:O, s:o}", "runs", (json_t *)runs, "scratch_dir", cox_json_str(from));
+    struct load load;
+    int result = gather(&load, request, true, err);
+    for (size_t i = SPOOLS; i < PARCEL_COUNT && result == 0; i++) {
+        char *dir = cox_path_join(to, parcel_dirs[i]);
+        result = copy_parcel(load.paths[i], dir, err);
+        free(dir);
+    }
+    char *mark = cox_path_join(to, COX_FERRIED_MARK);
+    if (result == 0)
+        result = cox_file_replace(mark, "", 0, 0600, false, err);
+    free(mark);
+    free_load(&load);
+    json_decref(request);
     return result;
 }

@@ -2,7 +2,7 @@
  * been handed, and what it has reported. No I/O.
  *
  * A book changes only by entries, which are frames of the link, so the same entries always give the
- * same book. That is how journal.h stores it. */
+ * same book. That is how book_file.h stores it. */
 #ifndef COX_VIA_BOOK_H
 #define COX_VIA_BOOK_H
 

@@ -31,7 +31,7 @@ struct cox_proxy *cox_depot_find(const struct cox_depot *depot, const char *name
 
 static const char *pilot_of(const struct cox_proxy *proxy)
 {
-    const char *name = cox_json_word(proxy->journal.book.facts, "pilot");
+    const char *name = cox_json_word(proxy->file.book.facts, "pilot");
     return name ? name : "";
 }
 
@@ -42,7 +42,7 @@ static void end_idle_pilots(struct cox_depot *depot, int64_t now_ms)
     json_t *at_work = json_object();
     struct cox_proxy *proxy = NULL;
     TAILQ_FOREACH (proxy, &depot->proxies, link) {
-        if (proxy->crossing || (cox_book_is_busy(&proxy->journal.book) && !proxy->trouble))
+        if (proxy->crossing || (cox_book_is_busy(&proxy->file.book) && !proxy->trouble))
             proxy->busy_ms = now_ms;
         if (proxy->hello && now_ms - proxy->busy_ms < COX_MAX(idle_ms, TICK_MS))
             json_object_set_new(at_work, pilot_of(proxy), json_true());
@@ -212,7 +212,7 @@ static void on_roster(struct cox_depot *depot, json_t *roster)
         next = TAILQ_NEXT(proxy, link);
         json_t *entry = json_object_get(hosts, proxy->name);
         if (!cox_key_equal(cox_json_word(entry, "key"),
-                           cox_json_word(proxy->journal.book.facts, "key")))
+                           cox_json_word(proxy->file.book.facts, "key")))
             cox_proxy_destroy(proxy, true);
         else
             json_object_set_new(known, proxy->name, json_true());
@@ -327,7 +327,7 @@ void cox_depot_destroy(struct cox_depot *depot)
     const struct cox_agent *agent = depot->agent;
     bool holds_tasks = !depot->roster; /* its books have not been read */
     for (struct cox_proxy *proxy; (proxy = TAILQ_FIRST(&depot->proxies));) {
-        holds_tasks |= proxy->journal.book.runs.count > 0;
+        holds_tasks |= proxy->file.book.runs.count > 0;
         cox_proxy_destroy(proxy, false);
     }
     cox_lookout_stop(depot);

@@ -56,12 +56,12 @@ static void finish(struct cox_crossing *crossing, const struct cox_frame *end)
     bool over = !failed || proxy->ferry_failures >= MOST_FAILURES;
     for (size_t i = 0; over && i < json_array_size(crossing->runs); i++) {
         int64_t id = cox_json_int(json_array_get(crossing->runs, i), "run", 0);
-        struct cox_book_run *run = cox_map_get(&proxy->journal.book.runs, id);
+        struct cox_book_run *run = cox_map_get(&proxy->file.book.runs, id);
         if (run)
             run->fetched = true;
     }
     if (over && crossing->with_node && !crossing->runs) {
-        cox_journal_note(&proxy->journal, json_pack("{s:b}", "stocked", true));
+        cox_book_file_note(&proxy->file, json_pack("{s:b}", "stocked", true));
         if (failed)
             cox_proxy_give_back(proxy, 0);
     }
@@ -152,12 +152,12 @@ static void add_cargo(json_t *cargoes, const struct cox_book_run *run)
 
 bool cox_ferry_holds_back(const struct cox_proxy *proxy)
 {
-    return is_in_use(proxy) && !cox_json_bool(proxy->journal.book.facts, "stocked");
+    return is_in_use(proxy) && !cox_json_bool(proxy->file.book.facts, "stocked");
 }
 
 void cox_ferry_note_stored(struct cox_proxy *proxy, int64_t id)
 {
-    const struct cox_book_run *run = cox_map_get(&proxy->journal.book.runs, id);
+    const struct cox_book_run *run = cox_map_get(&proxy->file.book.runs, id);
     if (!run || !run->fetched || !proxy->hello) /* or else the copy here is what was collected */
         return;
     proxy->spare_copies = proxy->spare_copies ? proxy->spare_copies : json_array();
@@ -172,8 +172,7 @@ void cox_ferry_review(struct cox_proxy *proxy)
     json_t *request = json_object();
     bool stocking = cox_ferry_holds_back(proxy);
     size_t cursor = 0;
-    for (const struct cox_book_run *run;
-         (run = cox_map_next(&proxy->journal.book.runs, &cursor));) {
+    for (const struct cox_book_run *run; (run = cox_map_next(&proxy->file.book.runs, &cursor));) {
         if (stocking)
             add_cargo(list, run);
         else if (!proxy->depot->attended && run->result.size && !run->fetched &&

@@ -20,7 +20,7 @@ static void end_mates(const struct cox_proxy *proxy, const struct cox_book_run *
     for (size_t i = 0; i < gang.count; i++) {
         const struct cox_proxy *other = cox_depot_find(proxy->depot, gang.parts[i].host);
         struct cox_book_run *mate =
-            other ? cox_map_get(&other->journal.book.runs, gang.parts[i].run) : NULL;
+            other ? cox_map_get(&other->file.book.runs, gang.parts[i].run) : NULL;
         if (mate && mate->handed && !mate->result.size && other->hello) {
             mate->doomed = true;
             cox_conn_send(other->node, COX_MSG_CANCEL, mate->id, reason, strlen(reason));
@@ -34,8 +34,7 @@ static void end_mates(const struct cox_proxy *proxy, const struct cox_book_run *
 void cox_mates_review(struct cox_proxy *proxy)
 {
     size_t cursor = 0;
-    for (const struct cox_book_run *run;
-         (run = cox_map_next(&proxy->journal.book.runs, &cursor));) {
+    for (const struct cox_book_run *run; (run = cox_map_next(&proxy->file.book.runs, &cursor));) {
         struct cox_frame frame = {.data = run->result.data, .size = run->result.size};
         struct cox_result result;
         if (frame.size && !run->doomed && cox_result_decode(&frame, &result) &&
@@ -48,7 +47,7 @@ void cox_mates_review(struct cox_proxy *proxy)
 struct cox_frame cox_mates_reword(const struct cox_proxy *proxy, const struct cox_frame *report,
                                   struct cox_buf *storage)
 {
-    const struct cox_book_run *run = cox_map_get(&proxy->journal.book.runs, report->id);
+    const struct cox_book_run *run = cox_map_get(&proxy->file.book.runs, report->id);
     struct cox_result result;
     if (report->type != COX_MSG_ENDED || !run || !run->doomed ||
         !cox_result_decode(report, &result) || result.state != COX_CANCELLED)

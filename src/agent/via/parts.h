@@ -8,7 +8,7 @@
 #define COX_VIA_PARTS_H
 
 #include "agent/core.h"
-#include "agent/via/journal.h"
+#include "agent/via/book_file.h"
 #include "link/tls.h"
 
 struct cox_depot {
@@ -34,11 +34,11 @@ enum cox_standing { COX_PROMISED, COX_JOINED, COX_DEPARTED };
 
 struct cox_proxy {
     struct cox_depot *depot;
-    struct cox_journal journal;
+    struct cox_book_file file;
     char *name;
-    char *trouble;              /* why the journal cannot be stored, or NULL */
+    char *trouble;              /* why the book cannot be stored, or NULL */
     int64_t busy_ms, seen_ms;   /* when it last had a run going, and its node */
-    struct cox_timer *settle;   /* stores the journal, and feeds the node */
+    struct cox_timer *settle;   /* stores the book, and feeds the node */
     struct cox_timer *relink;   /* offers the server a link again */
     struct cox_timer *farewell; /* once its pilot has ended, while its node still speaks */
 
@@ -64,7 +64,7 @@ struct cox_proxy *cox_depot_find(const struct cox_depot *depot, const char *name
 
 /* proxy.c. `entry` is a host of the roster. */
 struct cox_proxy *cox_proxy_create(struct cox_depot *depot, const char *name, const json_t *entry);
-void cox_proxy_destroy(struct cox_proxy *proxy, bool with_journal);
+void cox_proxy_destroy(struct cox_proxy *proxy, bool with_file);
 enum cox_standing cox_proxy_standing(const struct cox_proxy *proxy);
 json_t *cox_proxy_describe(const struct cox_proxy *proxy);
 void cox_proxy_admit(struct cox_proxy *proxy, struct cox_tls *tls); /* takes its node's link */

@@ -19,7 +19,7 @@ enum { RETRY_MS = 1000, FAREWELL_MS = 2000, NODE_SILENCE_MS = 25000 };
 
 static json_t *facts_of(const struct cox_proxy *proxy)
 {
-    return proxy->journal.book.facts;
+    return proxy->file.book.facts;
 }
 
 enum cox_standing cox_proxy_standing(const struct cox_proxy *proxy)
@@ -40,13 +40,13 @@ json_t *cox_proxy_describe(const struct cox_proxy *proxy)
 
 void cox_proxy_enter(struct cox_proxy *proxy, const struct cox_frame *entry)
 {
-    cox_journal_enter(&proxy->journal, entry);
+    cox_book_file_enter(&proxy->file, entry);
     cox_timer_ensure(proxy->settle, 0);
 }
 
 void cox_proxy_decide(struct cox_proxy *proxy, struct cox_buf *entries)
 {
-    cox_journal_enter_all(&proxy->journal, entries);
+    cox_book_file_enter_all(&proxy->file, entries);
     if (proxy->server && entries->size)
         cox_buf_add(&proxy->decisions, entries->data, entries->size);
     cox_timer_ensure(proxy->settle, 0);
@@ -56,14 +56,14 @@ void cox_proxy_decide(struct cox_proxy *proxy, struct cox_buf *entries)
 void cox_proxy_give_back(struct cox_proxy *proxy, int64_t job)
 {
     struct cox_buf entries = {0};
-    cox_book_give_back(&proxy->journal.book, job, &entries);
+    cox_book_give_back(&proxy->file.book, job, &entries);
     cox_proxy_decide(proxy, &entries);
 }
 
 bool cox_proxy_save(struct cox_proxy *proxy, const struct cox_buf *ahead, bool durable)
 {
     struct cox_error err;
-    bool saved = cox_journal_save(&proxy->journal, ahead, durable, &err) == 0;
+    bool saved = cox_book_file_save(&proxy->file, ahead, durable, &err) == 0;
     if (!saved) {
         cox_error_prefix(&err, "its relay starts no task there");
         cox_timer_set(proxy->settle, RETRY_MS);
@@ -77,7 +77,7 @@ bool cox_proxy_save(struct cox_proxy *proxy, const struct cox_buf *ahead, bool d
 static void tell_jobs(struct cox_proxy *proxy)
 {
     struct cox_book_job *job = NULL;
-    TAILQ_FOREACH (job, &proxy->journal.book.jobs, link) {
+    TAILQ_FOREACH (job, &proxy->file.book.jobs, link) {
         if (job->order.size && !job->told)
             cox_conn_send(proxy->node, COX_MSG_JOB, job->id, job->order.data, job->order.size);
         if (job->order.size && (!job->told || job->told_width != job->width))
@@ -91,7 +91,7 @@ static void tell_jobs(struct cox_proxy *proxy)
 static void settle(void *arg)
 {
     struct cox_proxy *proxy = arg;
-    struct cox_book *book = &proxy->journal.book;
+    struct cox_book *book = &proxy->file.book;
     struct cox_buf due = {0};
     bool feeding = proxy->hello && !proxy->told_to_quit && !cox_ferry_holds_back(proxy);
     cox_ferry_review(proxy);
@@ -135,7 +135,7 @@ void cox_proxy_server_changed(struct cox_proxy *proxy)
 static void depart(void *arg)
 {
     struct cox_proxy *proxy = arg;
-    struct cox_book *book = &proxy->journal.book;
+    struct cox_book *book = &proxy->file.book;
     cox_timer_stop(proxy->farewell);
     cox_upstream_close(proxy);
     cox_proxy_drop_node(proxy);
@@ -146,7 +146,7 @@ static void depart(void *arg)
     cox_book_reconcile(book, NULL, false, reason ? reason : "", left_us, &entries);
     cox_proxy_decide(proxy, &entries);
     free(reason);
-    cox_journal_note(&proxy->journal, json_pack("{s:b}", "departed", true));
+    cox_book_file_note(&proxy->file, json_pack("{s:b}", "departed", true));
     cox_upstream_offer(proxy);
 }
 
@@ -154,7 +154,7 @@ void cox_proxy_end(struct cox_proxy *proxy, json_t *reason)
 {
     if (cox_proxy_standing(proxy) == COX_DEPARTED || cox_timer_is_set(proxy->farewell))
         return;
-    cox_journal_note(&proxy->journal, json_pack("{s:O}", "ended", reason));
+    cox_book_file_note(&proxy->file, json_pack("{s:O}", "ended", reason));
     if (proxy->node) /* its last results may be on their way */
         cox_timer_set(proxy->farewell, FAREWELL_MS);
     else
@@ -165,7 +165,7 @@ static void on_node_closed(void *arg)
 {
     struct cox_proxy *proxy = arg;
     bool given_back =
-        proxy->told_to_quit && !proxy->depot->attended && !cox_book_is_busy(&proxy->journal.book);
+        proxy->told_to_quit && !proxy->depot->attended && !cox_book_is_busy(&proxy->file.book);
     if (given_back || cox_timer_is_set(proxy->farewell)) {
         depart(proxy);
         return;
@@ -203,13 +203,13 @@ static void welcome(struct cox_proxy *proxy)
                                  "host", proxy->name, "cpus", (json_int_t)total.cpus, "mem_bytes",
                                  (json_int_t)total.mem_bytes, "gpus", (json_int_t)total.gpus));
     struct cox_buf entries = {0};
-    cox_book_give_back_misfits(&proxy->journal.book, total, &entries);
+    cox_book_give_back_misfits(&proxy->file.book, total, &entries);
     cox_proxy_decide(proxy, &entries);
 }
 
 static void on_hello(struct cox_proxy *proxy, json_t *hello)
 {
-    struct cox_book *book = &proxy->journal.book;
+    struct cox_book *book = &proxy->file.book;
     const json_t *earlier = json_object_get(book->facts, "hello");
     bool remembers =
         cox_streq(cox_json_word(hello, "instance"), cox_json_word(earlier, "instance"));
@@ -224,10 +224,10 @@ static void on_hello(struct cox_proxy *proxy, json_t *hello)
     proxy->hello = hello;
     if (first) {
         proxy->busy_ms = cox_monotonic_ms();
-        cox_journal_note(&proxy->journal,
-                         json_pack("{s:I}", "joined_us", (json_int_t)cox_wall_us()));
+        cox_book_file_note(&proxy->file,
+                           json_pack("{s:I}", "joined_us", (json_int_t)cox_wall_us()));
     }
-    cox_journal_note(&proxy->journal, json_pack("{s:O}", "hello", hello));
+    cox_book_file_note(&proxy->file, json_pack("{s:O}", "hello", hello));
     if (first)
         cox_proxy_save(proxy, NULL, true);
     welcome(proxy);
@@ -301,7 +301,7 @@ struct cox_proxy *cox_proxy_create(struct cox_depot *depot, const char *name, co
     char *boot = cox_stage_boot_id();
     json_t *facts = json_copy((json_t *)entry);
     cox_json_set_str(facts, "scratch_dir", depot->scratch_dir);
-    cox_journal_take_up(&proxy->journal, path, facts, boot);
+    cox_book_file_take_up(&proxy->file, path, facts, boot);
     json_decref(facts);
     free(boot);
     free(path);
@@ -319,20 +319,20 @@ struct cox_proxy *cox_proxy_create(struct cox_depot *depot, const char *name, co
     return proxy;
 }
 
-void cox_proxy_destroy(struct cox_proxy *proxy, bool with_journal)
+void cox_proxy_destroy(struct cox_proxy *proxy, bool with_file)
 {
     cox_upstream_close(proxy);
     cox_proxy_drop_node(proxy);
-    if (with_journal)
-        unlink(proxy->journal.path);
+    if (with_file)
+        unlink(proxy->file.path);
     else
-        cox_journal_seal(&proxy->journal);
+        cox_book_file_seal(&proxy->file);
     TAILQ_REMOVE(&proxy->depot->proxies, proxy, link);
     cox_timer_destroy(proxy->settle);
     cox_timer_destroy(proxy->relink);
     cox_timer_destroy(proxy->farewell);
     json_decref(proxy->stand_in.settings);
-    cox_journal_close(&proxy->journal);
+    cox_book_file_close(&proxy->file);
     json_decref(proxy->spare_copies);
     free(proxy->trouble);
     free(proxy->name);

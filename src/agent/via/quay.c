@@ -22,8 +22,8 @@ static struct cox_proxy *proxy_for(const struct cox_depot *depot, const char *id
 {
     struct cox_seat seat;
     struct cox_proxy *proxy = cox_seat_parse(identity, &seat) ? TAILQ_FIRST(&depot->proxies) : NULL;
-    while (proxy && !(cox_streq(cox_json_word(proxy->journal.book.facts, "pilot"), seat.pilot) &&
-                      cox_json_int(proxy->journal.book.facts, "index", -1) == seat.index))
+    while (proxy && !(cox_streq(cox_json_word(proxy->file.book.facts, "pilot"), seat.pilot) &&
+                      cox_json_int(proxy->file.book.facts, "index", -1) == seat.index))
         proxy = TAILQ_NEXT(proxy, link);
     return proxy;
 }
@@ -32,7 +32,7 @@ static bool find_key(void *depot, const char *identity, char key[COX_HASH_SIZE])
 {
     const struct cox_proxy *proxy = proxy_for(depot, identity);
     if (proxy)
-        snprintf(key, COX_HASH_SIZE, "%s", cox_json_word(proxy->journal.book.facts, "key"));
+        snprintf(key, COX_HASH_SIZE, "%s", cox_json_word(proxy->file.book.facts, "key"));
     return proxy != NULL;
 }
 

@@ -77,7 +77,7 @@ static void on_listening(const struct cox_proxy *to, int64_t call, const struct 
         char *text = cox_endpoint_format(&endpoint);
         char *scope = cox_peer_scope(from->name, service, cox_json_int(request, "id", 0));
         char ticket[COX_HASH_SIZE];
-        cox_hmac(cox_json_word(to->journal.book.facts, "key"), scope, ticket);
+        cox_hmac(cox_json_word(to->file.book.facts, "key"), scope, ticket);
         cox_json_set_str(route, "address", text);
         cox_json_set_str(route, "ticket", ticket);
         free(scope);

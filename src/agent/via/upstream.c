@@ -87,7 +87,7 @@ static void stand_in(struct cox_proxy *proxy, const struct cox_frame *frame)
 
 static bool is_held(const struct cox_proxy *proxy, int64_t id)
 {
-    const struct cox_book_run *run = cox_map_get(&proxy->journal.book.runs, id);
+    const struct cox_book_run *run = cox_map_get(&proxy->file.book.runs, id);
     return run && !run->handed;
 }
 
@@ -120,7 +120,7 @@ static void on_server_frame(void *arg, const struct cox_frame *frame)
 
 static json_t *hello_for_server(struct cox_proxy *proxy)
 {
-    const json_t *facts = proxy->journal.book.facts;
+    const json_t *facts = proxy->file.book.facts;
     json_t *hello = json_copy(proxy->hello ? proxy->hello : json_object_get(facts, "hello"));
     if (!hello) {
         hello = json_pack("{s:i}", "version", COX_PROTOCOL_VERSION);
@@ -132,7 +132,7 @@ static json_t *hello_for_server(struct cox_proxy *proxy)
         cox_json_set_int(hello, "pid", getpid());
     json_object_set(hello, "key", json_object_get(facts, "key"));
     json_object_set(hello, "instance", json_object_get(facts, "instance"));
-    json_object_set_new(hello, "runs", cox_book_run_ids(&proxy->journal.book));
+    json_object_set_new(hello, "runs", cox_book_run_ids(&proxy->file.book));
     json_object_del(hello, "address"); /* of no use outside the cluster */
     return hello;
 }
@@ -161,6 +161,6 @@ void cox_upstream_offer(void *arg)
     cox_conn_trust(proxy->server);
     cox_conn_send_json(proxy->server, COX_MSG_HELLO, 0, hello_for_server(proxy));
     struct cox_buf reports = {0};
-    cox_book_reports(&proxy->journal.book, &reports);
+    cox_book_reports(&proxy->file.book, &reports);
     cox_upstream_send_all(proxy, &reports);
 }

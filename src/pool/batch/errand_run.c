@@ -238,15 +238,21 @@ static void read_tail(const json_t *errand, json_t *answer)
     close(fd);
 }
 
-static void read_files(const json_t *errand, json_t *answer)
+static int read_files(const json_t *errand, json_t *answer, struct cox_error *err)
 {
+    int result = 0;
     struct cox_strv paths = {0};
     cox_json_to_strv(json_object_get(errand, "read"), &paths);
     json_t *texts = json_array();
     size_t room_bytes = COX_ERRAND_MAX_OUTPUT_BYTES;
     for (size_t i = 0; i < paths.count; i++) {
         struct cox_buf text = {0};
-        bool read = cox_file_read(paths.items[i], room_bytes, &text, &(struct cox_error){0}) == 0;
+        struct cox_error failure;
+        bool read = cox_file_read(paths.items[i], room_bytes, &text, &failure) == 0;
+        if (!read && failure.code != ENOENT) {
+            *err = failure;
+            result = -1;
+        }
         json_array_append_new(texts,
                               read ? cox_json_bytes(cox_buf_str(&text), text.size) : json_null());
         room_bytes -= read ? text.size : 0;
@@ -254,6 +260,7 @@ static void read_files(const json_t *errand, json_t *answer)
     }
     json_object_set_new(answer, "read", texts);
     cox_strv_free(&paths);
+    return result;
 }
 
 static int remove_trees(const json_t *errand, struct cox_error *err)
@@ -275,7 +282,7 @@ json_t *cox_errand_run(const json_t *errand, bool inherit)
     if (result == 0)
         result = run_command(errand, inherit, answer, &err);
     read_tail(errand, answer);
-    read_files(errand, answer);
+    result |= read_files(errand, answer, &err);
     if (result < 0 || remove_trees(errand, &err) < 0)
         json_object_update_new(answer, cox_json_from_error(&err));
     return answer;

@@ -211,11 +211,13 @@ void cox_htcondor_submit(const struct cox_engine_setup *setup,
                  "error = log\n"
                  "+" COX_HTCONDOR_MARK " = \"%s\"\n",
                  request->name);
-    /* An evicted job would start again. A held one stays an hour, since its removal erases why. */
+    /* An evicted job would start again. A held one stays an hour, since its removal erases why; 13
+     * is the hold of one whose files have gone with its pool. */
     add_joined(&text, setup->options, "requirements", "&&", "NumJobStarts == 0");
-    add_joined(&text, setup->options, "periodic_remove", "||",
-               "NumJobStarts > 0 && (JobStatus == 1 || "
-               "(JobStatus == 5 && time() - EnteredCurrentStatus > 3600))");
+    add_joined(
+        &text, setup->options, "periodic_remove", "||",
+        "(NumJobStarts > 0 && JobStatus == 1) || (JobStatus == 5 && "
+        "(NumJobStarts > 0 || HoldReasonCode =?= 13) && time() - EnteredCurrentStatus > 3600)");
     cox_buf_add_str(&text, "queue\n");
     cox_errand_add_file(errand, request->dir, "job", text.data);
     cox_buf_free(&text);

@@ -33,11 +33,13 @@ struct cox_batch {
     struct cox_strv options;
     struct cox_pilot_terms terms;
     int64_t idle_ms, poll_ms;
+    int64_t configured_ms; /* an id that was seen before then may be of another cluster */
 
     /* errands.c */
     struct cox_timer *next_errand;
     struct cox_waiter stored;
     struct cox_chore *chore;       /* the errand under way, or NULL */
+    int64_t chore_ms;              /* when the latest began */
     struct cox_error site_trouble; /* its code is 0 while the site can be used */
     json_t *published;             /* the whereabouts that its directory has */
     json_t *draft_facts;           /* during a survey */
@@ -51,7 +53,7 @@ struct cox_batch {
 
     /* supply.c */
     struct cox_timer *review;
-    int64_t wanted_since_ms, winding_since_ms;
+    int64_t wanted_since_ms, winding_since_ms, full_since_ms;
     struct cox_batch_size wanted; /* by the last plan */
     bool full, cleared, wound_up;
 
@@ -99,8 +101,9 @@ void cox_pilot_on_submitted(struct cox_pilot *pilot, const struct cox_answer *an
 /* `asked_ms` is when the query was made. */
 void cox_pilot_on_status(struct cox_pilot *pilot, const struct cox_batch_job *job,
                          int64_t asked_ms);
-/* What an ended pilot has left in its directory. `legacies` has a text or null for each node. */
-void cox_pilot_on_remains(struct cox_pilot *pilot, const char *log, const json_t *legacies);
+/* What an ended pilot has left in its directory. `legacies` has a text or null for each node.
+ * False while its tasks' files are being fetched from there; it is then to be called again. */
+bool cox_pilot_on_remains(struct cox_pilot *pilot, const char *log, const json_t *legacies);
 
 /* pilot.c */
 void cox_pilots_load(struct cox_pool *pool);
@@ -118,6 +121,7 @@ struct cox_pilot_title cox_pilot_title(const struct cox_pilot *pilot); /* "Slurm
 void cox_pilot_give_back(struct cox_pilot *pilot, const char *how);
 /* The engine has said so. `how` may be NULL, and `ended_us` 0. */
 void cox_pilot_end(struct cox_pilot *pilot, const char *how, int64_t ended_us);
+char *cox_pilot_loss_reason(const struct cox_pilot *pilot); /* "its pilot, Slurm job 12, failed" */
 /* Lose what its hosts still hold, for how it has ended, and remove them. */
 void cox_pilot_drop_hosts(struct cox_pilot *pilot);
 bool cox_pilot_is_watched(const struct cox_pilot *pilot); /* whether queries look for it */

@@ -21,7 +21,8 @@ enum {
     LONGEST_PAUSE_MS = 300000,
     SITE_RETRY_MS = 1000,
     PATIENCE_MS = 3000,
-    FRESH_MS = 3600000 /* for which an id is trusted to be still that job's */
+    MOST_UNREADABLE = 9, /* at doubling pauses, which come to 8 minutes */
+    FRESH_MS = 3600000   /* for which an id is trusted to be still that job's */
 };
 
 struct cox_chore {
@@ -147,6 +148,7 @@ static bool dispatch(struct cox_chore *chore, struct cox_errand *errand,
     cox_errand_free(errand);
     chore->done = done;
     batch->chore = chore;
+    batch->chore_ms = chore->started_ms;
     batch->site_ops->run(batch->site, order, on_answer, batch);
     json_decref(order);
     return true;
@@ -247,7 +249,8 @@ static void ignore_answer(struct cox_chore *chore, const struct cox_answer *answ
 
 static bool is_to_cancel(const struct cox_pilot *pilot)
 {
-    return pilot->cancel_due && pilot->record.engine_id && pilot->seen_ms &&
+    const struct cox_batch *batch = pilot->pool->state;
+    return pilot->cancel_due && pilot->record.engine_id && pilot->seen_ms > batch->configured_ms &&
            cox_monotonic_ms() - pilot->seen_ms < FRESH_MS;
 }
 
@@ -352,15 +355,27 @@ static bool query(struct cox_batch *batch)
 
 static bool has_remains(const struct cox_pilot *pilot)
 {
-    return pilot->record.state == COX_PILOT_ENDED && !cox_pilot_has_note(pilot, "cleared");
+    return pilot->record.state == COX_PILOT_ENDED && !cox_pilot_has_note(pilot, "cleared") &&
+           is_due(pilot->pool->state, pilot->remains_at_ms);
 }
 
 /* What it has read is stored before the files go, by the next errand of this kind. */
 static void on_remains(struct cox_chore *chore, const struct cox_answer *answer)
 {
-    cox_pilot_on_remains(chore->pilots[0], answer->tail, json_object_get(chore->reply, "read"));
-    cox_pilot_set_note(chore->pilots[0], "has_files", true);
-    cox_pilot_save(chore->pilots[0]);
+    struct cox_pilot *pilot = chore->pilots[0];
+    bool failed = answer->failure.code && pilot->hosts.count;
+    if (failed && !pilot->unreadable)
+        cox_batch_event(chore->batch, "cannot read what %s has left: %s",
+                        cox_pilot_title(pilot).text, answer->failure.message);
+    if (failed && pilot->unreadable < MOST_UNREADABLE) {
+        pilot->remains_at_ms = cox_monotonic_ms() + ((int64_t)SOON_MS << pilot->unreadable++);
+        return;
+    }
+    pilot->remains_at_ms = cox_monotonic_ms() + SOON_MS;
+    if (!cox_pilot_on_remains(pilot, answer->tail, json_object_get(chore->reply, "read")))
+        return;
+    cox_pilot_set_note(pilot, "has_files", true);
+    cox_pilot_save(pilot);
     cox_store_when_committed(chore->batch->pool->server->store, &chore->batch->stored);
 }
 

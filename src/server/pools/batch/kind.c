@@ -1,5 +1,6 @@
 #include "server/pools/batch/core.h"
 
+#include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -250,6 +251,7 @@ static int configure(struct cox_pool *pool, const json_t *request, struct cox_er
     if (batch->site_ops->keeps_env)
         keep_environment(batch, request, is_new);
     json_object_del(settings, "failures");
+    batch->configured_ms = cox_monotonic_ms();
     cox_batch_read_settings(batch);
     cox_backoff_reset(&batch->surveys);
     cox_backoff_reset(&batch->submits);

@@ -4,9 +4,12 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/task.h"
 #include "server/absence.h"
+#include "server/grant.h"
 #include "server/run.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,7 +44,7 @@ static void note_accepted(struct cox_pilot *pilot, const char *id)
         record->state = COX_PILOT_WAITING;
         cox_str_replace(&record->reason, NULL);
     }
-    pilot->seen_ms = cox_monotonic_ms();
+    pilot->seen_ms = batch->chore_ms;
 }
 
 /* Only a query can tell whether a submit that failed had an effect, unless it never ran. */
@@ -165,6 +168,21 @@ static void replay(struct cox_host *host, uint32_t type, int64_t run, const stru
         &(struct cox_frame){.type = type, .id = run, .data = payload->data, .size = payload->size});
 }
 
+/* It ends as any other, so that its output so far is fetched. */
+static void replay_loss(struct cox_host *host, int64_t run)
+{
+    const struct cox_pilot *pilot = cox_pilot_of_host(host);
+    struct cox_result result = {
+        .state = COX_LOST, .exit_code = COX_EXIT_REFUSED, .ended_us = pilot->record.ended_us};
+    char *reason = cox_pilot_loss_reason(pilot);
+    snprintf(result.reason, sizeof(result.reason), "%s", reason);
+    struct cox_buf payload = {0};
+    cox_result_encode(&result, &payload);
+    replay(host, COX_MSG_ENDED, run, &payload);
+    cox_buf_free(&payload);
+    free(reason);
+}
+
 /* As if its agent had connected once more. A run that it does not list never started. */
 static void inherit(struct cox_host *host, const json_t *text)
 {
@@ -172,6 +190,8 @@ static void inherit(struct cox_host *host, const json_t *text)
     cox_json_to_buf(text, &payload);
     json_t *legacy = cox_json_parse(payload.data, payload.size, &(struct cox_error){0});
     const json_t *runs = json_object_get(legacy, "runs");
+    json_t *kept_dir = json_object_get(legacy, "kept_dir");
+    json_object_set(host->record.notes, "kept_dir", kept_dir);
     struct cox_map started = {0};
     for (size_t i = 0; i < json_array_size(runs); i++) {
         json_t *run = json_array_get(runs, i);
@@ -183,12 +203,27 @@ static void inherit(struct cox_host *host, const json_t *text)
         cox_buf_truncate(&payload, 0);
         if (cox_json_to_buf(json_object_get(run, "result"), &payload))
             replay(host, COX_MSG_ENDED, id, &payload);
+        else if (kept_dir && cox_json_int(run, "manner", 0) == COX_SPOOLED)
+            replay_loss(host, id);
     }
     if (runs && cox_json_int(legacy, "version", 0) == COX_TICKET_VERSION)
         cox_runs_return_unstarted(host, &started);
     cox_map_free(&started);
     json_decref(legacy);
     cox_buf_free(&payload);
+}
+
+static bool is_being_fetched(const struct cox_host *host)
+{
+    const struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &host->grants, host_link) {
+        const struct cox_run *run = NULL;
+        TAILQ_FOREACH (run, &grant->runs, grant_link) {
+            if (run->collecting)
+                return json_object_get(host->record.notes, "kept_dir") != NULL;
+        }
+    }
+    return false;
 }
 
 /* Its last line, which is where a pilot says why it gives up. */
@@ -227,17 +262,21 @@ static void count_failure(struct cox_pilot *pilot, const char *log)
     free(line);
 }
 
-void cox_pilot_on_remains(struct cox_pilot *pilot, const char *log, const json_t *legacies)
+bool cox_pilot_on_remains(struct cox_pilot *pilot, const char *log, const json_t *legacies)
 {
     if (cox_pilot_has_note(pilot, "cleared"))
-        return;
+        return true;
+    bool fetching = false;
     size_t cursor = 0;
     for (struct cox_host *host; (host = cox_map_next(&pilot->hosts, &cursor));) {
         const json_t *legacy =
             json_array_get(legacies, (size_t)cox_json_int(host->record.notes, "index", 0));
         if (json_is_string(legacy) && !host->conn)
             inherit(host, legacy);
+        fetching |= is_being_fetched(host);
     }
+    if (fetching)
+        return false;
     cox_pilot_drop_hosts(pilot);
     if (*log)
         cox_json_set_str(pilot->record.notes, "log", log);
@@ -245,4 +284,5 @@ void cox_pilot_on_remains(struct cox_pilot *pilot, const char *log, const json_t
         count_failure(pilot, log);
     cox_pilot_set_note(pilot, "cleared", true);
     cox_pilot_save(pilot);
+    return true;
 }

@@ -176,13 +176,17 @@ void cox_pilot_seen_started(struct cox_pilot *pilot, int64_t started_us)
     cox_pilot_save(pilot);
 }
 
+char *cox_pilot_loss_reason(const struct cox_pilot *pilot)
+{
+    return cox_strdupf(
+        "its %s, %s, %s", cox_batch_is_inside(pilot->pool->state) ? "allocation" : "pilot",
+        cox_pilot_title(pilot).text, pilot->record.reason ? pilot->record.reason : "ended");
+}
+
 void cox_pilot_drop_hosts(struct cox_pilot *pilot)
 {
     struct cox_batch *batch = pilot->pool->state;
-    const char *how = pilot->record.reason ? pilot->record.reason : "ended";
-    char *reason =
-        cox_strdupf("its %s, %s, %s", cox_batch_is_inside(batch) ? "allocation" : "pilot",
-                    cox_pilot_title(pilot).text, how);
+    char *reason = cox_pilot_loss_reason(pilot);
     size_t cursor = 0;
     for (struct cox_host *host; (host = cox_map_next(&pilot->hosts, &cursor));) {
         if (host->removing)

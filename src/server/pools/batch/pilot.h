@@ -20,9 +20,11 @@ struct cox_pilot {
     bool unsent;         /* stored, or about to be, and not yet submitted */
     bool held, hopeless; /* as the engine last said */
     bool cancel_due, cancelled;
-    int64_t seen_ms;    /* when the engine last showed it under its id, or 0 */
+    int64_t seen_ms;    /* when the engine was last asked, and showed it under its id; or 0 */
     int64_t running_us; /* when it last showed it running, or 0 */
     int64_t joined_ms, needed_ms, busy_ms, leaving_ms;
+    int64_t remains_at_ms; /* when its files are next read, once it has ended */
+    int unreadable;        /* how often that has failed */
     TAILQ_ENTRY(cox_pilot) link;
 };
 

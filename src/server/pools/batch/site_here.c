@@ -219,7 +219,6 @@ static void describe(const void *site, json_t *view)
 static void sign(void *site, const struct cox_pilot *pilot, json_t *ticket)
 {
     (void)site;
-    (void)pilot;
     static const char *const passed_on[] = {"COX_RUNTIME_DIR", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
     json_t *env = json_object();
     for (size_t i = 0; i < COX_COUNT(passed_on); i++) {
@@ -227,6 +226,8 @@ static void sign(void *site, const struct cox_pilot *pilot, json_t *ticket)
             cox_json_set_str(env, passed_on[i], getenv(passed_on[i]));
     }
     json_object_set_new(ticket, "env", env);
+    if (!cox_batch_is_inside(pilot->pool->state))
+        json_object_set_new(ticket, "settings", json_pack("{s:b}", "keeps_files", true));
 }
 
 static const char *const fields[] = {"listen", "advertise", "dir", NULL};

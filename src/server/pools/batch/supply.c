@@ -21,6 +21,7 @@ enum {
     UNNEEDED_MS = 10000, /* before a place in the engine's queue is given up */
     JOINING_MS = 180000, /* from its start, for all of its agents */
     WINDING_UP_MS = 20000,
+    TRADING_MS = 60000, /* at --max-hosts, before a small pilot is traded for a larger */
     MOST_JOBS_WEIGHED = 4096
 };
 
@@ -246,6 +247,24 @@ static size_t list_live(const struct cox_batch *batch, struct cox_pilot ***pilot
     return count;
 }
 
+/* One at a time, and only for a lasting backlog, since the larger one must wait in the engine's
+ * queue. */
+static void trade_if_due(struct cox_batch *batch, struct cox_pilot_plan *plan)
+{
+    bool settled = plan->full;
+    const struct cox_pilot *pilot = NULL;
+    TAILQ_FOREACH (pilot, &batch->pilots, link) {
+        settled &= pilot->record.state == COX_PILOT_ENDED ||
+                   (pilot->record.state == COX_PILOT_RUNNING && cox_pilot_has_note(pilot, "whole"));
+    }
+    if (!settled)
+        batch->full_since_ms = 0;
+    else if (!batch->full_since_ms)
+        batch->full_since_ms = cox_monotonic_ms();
+    else if (cox_monotonic_ms() - batch->full_since_ms > TRADING_MS)
+        cox_pilot_plan_trade(plan);
+}
+
 void cox_batch_review(void *arg)
 {
     struct cox_batch *batch = arg;
@@ -268,6 +287,7 @@ void cox_batch_review(void *arg)
         .plan = {.terms = &batch->terms, .supplies = supplies, .supply_count = count},
         .pool = pool};
     cox_demand_visit(pool, weigh, &weighing);
+    trade_if_due(batch, &weighing.plan);
     for (size_t i = 0; i < count && !pool->cut_off; i++) {
         if (pilots[i]->record.state < COX_PILOT_LEAVING)
             judge(pilots[i], &supplies[i], &weighing);
