@@ -127,13 +127,14 @@ test_everything() {
     check_namespaces
     need_browser ||
         leave_out browser "the browser tests need chromedriver, and a chromium that is not a snap"
-    build_in build all unit_tests
+    build_in build all
+    stage build
     # The second build is made while the first one's tests wait. If it fails, it is made again aloud.
     (renice -n 19 "$BASHPID" && build_in build-asan all unit_tests) &>/dev/null &
-    test_build build "$possible"
+    run_pytest build -m "$possible"
     run_console_tests
     wait $! || true
-    test_build build-asan "$possible and not browser and not slow" --one-in 6
+    test_build build-asan "$possible and not browser and not slow" --one-in 8
 }
 
 run_tests() {

@@ -11,9 +11,10 @@ import socket
 import subprocess
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("COX_BUILD", ROOT / "build")).resolve()
@@ -53,6 +54,30 @@ def whereabouts(pid: int) -> str:
     except OSError:
         return f"{pid} is gone"
     return " ".join(state + waits)
+
+
+def holders(pipe: IO[Any] | None) -> list[str]:
+    """The other processes that have this pipe open."""
+    name = f"pipe:[{os.fstat(pipe.fileno()).st_ino}]" if pipe and not pipe.closed else None
+    found = []
+    for link in Path("/proc").glob("[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(link) == name and int(link.parts[2]) != os.getpid():
+                found.append(whereabouts(int(link.parts[2])))
+    return found
+
+
+def finish(process: subprocess.Popen[Any], given: Any, timeout: float) -> tuple[Any, Any]:
+    """A command that has ended and let go of its output is not late, however late we look."""
+    try:
+        return process.communicate(given, timeout)
+    except subprocess.TimeoutExpired as late:
+        others = holders(process.stdout) + holders(process.stderr)
+        late.add_note(f"its output is held by {others}")
+        if others or process.poll() is None:
+            raise
+        warnings.warn(f"{process.args!r} had ended when its time ran out", stacklevel=1)
+        return process.communicate(timeout=timeout)
 
 
 class UnixConnection(http.client.HTTPConnection):
@@ -153,7 +178,7 @@ class Cox:
             options["stdin"] = subprocess.PIPE
         with self.start(*args, env=env, **options) as process:
             try:
-                out, err = process.communicate(given, timeout)
+                out, err = finish(process, given, timeout)
             except BaseException as error:
                 error.add_note("\n".join(map(whereabouts, {process.pid, *self.processes()})))
                 process.kill()

@@ -327,13 +327,16 @@ def test_doctor_names_a_home_that_cannot_be_used(cox):
     assert "set COX_HOME" in shown
 
 
-def test_the_demo_runs_on_one_cpu_and_leaves_no_job_running(cox):
+def test_the_demo_runs_on_one_cpu_and_leaves_only_jacobi_running(cox):
     cox("pool", "set", "local", "--cpus", "1")
     shown = cox("demo", stderr=subprocess.STDOUT, timeout=5 * TIMEOUT).stdout
     assert "heat.cfg: burner = 300" in shown
     assert shown.endswith(f"#token={cox.token()}\n")
     states = {job["name"]: job["state"] for job in cox.json("jobs")}
-    assert states == {"throws": "done", "too-slow": "timeout", "heat": "done"}
+    assert states == {"throws": "done", "too-slow": "timeout", "heat": "done", "jacobi": "running"}
+    assert cox.show("jacobi")["resources"]["ranks"] == 1
+    journal = cox.json("steer", "jacobi", "--journal")
+    assert [entry["state"] for entry in journal] == ["applied", "applied"]
 
 
 def test_a_malformed_value_is_wrong_usage_and_an_impossible_one_a_failure(cox):

@@ -134,6 +134,7 @@ def test_a_command_ends_with_its_timeout_its_client_or_its_agent(cox, lab):
     for number in (signal.SIGINT, signal.SIGKILL):
         client = cox.start(*chain, STUBBORN)
         pids = take_pids(lab, *lab.names)
+        assert "started" in client.stdout.readline()  # so it has heard which hosts there are
         client.send_signal(number)
         _, errors = client.communicate(timeout=TIMEOUT)
         assert client.returncode == -number

@@ -20,5 +20,6 @@ target_include_directories(jacobi-plain BEFORE PRIVATE bench/without_cox)
 
 cox_embed(examples/heat $<TARGET_FILE:heat>)
 cox_embed(examples/jacobi $<TARGET_FILE:jacobi>)
+cox_embed(examples/jacobi.sh "${PROJECT_SOURCE_DIR}/examples/jacobi.sh")
 cox_embed(examples/sweep.sh "${PROJECT_SOURCE_DIR}/examples/sweep.sh")
 cox_embed(examples/sweep.csv "${PROJECT_SOURCE_DIR}/examples/sweep.csv")

@@ -228,8 +228,9 @@ static void show_heat(struct tour *tour)
 static void show_jacobi(struct tour *tour)
 {
     unpack(tour, "examples/jacobi", 0755);
+    unpack(tour, "examples/jacobi.sh", 0755);
     say(tour, "# This one uses libcox, so it can be watched and steered from inside.");
-    type(tour, "submit -J jacobi -n 4 --oversubscribe -t 15m ./jacobi --pause-ms 20 --steps 25000");
+    type(tour, "submit -J jacobi -t 15m jacobi.sh");
     await_steps(tour, steps_in_offer);
     type(tour, "steer JOB");
 
@@ -242,7 +243,8 @@ static void show_jacobi(struct tour *tour)
     type(tour, "balance JOB");
     await_steps(tour, steps_in_offer);
     type(tour, "balance JOB --show");
-    say(tour, "# It goes on for ten minutes. On its page in the console, select cells and press "
+    say(tour, "# It holds one CPU for ten minutes, or until `cox cancel jacobi`.");
+    say(tour, "# On its page in the console, select cells and press "
               "Refine, and then Load Balance.");
 }
 
