@@ -143,9 +143,10 @@ def test_a_pilot_with_no_server_finishes_its_work_and_ends(cox, slurm):
     assert cox("logs", 1).stdout == "result\n"
 
 
+@pytest.mark.namespaces
 def test_what_a_pilot_had_on_its_node_outlasts_it(cox, slurm):
     slurm.up(1, 3).pretend_nfs()
-    slurm.add_pool("--", "-c", 3)
+    slurm.add_pool("--dir", "it's 100%j $x", "--", "-c", 3)
     data = cox.write("data", "as sent")
     wait = f"echo $PPID >{cox.dir}/$0; until [ -e {cox.dir}/go ]; do sleep 0.1; done; echo late $0"
     cox.submit("-p", "hpc", "sh", "-c", f"{wait}; exit 3", "shared")
@@ -162,7 +163,7 @@ def test_what_a_pilot_had_on_its_node_outlasts_it(cox, slurm):
     slurm("scancel", 1)
     until(lambda: not slurm.jobs() and not cox.processes(), "the pilot to end")
 
-    (results,) = cox.home.glob("pilots/hpc/*/results.0")
+    (results,) = cox.dir.glob("it*/*/*/results.0")
     results.chmod(0)
     until(lambda: "results.0" in cox("events").stdout, "a failure to read its results")
     results.chmod(0o600)

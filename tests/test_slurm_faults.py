@@ -103,6 +103,12 @@ def test_refusals_back_off_and_failed_pilots_stop_the_pool(cox, slurm):
     first, second = map(int, cox.await_file("asked").split()[:2])
     assert second - first >= 4
 
+    until(
+        lambda: cox("pool", "set", "hpc", "--dir", "/proc/no", code=None).returncode == 0, "--dir"
+    )
+    why(cox, 1, "cannot be submitted: cannot create the directory '/proc/no'")
+    until(lambda: cox("pool", "set", "hpc", "--dir", "auto", code=None).returncode == 0, "--dir")
+
     cox("pool", "set", "hpc", "--scratch", "/proc/none", "--", "-p", "debug")
     assert "/proc/none" in why(cox, 1, "3 in a row have failed")
     assert cox("pilots", "--log").stdout.count("/proc/none") == 3
@@ -112,7 +118,8 @@ def test_refusals_back_off_and_failed_pilots_stop_the_pool(cox, slurm):
     why(cox, 1, "3 in a row have failed")
     assert len(slurm.jobs(ended=True)) == 3
 
-    cox("pool", "set", "hpc", "--scratch", "auto")
+    cox("pool", "set", "hpc", "--scratch", "auto", "--")
+    assert cox.json("pool", "list")[1]["batch"]["options"] == []
     cox("wait", 1)
 
 
@@ -122,6 +129,7 @@ def test_a_pool_that_could_not_work_is_named(cox):
 
     assert "cannot have sbatch's --job-name" in refusal("slurm", "--", "-J", "mine")
     assert "'job.sh' is not an option" in refusal("slurm", "--", "-t", 5, "job.sh")
+    assert "--account needs a value" in refusal("slurm", "--", "-t", 5, "-A")
     assert "--max-hosts is 2" in refusal("slurm", "--max-hosts", 2, "--", "-N", 3)
     assert "max-hosts must be" in refusal("slurm", "--max-hosts", 0)
     assert "idle must be a time" in refusal("slurm", "--idle", "soon")

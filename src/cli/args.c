@@ -84,6 +84,7 @@ int cox_args_parse(const struct cox_command *command, char *const words[], size_
     int result = 0;
     while (result == 0 && parser.next < count) {
         char *word = words[parser.next++];
+        args->ends_with_dashes = !operands_only && cox_streq(word, "--");
         if (operands_only || word[0] != '-' || !word[1] || isdigit((unsigned char)word[1]))
             args->words[args->word_count++] = word;
         else if (cox_streq(word, "--"))

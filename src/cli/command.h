@@ -20,6 +20,7 @@ struct cox_args {
     size_t word_count;
     struct cox_given_option *options; /* in the order given */
     size_t option_count;
+    bool ends_with_dashes; /* a `--` with nothing after it */
 };
 
 struct cox_command {

@@ -151,7 +151,7 @@ static int fill_request(const struct cox_args *args, json_t *body, struct cox_er
     json_object_del(body, "hostfile");
     struct cox_strv options = {0};
     cox_strv_add_all(&options, args->words + args->command->min_words);
-    if (options.count)
+    if (options.count || args->ends_with_dashes)
         json_object_set_new(body, "options", cox_json_strv(&options));
     cox_strv_free(&options);
 

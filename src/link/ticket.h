@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum { COX_TICKET_VERSION = 1, COX_PILOT_NAME_SIZE = 16 };
+enum { COX_JOINING_MS = 180000 }; /* from a pilot's start, for all of its agents */
 
 enum { COX_MSG_NOTICE = 65 }; /* from an agent whose pilot the engine is ending */
 

@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "link/pipe.h"
+#include "link/ticket.h"
 #include "link/via.h"
 #include "stage/cache.h"
 
@@ -58,6 +59,30 @@ static void end_idle_pilots(struct cox_depot *depot, int64_t now_ms)
     json_decref(at_work);
 }
 
+/* The parts of a task that have started would wait for the rest until the pilot's time ran out. */
+static void end_latecomers(struct cox_depot *depot, int64_t now_ms)
+{
+    static const char why[] = "an agent of its pilot did not join";
+    json_t *overdue = json_object();
+    struct cox_proxy *proxy = NULL;
+    TAILQ_FOREACH (proxy, &depot->proxies, link) {
+        int64_t joined_us = cox_json_int(proxy->file.book.facts, "joined_us", 0);
+        if (joined_us && (cox_wall_us() - joined_us) / 1000 > COX_JOINING_MS)
+            json_object_set_new(overdue, pilot_of(proxy), json_string(why));
+    }
+    TAILQ_FOREACH (proxy, &depot->proxies, link) {
+        json_t *reason = json_object_get(overdue, pilot_of(proxy));
+        if (!reason || cox_proxy_standing(proxy) != COX_PROMISED ||
+            now_ms - proxy->seen_ms <= COX_JOINING_MS)
+            continue;
+        cox_log("%s has not joined, and is given up", proxy->name);
+        if (!depot->attended)
+            cox_mates_abandon(proxy, why);
+        cox_proxy_end(proxy, reason);
+    }
+    json_decref(overdue);
+}
+
 /* Nothing tells the relay that a laptop has gone to sleep, but its silence. */
 static void on_tick(void *arg)
 {
@@ -70,6 +95,7 @@ static void on_tick(void *arg)
         struct cox_proxy *proxy = NULL;
         TAILQ_FOREACH (proxy, &depot->proxies, link)
             cox_proxy_beat(proxy);
+        end_latecomers(depot, now_ms);
     }
     end_idle_pilots(depot, now_ms);
     cox_timer_set(depot->tick, TICK_MS);

@@ -43,6 +43,13 @@ void cox_mates_review(struct cox_proxy *proxy)
     }
 }
 
+void cox_mates_abandon(struct cox_proxy *proxy, const char *why)
+{
+    size_t cursor = 0;
+    for (const struct cox_book_run *run; (run = cox_map_next(&proxy->file.book.runs, &cursor));)
+        end_mates(proxy, run, why);
+}
+
 /* Nobody has cancelled the task, and it may be due a retry. */
 struct cox_frame cox_mates_reword(const struct cox_proxy *proxy, const struct cox_frame *report,
                                   struct cox_buf *storage)

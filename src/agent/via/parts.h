@@ -88,6 +88,7 @@ void cox_upstream_beat(struct cox_proxy *proxy, json_t *beat);               /* 
 
 /* mates.c */
 void cox_mates_review(struct cox_proxy *proxy);
+void cox_mates_abandon(struct cox_proxy *proxy, const char *why); /* its node will never come */
 /* A report as the server is to hear it, which may point into `storage`. */
 struct cox_frame cox_mates_reword(const struct cox_proxy *proxy, const struct cox_frame *report,
                                   struct cox_buf *storage);

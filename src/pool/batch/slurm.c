@@ -124,7 +124,21 @@ static void add_size(const struct cox_strv *options, const struct cox_batch_size
                       cox_strdupf("--time=%lld", (long long)((size->time_ms + 59999) / 60000)));
 }
 
-/* The log is named from the directory, since sbatch would expand a % in its path. */
+/* Slurm expands a % in the log's whole path, unless that has a backslash, which it then drops. */
+static void add_log(const char *dir, struct cox_errand *errand)
+{
+    struct cox_buf path = {0};
+    char special = strchr(dir, '\\') ? '\\' : '%';
+    for (; *dir; dir++) {
+        cox_buf_add_char(&path, *dir);
+        if (*dir == special)
+            cox_buf_add_char(&path, special);
+    }
+    cox_buf_add_str(&path, "/log");
+    add_option(errand, "output", path.data);
+    cox_buf_free(&path);
+}
+
 static void submit(const struct cox_engine_setup *setup, const struct cox_pilot_request *request,
                    struct cox_errand *errand)
 {
@@ -137,7 +151,8 @@ static void submit(const struct cox_engine_setup *setup, const struct cox_pilot_
     cox_errand_add_words(errand, "sbatch", NULL);
     cox_strv_add_all(&errand->argv, setup->options->items);
     add_size(setup->options, &request->size, &errand->argv);
-    cox_errand_add_words(errand, "--parsable", "--no-requeue", "--no-kill", "--output=log", NULL);
+    cox_errand_add_words(errand, "--parsable", "--no-requeue", "--no-kill", NULL);
+    add_log(request->dir, errand);
     add_option(errand, "job-name", request->name);
     add_option(errand, "chdir", request->dir);
     cox_strv_add(&errand->argv, file->path);

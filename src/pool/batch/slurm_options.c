@@ -35,6 +35,10 @@ static const struct option known[] = {
     {"time-min", 0, false, "a pilot must last as long as the work that it was asked for"},
     {"clusters", 'M', false, NULL},
     {"partition", 'p', false, NULL},
+    {"account", 'A', false, NULL},
+    {"qos", 'q', false, NULL},
+    {"constraint", 'C', false, NULL},
+    {"reservation", 0, false, NULL},
     {"time", 't', false, NULL},
     {"nodes", 'N', false, NULL},
     {"ntasks", 'n', false, NULL},
@@ -200,6 +204,10 @@ static int check_words(const struct cox_strv *options, struct cox_error *err)
             cox_fail(err, EINVAL, "a pool cannot have sbatch's --%s", option->name);
             return cox_error_hint(err, "leave it out: %s", option->refusal);
         }
+        /* sbatch would take the first of our options for it. */
+        if (option && !option->flag && !*value && word == options->items[options->count - 1] &&
+            !strchr(word, '='))
+            return cox_fail(err, EINVAL, "sbatch's --%s needs a value", option->name);
         /* sbatch would take it for the script, and not run ours. */
         if (cox_streq(word, "--") || cox_streq(word, ":") || (word[0] != '-' && !may_be_value)) {
             cox_fail(err, EINVAL, "'%.100s' is not an option of sbatch", word);

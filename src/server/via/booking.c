@@ -25,7 +25,8 @@ static bool is_bookable(const struct cox_host *host)
 {
     const struct cox_pilot *pilot = host->promised ? cox_pilot_of_host(host) : NULL;
     return pilot && pilot->record.state <= COX_PILOT_RUNNING && host->conn && !host->draining &&
-           !host->retiring && !host->removing && !host->dismissed && !host->trouble;
+           !host->retiring && !host->departed && !host->removing && !host->dismissed &&
+           !host->trouble;
 }
 
 int64_t cox_via_depth(const struct cox_grant *grant)

@@ -46,6 +46,7 @@ struct cox_batch {
     struct cox_batch_size draft_most;
     int survey_rounds;
     bool survey_due, clear_due;
+    bool submit_ran;       /* the latest came as far as the engine's command */
     uint64_t unsent_batch; /* that stores the pilot which is to be submitted */
     struct cox_backoff surveys, submits, queries;
     void (*surveyed)(void *arg); /* for a dry run */

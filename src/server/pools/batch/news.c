@@ -53,6 +53,7 @@ void cox_pilot_on_submitted(struct cox_pilot *pilot, const struct cox_answer *an
     struct cox_batch *batch = pilot->pool->state;
     struct cox_error err = answer->failure;
     char *id = NULL;
+    batch->submit_ran = answer->started;
     if (!err.code && batch->engine->read_submit(answer, &id, &err) == 0) {
         note_accepted(pilot, id);
     } else if (pilot->record.state == COX_PILOT_ASKING) {

@@ -19,7 +19,6 @@ enum {
     TICK_MS = 1000,
     LONGEST_GATHERING_MS = 2000,
     UNNEEDED_MS = 10000, /* before a place in the engine's queue is given up */
-    JOINING_MS = 180000, /* from its start, for all of its agents */
     WINDING_UP_MS = 20000,
     TRADING_MS = 60000, /* at --max-hosts, before a small pilot is traded for a larger */
     MOST_JOBS_WEIGHED = 4096
@@ -167,11 +166,23 @@ static void judge_idle(struct cox_pilot *pilot, const struct cox_pilot_supply *s
                                               : "was given back, since it was idle");
 }
 
+/* Its relay has given up waiting for one. */
+static bool lacks_a_node(const struct cox_pilot *pilot)
+{
+    size_t cursor = 0;
+    for (const struct cox_host *host; (host = cox_map_next(&pilot->hosts, &cursor));) {
+        if (host->promised && host->departed)
+            return true;
+    }
+    return false;
+}
+
 static void judge(struct cox_pilot *pilot, const struct cox_pilot_supply *supply,
                   const struct weighing *weighing)
 {
     const struct cox_batch *batch = pilot->pool->state;
     bool busy = note_work(pilot);
+    bool lacking = lacks_a_node(pilot);
     int64_t now_ms = cox_monotonic_ms();
     set_retiring(pilot, supply->makes_way);
     if (busy || supply->needed)
@@ -182,13 +193,14 @@ static void judge(struct cox_pilot *pilot, const struct cox_pilot_supply *supply
         judge_idle(pilot, supply, weighing);
     } else if (supply->makes_way) {
         cox_pilot_give_back(pilot, "was given back, to make way for another");
-    } else if (now_ms - pilot->needed_ms > COX_MIN(batch->idle_ms, UNNEEDED_MS)) {
+    } else if (!lacking && now_ms - pilot->needed_ms > COX_MIN(batch->idle_ms, UNNEEDED_MS)) {
         cox_pilot_give_back(pilot, "was given back, since no job waited for it");
-    } else if (pilot->record.state == COX_PILOT_RUNNING && now_ms - pilot->busy_ms > JOINING_MS) {
-        give_up(pilot,
-                cox_strdupf("had only %lld of its %lld agents after %s",
-                            (long long)cox_pilot_nodes_present(pilot),
-                            (long long)pilot->record.nodes, cox_duration_label(JOINING_MS).text));
+    } else if (lacking || (pilot->record.state == COX_PILOT_RUNNING &&
+                           now_ms - pilot->busy_ms > COX_JOINING_MS)) {
+        give_up(pilot, cox_strdupf("had only %lld of its %lld agents after %s",
+                                   (long long)cox_pilot_nodes_present(pilot),
+                                   (long long)pilot->record.nodes,
+                                   cox_duration_label(COX_JOINING_MS).text));
     }
 }
 

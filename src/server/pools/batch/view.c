@@ -88,6 +88,11 @@ static bool explain_trouble(const struct cox_batch *batch, struct cox_buf *reaso
         else
             cox_buf_add_str(hint,
                             "its commands must work by `ssh LOGIN COMMAND`, with no terminal");
+    } else if (batch->submits.trouble && !batch->submit_ran) {
+        cox_buf_add_str(reason, "a pilot cannot be submitted: ");
+        add_retry(&batch->submits, reason);
+        if (batch->site_ops->keeps_env)
+            cox_buf_addf(hint, "`cox pool set %s --dir DIR` moves the pilots' files", pool);
     } else if (batch->submits.trouble) {
         cox_buf_addf(reason, "%s has refused a pilot: ", batch->engine->title);
         add_retry(&batch->submits, reason);
