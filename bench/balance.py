@@ -42,13 +42,13 @@ def points_by_rank(entry: Any) -> list[float]:
     return points
 
 
-def refine_and_balance(cox: Cox, strategy: str) -> tuple[float, float, float, int, int]:
+def refine_and_balance(cox: Cox, *options: str) -> tuple[float, float, float, int, int]:
     """The imbalance before, after, and after in points; how many cells moved; and the job."""
     job = cox.submit("-n", RANKS, "--oversubscribe", *JACOBI)
     until(lambda: cox.api("GET", f"/jobs/{job}/steering")[1].get("lowest_step"), "the first step")
     cox("steer", job, "refine", "cells=0,0,1,0.25")
     before = imbalance(measured_loads(cox, job))
-    entry = cox.json("balance", job, "--strategy", strategy)
+    entry = cox.json("balance", job, *options)
     after = imbalance(measured_loads(cox, job))
     cox("steer", job, "steps=1")
     cox("wait", job)
@@ -58,8 +58,8 @@ def refine_and_balance(cox: Cox, strategy: str) -> tuple[float, float, float, in
 def balance(scale: Scale) -> Iterator[Result]:
     """how far Jacobi's busiest rank is above the mean, after Refine and one Load Balance"""
     with server() as cox:
-        for strategy in ("gentle", "greedy"):
-            rounds = [refine_and_balance(cox, strategy) for _ in range(scale(ROUNDS, least=1))]
+        for strategy, options in (("default", ()), ("gentle", ("--strategy", "gentle"))):
+            rounds = [refine_and_balance(cox, *options) for _ in range(scale(ROUNDS, least=1))]
             before, after, points, moved = (
                 float(statistics.median(each[i] for each in rounds)) for i in range(4)
             )

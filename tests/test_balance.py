@@ -86,12 +86,13 @@ def test_objects_move_and_a_replay_moves_the_same(cox):
         cox("balance", job).stdout,
     )
     assert sorted(owners(cox, job)) == [0] * 4 + [1] * 4 + [3] * 4
-    assert "nothing moved" in cox("balance", job).stdout
+    assert "nothing moved" in cox("balance", job, "--strategy", "gentle").stdout
 
     before = owners(cox, job)
     change(cox, job, heavy=3)
     await_loads(cox, job, [None if r == 2 else 4 + 3 * before[:3].count(r) for r in range(4)])
-    entry = cox.json("balance", job, "--strategy", "greedy")
+    entry = cox.json("balance", job)
+    assert entry["balance"] == {"strategy": "greedy"}
     for move in entry["moves"]:
         for id in move["objects"]:
             assert before[id] == move["from"]
@@ -158,7 +159,8 @@ def test_it_balances_by_itself_and_a_replay_does_not(cox):
     await_loads(cox, job, [4 + 3 * placed[:2].count(rank) for rank in range(3)])
     assert cox.json("balance", job, "--auto", "off")["moved"] == 0
     assert cox.json("balance", job, "--auto", "10%")["moved"] > 0
-    assert offer(cox, job)["balance"]["threshold"] == 0.1
+    shown = offer(cox, job)["balance"]
+    assert (shown["threshold"], shown["strategy"]) == (0.1, "gentle")
     change(cox, job, stop=1)
     cox("wait", job)
     assert len(balances(cox, job)) == 4
@@ -182,7 +184,7 @@ def test_only_cpu_time_is_counted(cox):
 def test_large_objects_cross_hosts_while_agents_and_the_server_die(cox, lab):
     lab.up(3).add_pool()
     job = start(cox, "-p", "lab", "-N", 3, OBJECTS, "count=24", f"big={6 * MIB}", ranks=4)
-    cox("balance", job)
+    cox("balance", job, "--strategy", "gentle")
     change(cox, job, heavy=12, stall=1)
     placed = owners(cox, job)
     await_loads(cox, job, [6 + 3 * placed[:12].count(rank) for rank in range(4)])

@@ -139,7 +139,8 @@ const struct cox_command cox_balance_commands[] = {
                 {.name = "show", .help = "only show each rank's load"},
                 {.name = "strategy",
                  .value = "NAME",
-                 .help = "gentle, the default, moves as little as it can; greedy deals all afresh"},
+                 .help = "greedy, the default, deals all afresh; gentle, the default with --auto, "
+                         "moves as little as it can"},
                 {.name = "auto",
                  .value = "PERCENT",
                  .help = "balance whenever the busiest rank stays this far above the mean, as in "

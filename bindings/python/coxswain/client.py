@@ -162,11 +162,11 @@ class Job:
         return self.steer({"control": "step", "steps": steps})
 
     def balance(
-        self, strategy: Literal["gentle", "greedy"] = "gentle", threshold: float | None = None
+        self, strategy: Literal["gentle", "greedy"] | None = None, threshold: float | None = None
     ) -> Json:
         """Move objects now; with `threshold`, whenever the imbalance stays above that."""
-        terms = {} if threshold is None else {"threshold": threshold}
-        return self.steer({"balance": {"strategy": strategy, **terms}})
+        terms = {"strategy": strategy, "threshold": threshold}
+        return self.steer({"balance": {k: v for k, v in terms.items() if v is not None}})
 
     def live(self) -> Json:
         """`progress`, `status`, the `names` of all that is published, and the ranks' `load`."""

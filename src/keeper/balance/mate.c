@@ -239,8 +239,12 @@ json_t *cox_balancing_check(struct cox_deck *deck, const json_t *wish, struct co
     if (check_wish(cox_deck_mate(deck, &cox_balancing_mate), wish, err) < 0)
         return NULL;
     json_t *value = json_deep_copy(wish);
+    /* Objects seem cheaper on a busy rank than on an idle one. Dealing afresh spreads that error
+     * over all ranks, while automatic balancing can mend it the next time. */
+    enum cox_strategy usual =
+        json_object_get(wish, "threshold") ? COX_STRATEGY_GENTLE : COX_STRATEGY_GREEDY;
     if (!json_object_get(value, "strategy"))
-        cox_json_set_str(value, "strategy", cox_strategy_name(COX_STRATEGY_GENTLE));
+        cox_json_set_str(value, "strategy", cox_strategy_name(usual));
     return value;
 }
 

@@ -41,7 +41,7 @@ function Bars({ loads, objects }: steering.Balance) {
 }
 
 export function Balance({ id, balance }: { id: string; balance: steering.Balance }) {
-  const [strategy, setStrategy] = useState(balance.strategy);
+  const [strategy, setStrategy] = useState(balance.threshold ? balance.strategy : "greedy");
   const { outcome, busy, send } = useSteering(id);
   const { imbalance, threshold } = balance;
   const moved = outcome instanceof Problem ? null : (outcome?.moved ?? null);
