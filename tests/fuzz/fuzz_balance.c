@@ -10,16 +10,17 @@
 
 /* The stand-ins for the deck and the helm ignore most of what they are given. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 enum { RANKS = 3, LEAVE = 1, NEXT_ENTRY = 2 };
 
-static const struct cox_mate *const mate = &cox_balancing_mate;
+static const struct cox_mate *const balancing = &cox_balancing_mate;
 static struct cox_player players[RANKS];
 static const struct cox_cast cast = {.launch = 1, .ranks = RANKS, .players = players};
 static struct cox_seat seats[RANKS - 1];
 static void *state;
 static json_t *entry;
-static int64_t number, moved;
+static int64_t latest, moved;
 
 const struct cox_cast *cox_helm_cast(const struct cox_helm *helm)
 {
@@ -40,22 +41,22 @@ void cox_helm_steer(struct cox_helm *helm, json_t *request)
     json_decref(request);
 }
 
-const json_t *cox_helm_entry(const struct cox_helm *helm, int64_t wanted)
+const json_t *cox_helm_entry(const struct cox_helm *helm, int64_t number)
 {
-    return wanted == number ? entry : NULL;
+    return number == latest ? entry : NULL;
 }
 
-int cox_helm_amend(struct cox_helm *helm, int64_t wanted, json_t *fields, struct cox_error *err)
+int cox_helm_amend(struct cox_helm *helm, int64_t number, json_t *fields, struct cox_error *err)
 {
     const json_t *moves = json_object_get(fields, "moves");
     for (size_t i = 0; i < json_array_size(moves); i++)
         assert(!players[cox_json_int(json_array_get(moves, i), "to", -1)].left);
     moved += cox_json_int(fields, "moved", 0);
     json_decref(fields);
-    return wanted % 4 ? 0 : cox_fail(err, 1, "the disk is full");
+    return number % 4 ? 0 : cox_fail(err, 1, "the disk is full");
 }
 
-void *cox_deck_mate(const struct cox_deck *deck, const struct cox_mate *which)
+void *cox_deck_mate(const struct cox_deck *deck, const struct cox_mate *mate)
 {
     return state;
 }
@@ -83,10 +84,12 @@ void cox_seat_post(struct cox_seat *seat, const struct cox_frame *frame)
 {
 }
 
+/* NOLINTEND(misc-unused-parameters) */
+
 static void leave(uint32_t rank)
 {
     players[rank].left = true;
-    mate->cast_changed(state, rank);
+    balancing->cast_changed(state, rank);
 }
 
 /* The bytes are a steer's `balance`, or if that is refused, a replayed entry. */
@@ -99,27 +102,27 @@ static void next_entry(struct cox_deck *deck, const char *data, size_t size)
     entry = wish ? json_pack("{s:o}", "balance", wish)
                  : json_pack("{s:{},s:b,s:O?}", "balance", "replayed", true, "moves", given);
     json_decref(given);
-    number++;
+    latest++;
 }
 
 static void happen(struct cox_deck *deck, uint32_t type, uint32_t rank, const char *data,
                    size_t size)
 {
-    struct cox_frame frame = {type, number, data, size};
+    struct cox_frame frame = {type, latest, data, size};
     if (type == LEAVE)
         leave(rank);
     else if (type == NEXT_ENTRY)
         next_entry(deck, data, size);
-    else if (type >= mate->first_type && type < mate->end_type && rank < COX_COUNT(seats))
-        mate->from_seat(state, &seats[rank], &frame);
-    else if (type >= mate->first_type && type < mate->end_type)
-        mate->from_part(state, 1, &frame);
+    else if (type >= balancing->first_type && type < balancing->end_type && rank < COX_COUNT(seats))
+        balancing->from_seat(state, &seats[rank], &frame);
+    else if (type >= balancing->first_type && type < balancing->end_type)
+        balancing->from_part(state, 1, &frame);
 }
 
 static bool is_balancing(void)
 {
     json_t *offer = json_object();
-    mate->describe(state, offer);
+    balancing->describe(state, offer);
     bool balancing = cox_json_bool(json_object_get(offer, "balance"), "balancing");
     json_decref(offer);
     return balancing;
@@ -133,8 +136,8 @@ void fuzz_try(const char *data, size_t size)
     static const struct cox_task task = {.spec = &spec};
     site.base = site.base ? site.base : event_base_new();
     struct cox_deck deck = {.site = &site, .task = &task, .helm = (struct cox_helm *)&site};
-    state = mate->create(&deck);
-    number = moved = 0;
+    state = balancing->create(&deck);
+    latest = moved = 0;
     for (uint32_t rank = 0; rank < RANKS; rank++)
         players[rank] = (struct cox_player){.joined = true};
     for (uint32_t rank = 0; rank < COX_COUNT(seats); rank++)
@@ -155,7 +158,7 @@ void fuzz_try(const char *data, size_t size)
     for (uint32_t rank = 0; rank < RANKS; rank++)
         players[rank].left = false;
     assert(!is_balancing());
-    mate->destroy(state);
+    balancing->destroy(state);
     json_decref(entry);
     entry = NULL;
 }

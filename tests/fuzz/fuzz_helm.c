@@ -1,5 +1,6 @@
 /* What the helm hears from ranks, members and the server, in any order. Each item of the input is a
- * type, and bytes: a message from one of two parts, or a steer. The deck is this file. */
+ * type, and bytes: a message from one of two parts, or a steer. The deck is this file.
+ * Quick runs: 4000 */
 #include "base/fs.h"
 #include "fuzz.h"
 #include "keeper/steer/helm_core.h"
