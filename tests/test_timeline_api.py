@@ -168,8 +168,11 @@ def test_view_names_its_sources_and_shows_a_pipe_as_it_comes(cox):
 
 def test_every_job_has_a_timeline_of_its_runs(cox):
     cox("pool", "set", "local", "--cpus", 2)
-    script = "case $COX_TASK in 1) exec sleep 600;; 2) exit 3;; esac"
+    wait = "until [ -e go ]; do sleep 0.01; done"
+    script = f"case $COX_TASK in 1) exec sleep 600;; 2) {wait}; exit 3;; esac"
     job = cox.submit("--array", "1-4", "--retries", 1, "sh", "-c", script)
+    until(lambda: cox.show(job)["tasks"]["running"] == 2, "two tasks to overlap")
+    cox.write("go", "")
     until(lambda: cox.show(job)["tasks"]["done"] == 2 and cox.show(job)["tasks"]["failed"])
     ask = Timeline(cox, job)
     catalog = ask("catalog")
