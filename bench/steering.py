@@ -1,5 +1,6 @@
 """What a step and a steer cost."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,8 @@ def steering(scale: Scale) -> Iterator[Result]:
         detail = f"{step:.1f} ns against {clock:.1f} ns, {len(turns)} turns"
         yield Result("an idle cox_step, to clock_gettime", step / clock, 1, "x", detail)
 
+        for rank in range(CPUS):
+            os.mkfifo(cox.dir / f"ring.{rank}")
         job = cox.submit("-n", CPUS, program, round(STEP_SECONDS * 1e6))
         steer = command(cox.env, cox.path, "steer", job, "omega=1.5")
         show = command(cox.env, cox.path, "show", job)

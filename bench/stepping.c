@@ -1,7 +1,9 @@
 /* With no argument, print the nanoseconds of an idle cox_step and of clock_gettime, for each of
- * several turns. With one, take steps of that many microseconds until `stop` is set. */
+ * several turns. With one, take steps of that many microseconds until `stop` is set, in which
+ * the ranks keep together, as a solver's do, by a byte through the FIFOs named ring.RANK. */
 #include <cox.h>
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -30,6 +32,27 @@ static void time_calls(void)
     }
 }
 
+static int open_ring(int rank)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "ring.%d", rank % cox_rank_count());
+    return open(name, O_RDWR | O_CLOEXEC);
+}
+
+static bool take_steps(useconds_t step_us, const bool *stop)
+{
+    int own = open_ring(cox_rank());
+    int next = open_ring(cox_rank() + 1);
+    char byte = 0;
+    while (!*stop) {
+        usleep(step_us);
+        if (write(next, &byte, 1) != 1 || read(own, &byte, 1) != 1)
+            return false;
+        cox_step();
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     double omega = 1;
@@ -40,10 +63,8 @@ int main(int argc, char **argv)
     cox_param_bool("stop", &stop);
     if (argc < 2)
         time_calls();
-    while (argc > 1 && !stop) {
-        usleep((useconds_t)strtol(argv[1], NULL, 10));
-        cox_step();
-    }
+    else if (!take_steps((useconds_t)strtol(argv[1], NULL, 10), &stop))
+        return 1;
     cox_finish();
     return 0;
 }
