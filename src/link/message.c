@@ -223,7 +223,7 @@ bool cox_result_decode(const struct cox_frame *frame, struct cox_result *result)
     get_extents(&reader, result->output);
     cox_get_text(&reader, result->reason, sizeof(result->reason));
     cox_get_text(&reader, result->status, sizeof(result->status));
-    result->live = cox_get_u32(&reader);
+    result->live = reader.size && cox_get_u32(&reader); /* an older keeper does not say */
     return !reader.failed && cox_state_ended(result->state);
 }
 

@@ -19,13 +19,13 @@ static bool try_recode(recode_fn *recode, const char *data, size_t size, struct 
     return decoded;
 }
 
-/* What holds for every kind of message. Frees it. */
-static void exercise(recode_fn *recode, struct cox_buf *message)
+/* What holds for every kind of message. An older sender lacks its last `added_bytes`. Frees it. */
+static void exercise(recode_fn *recode, struct cox_buf *message, size_t added_bytes)
 {
     struct cox_buf again = {0};
     size_t size = message->size;
     for (size_t cut = 0; cut < size; cut++)
-        assert_false(try_recode(recode, message->data, cut, &again));
+        assert_int_equal(try_recode(recode, message->data, cut, &again), cut == size - added_bytes);
 
     cox_buf_add_str(message, "a field from a later version");
     for (size_t end = size; end <= message->size; end++) {
@@ -95,7 +95,7 @@ static void test_a_launch_and_its_order(void **state)
         struct cox_buf message = {0};
         cox_launch_encode(&launch, &message);
         cox_strv_free(&launch.order.values);
-        exercise(recode_launch, &message);
+        exercise(recode_launch, &message, 0);
     }
 }
 
@@ -125,7 +125,7 @@ static void test_a_job_with_its_environment_and_script(void **state)
     struct cox_buf message = {0};
     cox_job_order_encode(&order, &message);
     cox_job_order_free(&order);
-    exercise(recode_job, &message);
+    exercise(recode_job, &message, 0);
 }
 
 static bool recode_result(const struct cox_frame *frame, struct cox_buf *out)
@@ -154,7 +154,7 @@ static void test_the_longest_result_fits_its_limit(void **state)
     struct cox_buf message = {0};
     cox_result_encode(&result, &message);
     assert_true(message.size <= COX_MAX_RESULT_BYTES);
-    exercise(recode_result, &message);
+    exercise(recode_result, &message, sizeof(uint32_t));
 }
 
 static void test_a_result_that_cannot_be_is_refused(void **state)
@@ -191,7 +191,7 @@ static void test_a_call_with_data(void **state)
     struct cox_buf message = {0};
     cox_call_encode(&call, &message);
     json_decref(call.request);
-    exercise(recode_call, &message);
+    exercise(recode_call, &message, 0);
 }
 
 int main(void)
