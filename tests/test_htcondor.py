@@ -20,7 +20,8 @@ sed "s/N/$COX_TASK/" form > "result.$COX_TASK"
 @pytest.mark.namespaces
 def test_a_sweep_runs_through_an_eviction_and_a_hold(cox):
     condor = HTCondor(cox).up(2, hide=True)
-    condor.add_pool("--max-hosts", 2, "--idle", "2s", "--", '+Project="wing tip"')
+    # Long enough to show in the accounts, though HTCondor gives its times in whole seconds.
+    condor.add_pool("--max-hosts", 2, "--idle", "5s", "--", '+Project="wing tip"')
     cox.write("form", "point N\n")
     script = cox.write("point.sh", POINT, 0o755)
     job = cox.submit("-p", "grid", "--array", "1-20", "--retries", 1, "--in", "form", script)

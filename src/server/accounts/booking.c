@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "server/parts.h"
 #include "server/pool.h"
+#include "server/pools/batch/pilot.h"
 #include "store/settings.h"
 #include "store/usage.h"
 
@@ -62,6 +63,17 @@ static bool is_piloted(const struct cox_host *host)
     return host->pool->kind->engine != NULL;
 }
 
+/* The loss of a task is found out after its pilot has gone, which held no CPUs in between. */
+static int64_t end_of(const struct cox_run *run, const struct cox_result *result, int64_t start_us)
+{
+    const struct cox_pilot *pilot = cox_pilot_of_host(run->host);
+    int64_t end_us = result->ended_us ? result->ended_us : cox_wall_us();
+    if (!pilot || run->host->conn || result->state != COX_LOST)
+        return end_us;
+    int64_t gone_us = COX_MAX(run->host->seen_us, pilot->record.ended_us);
+    return gone_us > start_us ? COX_MIN(end_us, gone_us) : end_us;
+}
+
 bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_result *result,
                                struct cox_usage *entry)
 {
@@ -88,7 +100,7 @@ bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_resul
     if (entry->tasks)
         entry->waited = (double)COX_MAX(start_us - job->record.submitted_us, 0) / 1e6;
     entry->longest_wait = entry->waited;
-    cox_usage_close(entry, result->ended_us ? result->ended_us : cox_wall_us());
+    cox_usage_close(entry, end_of(run, result, start_us));
     return true;
 }
 

@@ -215,6 +215,8 @@ void cox_seat_host_up(struct cox_host *host)
 
 void cox_seat_host_away(struct cox_host *host)
 {
+    if (!host->down) /* its link has closed only now, and has not fallen silent */
+        host->seen_us = cox_wall_us();
     if (host->state && host->pool->state)
         cox_batch_query_soon(host->pool->state);
 }
