@@ -146,6 +146,20 @@ bool cox_json_bool(const json_t *object, const char *key)
     return json_is_true(value);
 }
 
+json_t *cox_json_sorted(const json_t *array, int (*compare)(const void *, const void *))
+{
+    size_t count = json_array_size(array);
+    json_t **items = cox_alloc(count, sizeof(json_t *));
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_array_get(array, i);
+    qsort((void *)items, count, sizeof(json_t *), compare);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, items[i]);
+    free((void *)items);
+    return sorted;
+}
+
 json_t *cox_json_parse(const void *data, size_t size, struct cox_error *err)
 {
     json_error_t cause;

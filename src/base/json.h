@@ -39,6 +39,9 @@ int64_t cox_json_int(const json_t *object, const char *key, int64_t fallback);
 double cox_json_real(const json_t *object, const char *key, double fallback);
 bool cox_json_bool(const json_t *object, const char *key);
 
+/* A new array of the same items. `compare` is given two `json_t **`, as by qsort. Accepts NULL. */
+json_t *cox_json_sorted(const json_t *array, int (*compare)(const void *, const void *));
+
 json_t *cox_json_parse(const void *data, size_t size, struct cox_error *err);
 void cox_json_dump(const json_t *value, struct cox_buf *out); /* appends one compact line, no \n */
 /* The same, but no number is rounded to 15 digits. */

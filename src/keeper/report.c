@@ -205,10 +205,7 @@ void cox_report_count(struct cox_report *report, const char *field, int64_t coun
 
 void cox_report_live(struct cox_report *report)
 {
-    cox_json_set_bool(report->progress, "live", true);
-    rewrite_progress(report);
-    report->items[PROGRESS].not_before_ms = 0;
-    cox_report_flush(report);
+    cox_report_json(report, "live", json_true());
 }
 
 void cox_report_ended(struct cox_report *report, const struct cox_result *result)

@@ -94,19 +94,9 @@ static int by_rank(const void *left, const void *right)
 
 static json_t *answer_for(struct cox_helm *helm, const struct cox_change *change)
 {
-    size_t count = json_array_size(change->replies);
-    json_t **items = cox_alloc(count, sizeof(json_t *));
-    for (size_t i = 0; i < count; i++)
-        items[i] = json_array_get(change->replies, i);
-    qsort((void *)items, count, sizeof(json_t *), by_rank);
-    json_t *replies = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append(replies, items[i]);
-    free((void *)items);
-
     json_t *answer = json_copy(change->entry);
     json_object_del(answer, "data");
-    json_object_set_new(answer, "replies", replies);
+    json_object_set_new(answer, "replies", cox_json_sorted(change->replies, by_rank));
     cox_json_set_int(answer, "awaited", change->awaited + change->owing);
     int64_t lowest = 0;
     int64_t highest = 0;

@@ -212,15 +212,7 @@ static int by_place(const void *left, const void *right)
 /* Hosts answer in any order. Takes `ranks`. */
 static json_t *in_order(json_t *ranks)
 {
-    size_t count = json_array_size(ranks);
-    json_t **items = cox_alloc(count, sizeof(json_t *));
-    for (size_t i = 0; i < count; i++)
-        items[i] = json_array_get(ranks, i);
-    qsort(items, count, sizeof(json_t *), by_place);
-    json_t *sorted = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append(sorted, items[i]);
-    free(items);
+    json_t *sorted = cox_json_sorted(ranks, by_place);
     json_decref(ranks);
     return sorted;
 }
