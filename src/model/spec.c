@@ -77,6 +77,10 @@ static const struct field {
     FIELD(paused, FLAG),
     FIELD(replay_of, TEXT),
     FIELD(replay, TEXT),
+    FIELD(app, TEXT),
+    FIELD(confined, FLAG),
+    FIELD(readable, LIST),
+    FIELD(network, FLAG),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {

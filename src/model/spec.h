@@ -104,6 +104,12 @@ struct cox_spec {
     bool paused;     /* libcox holds the program at its first step */
     char *replay_of; /* the task that --replay names, or NULL */
     char *replay;    /* the changes to make, as the text of a journal; NULL without --replay */
+
+    /* No client can set these. */
+    char *app;                /* the catalogue's entry that it was made from, or NULL */
+    bool confined;            /* as a member's job is; see docs/security.md */
+    struct cox_strv readable; /* what it may then read, besides the system's directories */
+    bool network;             /* and whether it may use the network */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */

@@ -12,6 +12,7 @@ struct cox_submission {
      * one row for each task, in their order: rows that --array left out are not here. */
     struct cox_buf rows;
     struct cox_strv warnings; /* such as each directive that was ignored */
+    int64_t owner;            /* the user's id, which the server fills in */
 };
 
 /* Apply to a stored spec the options that `cox retry` may change: resources, limits, retries. On

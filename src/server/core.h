@@ -31,6 +31,12 @@ struct cox_server {
     struct cox_collector *collector;
     struct cox_monitor *monitor;
     struct cox_accounts *accounts;
+    struct cox_access *access;
+    struct cox_users *users;
+    struct cox_audit_log *audit;
+    struct cox_catalogue *catalogue;
+    struct cox_shares *shares;
+    struct cox_notifier *notifier;
     struct cox_strv problems; /* found at start-up, or in cox.ini since */
     size_t problems_told;
     int64_t started_us;

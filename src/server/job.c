@@ -145,6 +145,7 @@ static struct cox_job *make_new(struct cox_server *server, struct cox_submission
 {
     enum cox_state state = submission->spec->hold ? COX_HELD : COX_QUEUED;
     struct cox_job_record record = {.id = id,
+                                    .owner = submission->owner,
                                     .state = state,
                                     .pending_state = state,
                                     .submitted_us = cox_wall_us(),

@@ -71,10 +71,11 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
 
     char *text = spec_text(spec);
     cox_sql_write(store,
-                  "INSERT INTO jobs (id, request, name, spec, env, script, submitted, state,"
-                  " pending_state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                  "itstttiii", record->id, request_id, spec->name, text, env_hash, script_hash,
-                  record->submitted_us, (int64_t)record->state, (int64_t)record->pending_state);
+                  "INSERT INTO jobs (id, owner, request, name, spec, env, script, submitted, state,"
+                  " pending_state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  "iitstttiii", record->id, record->owner, request_id, spec->name, text, env_hash,
+                  script_hash, record->submitted_us, (int64_t)record->state,
+                  (int64_t)record->pending_state);
     free(text);
 }
 
@@ -154,7 +155,8 @@ struct cox_spec *cox_store_load_job(struct cox_store *store, int64_t id,
                                     struct cox_job_record *record)
 {
     struct cox_row row = cox_sql_query(
-        store, "SELECT spec, submitted, " CHANGING_COLUMNS " FROM jobs WHERE id = ?", "i", id);
+        store, "SELECT spec, submitted, owner, " CHANGING_COLUMNS " FROM jobs WHERE id = ?", "i",
+        id);
     if (!cox_row_next(&row))
         return NULL;
     struct cox_error err;
@@ -164,6 +166,7 @@ struct cox_spec *cox_store_load_job(struct cox_store *store, int64_t id,
     json_decref(json);
     if (spec) {
         *record = (struct cox_job_record){.id = id, .submitted_us = cox_row_int(&row)};
+        record->owner = cox_row_int(&row);
         read_record(&row, record);
     }
     cox_row_end(&row);

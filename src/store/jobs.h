@@ -9,6 +9,7 @@
 /* What changes as a job runs. Strings are owned, and NULL when there is nothing to say. */
 struct cox_job_record {
     int64_t id;
+    int64_t owner; /* the id of the user who submitted it */
     enum cox_state state;
     enum cox_state pending_state; /* of the tasks that no host has: held, queued or cancelled */
     char *stop_reason;            /* why those are held or cancelled */

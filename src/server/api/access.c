@@ -1,12 +1,17 @@
 #include "server/api/access.h"
 
+#include "base/account.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/api/exchange.h"
+#include "server/portal/shares.h"
+#include "server/portal/users.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -17,6 +22,7 @@ struct ticket {
     char key[COX_KEY_SIZE];
     char subject[COX_HASH_SIZE];
     int64_t expiry_ms;
+    struct cox_caller caller;
 };
 
 struct cox_access {
@@ -24,6 +30,7 @@ struct cox_access {
     const struct cox_config *config;
     struct ticket tickets[MOST_TICKETS]; /* a ring */
     size_t issued;
+    LIST_HEAD(, cox_exchange) revocable;
 };
 
 static int load_token(const char *path, char token[COX_KEY_SIZE], struct cox_error *err)
@@ -42,12 +49,11 @@ static int load_token(const char *path, char token[COX_KEY_SIZE], struct cox_err
     return result;
 }
 
-struct cox_access *cox_access_create(const char *token_path, const struct cox_config *config,
-                                     struct cox_error *err)
+struct cox_access *cox_access_create(struct cox_server *server, struct cox_error *err)
 {
     struct cox_access *access = cox_alloc(1, sizeof(*access));
-    access->config = config;
-    if (load_token(token_path, access->token, err) == 0)
+    access->config = &server->config;
+    if (load_token(server->home.token_path, access->token, err) == 0)
         return access;
     free(access);
     return NULL;
@@ -73,9 +79,10 @@ static void hash_subject(const struct cox_url *url, char subject[COX_HASH_SIZE])
     cox_buf_free(&text);
 }
 
-int cox_access_issue_ticket(struct cox_access *access, const char *target, char key[COX_KEY_SIZE],
-                            struct cox_error *err)
+int cox_access_issue_ticket(struct cox_exchange *exchange, const char *target,
+                            char key[COX_KEY_SIZE], struct cox_error *err)
 {
+    struct cox_access *access = exchange->server->access;
     struct cox_url url = {0};
     bool valid = target && cox_url_parse(target, &url);
     if (valid) {
@@ -83,36 +90,162 @@ int cox_access_issue_ticket(struct cox_access *access, const char *target, char 
         cox_key_generate(ticket->key);
         hash_subject(&url, ticket->subject);
         ticket->expiry_ms = cox_monotonic_ms() + TICKET_LIFE_MS;
+        ticket->caller = exchange->caller;
         memcpy(key, ticket->key, COX_KEY_SIZE);
     }
     cox_url_free(&url);
     return valid ? 0 : cox_fail(err, EINVAL, "'path' must be a route, such as /jobs/7/archive");
 }
 
-static bool has_ticket(const struct cox_access *access, const struct cox_url *url)
+static const struct ticket *find_ticket(const struct cox_access *access, const struct cox_url *url)
 {
     const char *key = cox_url_param(url, "ticket");
     if (!key)
-        return false;
+        return NULL;
     char subject[COX_HASH_SIZE];
     hash_subject(url, subject);
     for (const struct ticket *ticket = access->tickets; ticket < access->tickets + MOST_TICKETS;
          ticket++) {
-        if (cox_key_equal(ticket->key, key))
-            return cox_monotonic_ms() < ticket->expiry_ms && cox_streq(ticket->subject, subject);
+        if (cox_key_equal(ticket->key, key) && cox_monotonic_ms() < ticket->expiry_ms &&
+            cox_streq(ticket->subject, subject))
+            return ticket;
     }
-    return false;
+    return NULL;
 }
 
-bool cox_access_is_owner(const struct cox_access *access, const struct cox_request *request,
-                         const struct cox_url *url)
+static bool is_revocable(const struct cox_caller *caller)
+{
+    return caller->proof != COX_BY_NOTHING && caller->proof != COX_BY_HOME_TOKEN;
+}
+
+static bool still_holds(struct cox_server *server, struct cox_caller *caller)
+{
+    if (!is_revocable(caller))
+        return true;
+    return caller->proof == COX_BY_LINK ? cox_shares_confirm(server, caller)
+                                        : cox_users_confirm(server, caller);
+}
+
+static bool identify_bearer(const struct cox_exchange *exchange, struct cox_caller *caller)
 {
     static const char scheme[] = "Bearer ";
-    const char *credentials = cox_request_header(request, "Authorization");
-    if (credentials && strncasecmp(credentials, scheme, strlen(scheme)) == 0 &&
-        cox_key_equal(access->token, credentials + strlen(scheme)))
-        return true;
-    return cox_streq(cox_request_method(request), "GET") && has_ticket(access, url);
+    struct cox_server *server = exchange->server;
+    const char *credentials = cox_request_header(exchange->request, "Authorization");
+    if (!credentials || strncasecmp(credentials, scheme, strlen(scheme)) != 0)
+        return false;
+    const char *secret = credentials + strlen(scheme);
+    if (!cox_key_equal(server->access->token, secret))
+        return cox_users_identify(server, secret, caller) ||
+               cox_shares_identify(server, secret, caller);
+    *caller = (struct cox_caller){.role = COX_OWNER, .proof = COX_BY_HOME_TOKEN};
+    snprintf(caller->name, sizeof(caller->name), "%s", cox_account_name());
+    return true;
+}
+
+static bool identify_by_ticket(const struct cox_exchange *exchange, struct cox_caller *caller)
+{
+    const struct ticket *ticket = cox_streq(cox_request_method(exchange->request), "GET")
+                                      ? find_ticket(exchange->server->access, &exchange->url)
+                                      : NULL;
+    if (ticket)
+        *caller = ticket->caller;
+    return ticket && still_holds(exchange->server, caller);
+}
+
+void cox_access_enter(struct cox_exchange *exchange)
+{
+    struct cox_caller *caller = &exchange->caller;
+    if (!identify_bearer(exchange, caller) && !identify_by_ticket(exchange, caller))
+        *caller = (struct cox_caller){.role = COX_STRANGER, .user = COX_NOBODY};
+    if (is_revocable(caller))
+        LIST_INSERT_HEAD(&exchange->server->access->revocable, exchange, reviewed);
+}
+
+void cox_access_leave(struct cox_exchange *exchange)
+{
+    if (is_revocable(&exchange->caller))
+        LIST_REMOVE(exchange, reviewed);
+}
+
+int cox_access_check_role(const struct cox_exchange *exchange, struct cox_error *err)
+{
+    enum cox_role role = exchange->caller.role;
+    switch (exchange->route->need) {
+    case COX_FOR_ANYONE:
+        return 0;
+    case COX_FOR_OWNER:
+        return role == COX_OWNER ? 0 : cox_fail(err, EACCES, "only the owner may do this");
+    case COX_FOR_DEVELOPERS:
+        return role >= COX_DEVELOPER
+                   ? 0
+                   : cox_fail(err, EACCES, "only the owner and developers may do this");
+    case COX_FOR_MEMBERS:
+        return role >= COX_MEMBER ? 0 : cox_fail(err, EACCES, "a link does not allow this");
+    default:
+        return role >= COX_GUEST ? 0 : cox_fail(err, EACCES, "this request needs a login");
+    }
+}
+
+static bool stands_for_submitter(const struct cox_caller *caller, int64_t job_owner)
+{
+    return cox_caller_is_trusted(caller) ||
+           (caller->role == COX_MEMBER && caller->user == job_owner);
+}
+
+unsigned cox_access_rights(struct cox_server *server, const struct cox_caller *caller, int64_t job,
+                           int64_t job_owner)
+{
+    if (stands_for_submitter(caller, job_owner))
+        return COX_ALL_RIGHTS;
+    return caller->role == COX_STRANGER ? 0 : cox_shares_rights(server, caller, job);
+}
+
+static int check_right(const struct cox_exchange *exchange, unsigned right, const char *name,
+                       struct cox_error *err)
+{
+    if (cox_access_rights(exchange->server, &exchange->caller, exchange->job_id,
+                          exchange->job_owner) &
+        right)
+        return 0;
+    cox_fail(err, EACCES, "this needs the right '%s' on job %lld", name,
+             (long long)exchange->job_id);
+    return cox_error_hint(err, "ask its user to share it with that right");
+}
+
+int cox_access_check_job(const struct cox_exchange *exchange, struct cox_error *err)
+{
+    switch (exchange->route->need) {
+    case COX_FOR_SUBMITTER:
+        return stands_for_submitter(&exchange->caller, exchange->job_owner)
+                   ? 0
+                   : cox_fail(err, EACCES, "only the job's own user may do this");
+    case COX_FOR_ANY_RIGHT:
+        return check_right(exchange, COX_ALL_RIGHTS, "view", err);
+    case COX_FOR_FILES:
+        return check_right(exchange, COX_RIGHT_FILES, "files", err);
+    case COX_FOR_STEER:
+        return check_right(exchange, COX_RIGHT_STEER, "steer", err);
+    case COX_FOR_CONTROL:
+        return check_right(exchange, COX_RIGHT_CONTROL, "control", err);
+    default:
+        return check_right(exchange, COX_RIGHT_VIEW, "view", err);
+    }
+}
+
+void cox_access_review(struct cox_server *server, const struct cox_exchange *spared)
+{
+    struct cox_exchange *exchange = NULL;
+    LIST_FOREACH (exchange, &server->access->revocable, reviewed) {
+        struct cox_error err;
+        enum cox_role role = exchange->caller.role;
+        if (exchange == spared || !exchange->route || cox_request_done(exchange->request))
+            continue;
+        /* A handler may have settled what to show by the role that it saw first. */
+        if (!still_holds(server, &exchange->caller) || exchange->caller.role < role)
+            cox_reply_stranger(exchange);
+        else if (exchange->job_id && cox_access_check_job(exchange, &err) < 0)
+            cox_reply_error(exchange, &err);
+    }
 }
 
 static char *name_without_port(const char *authority)

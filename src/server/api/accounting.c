@@ -84,6 +84,6 @@ static void get_usage(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_accounting_routes[] = {
-    {"GET", "/usage", get_usage, COX_NO_BODY, false},
+    {"GET", "/usage", get_usage, COX_NO_BODY, COX_FOR_DEVELOPERS},
     {0},
 };

@@ -20,7 +20,6 @@ static const char listen_setting[] = "listen";
 
 struct cox_api {
     struct cox_server *server;
-    struct cox_access *access;
     struct cox_http *http;
     struct cox_bureau *bureau;
     struct cox_listener *unix_listener, *tcp_listener;
@@ -39,7 +38,7 @@ union address {
 static void on_request(void *arg, struct cox_request *request)
 {
     struct cox_api *api = arg;
-    cox_exchange_start(api->server, api->access, request);
+    cox_exchange_start(api->server, request);
 }
 
 static void on_unix(void *arg, int fd)
@@ -180,12 +179,11 @@ struct cox_bureau *cox_api_bureau(const struct cox_api *api)
 
 struct cox_api *cox_api_create(struct cox_server *server, struct cox_error *err)
 {
-    struct cox_access *access = cox_access_create(server->home.token_path, &server->config, err);
-    if (!access)
+    server->access = cox_access_create(server, err);
+    if (!server->access)
         return NULL;
     struct cox_api *api = cox_alloc(1, sizeof(*api));
     api->server = server;
-    api->access = access;
     api->http = cox_http_create(server->base, on_request, api);
     api->bureau = cox_bureau_create(server);
     api->remembered_address = cox_store_get(server->store, listen_setting);
@@ -202,7 +200,7 @@ void cox_api_destroy(struct cox_api *api)
     cox_listener_destroy(api->tcp_listener);
     cox_http_destroy(api->http);
     cox_bureau_destroy(api->bureau);
-    cox_access_destroy(api->access);
+    cox_access_destroy(api->server->access);
     free(api->remembered_address);
     free(api->address);
     free(api->url);

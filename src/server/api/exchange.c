@@ -24,6 +24,7 @@ static void destroy(struct cox_exchange *exchange)
 static void on_over(void *arg)
 {
     struct cox_exchange *exchange = arg;
+    cox_access_leave(exchange);
     exchange->request = NULL;
     exchange->abandoned = true;
     if (exchange->on_over)
@@ -75,12 +76,20 @@ int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err)
     if (!exchange->job_id)
         resolve_subject(exchange);
     exchange->job = cox_job_get(exchange->server, exchange->job_id);
+    exchange->job_owner = exchange->job ? exchange->job->record.owner : COX_NOBODY;
+    if (exchange->job && !cox_access_rights(exchange->server, &exchange->caller, exchange->job_id,
+                                            exchange->job_owner)) {
+        cox_job_put(exchange->job);
+        exchange->job = NULL;
+    }
     if (!exchange->job && cox_streq(exchange->subject, "last"))
         return cox_fail(err, ENOENT, "there is no job yet");
     if (!exchange->job) {
         cox_fail(err, ENOENT, "there is no job '%s'", exchange->subject);
         return cox_error_hint(err, "`cox jobs --all` lists them");
     }
+    if (cox_access_check_job(exchange, err) < 0)
+        return -1;
     uint32_t position = 0;
     if (exchange->task >= 0 &&
         !cox_array_position(&exchange->job->spec->array, (uint32_t)exchange->task, &position))
@@ -297,14 +306,6 @@ static bool strip_to_api(struct cox_strv *segments)
     return false;
 }
 
-static void refuse_stranger(struct cox_exchange *exchange)
-{
-    struct cox_error err;
-    cox_fail(&err, EACCES, "this request needs the server's token");
-    cox_error_hint(&err, "open the link that `cox web` prints");
-    cox_reply_json_with(exchange, 401, cox_json_from_error(&err), "WWW-Authenticate: Bearer\r\n");
-}
-
 static void route(struct cox_exchange *exchange)
 {
     struct cox_request *request = exchange->request;
@@ -317,10 +318,12 @@ static void route(struct cox_exchange *exchange)
     else if (valid)
         console_file = cox_console_file(exchange);
 
-    bool open = console_file || (exchange->route && exchange->route->open);
-    if (!open && !cox_access_is_owner(exchange->access, request, &exchange->url)) {
-        refuse_stranger(exchange);
-    } else if (cox_access_check_origin(exchange->access, request, &err) < 0) {
+    cox_access_enter(exchange);
+    bool open = console_file || (exchange->route && exchange->route->need == COX_FOR_ANYONE);
+    if (!open && exchange->caller.role == COX_STRANGER) {
+        cox_reply_stranger(exchange);
+    } else if (cox_access_check_origin(exchange->server->access, request, &err) < 0 ||
+               (exchange->route && cox_access_check_role(exchange, &err) < 0)) {
         cox_reply_error(exchange, &err);
     } else if (!valid) {
         cox_reply_failure(exchange, EINVAL, "the URL has a bad escape");
@@ -336,13 +339,11 @@ static void route(struct cox_exchange *exchange)
     }
 }
 
-void cox_exchange_start(struct cox_server *server, struct cox_access *access,
-                        struct cox_request *request)
+void cox_exchange_start(struct cox_server *server, struct cox_request *request)
 {
     static const struct cox_request_ops ops = {on_body, on_drained, on_over};
     struct cox_exchange *exchange = cox_alloc(1, sizeof(*exchange));
     *exchange = (struct cox_exchange){.server = server,
-                                      .access = access,
                                       .request = request,
                                       .task = -1,
                                       .waiter = {.run = step, .arg = exchange},

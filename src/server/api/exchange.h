@@ -29,25 +29,27 @@ struct cox_route {
     const char *path; /* below /api/v1; {job} is looked up */
     void (*handler)(struct cox_exchange *exchange);
     enum cox_body body;
-    bool open; /* to those without a token */
+    enum cox_audience need;
 };
 
 /* Each table ends with a NULL method, and the list of them with NULL. */
 extern const struct cox_route cox_monitor_routes[], cox_timeline_routes[], cox_pilot_routes[],
-    cox_queue_routes[], cox_accounting_routes[], cox_steering_routes[], cox_live_routes[];
+    cox_queue_routes[], cox_accounting_routes[], cox_steering_routes[], cox_live_routes[],
+    cox_user_routes[], cox_app_routes[], cox_share_routes[], cox_machine_routes[];
 extern const struct cox_route *const cox_route_tables[];
 
 struct cox_exchange {
     struct cox_server *server;
-    struct cox_access *access;
     struct cox_request *request; /* NULL once the client has gone, while a chore is finishing */
     const struct cox_route *route;
+    struct cox_caller caller;
+    LIST_ENTRY(cox_exchange) reviewed; /* while its caller could lose a right */
     struct cox_url url;
     struct cox_buf body;
     json_t *json; /* the body, for a route that takes JSON; always an object */
 
     const char *subject; /* what stood for {job} or {pool} */
-    int64_t job_id;
+    int64_t job_id, job_owner;
     int64_t task;        /* its number, or -1 for the whole job */
     struct cox_job *job; /* only while the handler runs */
 
@@ -66,8 +68,7 @@ struct cox_exchange {
     int64_t started_ms;
 };
 
-void cox_exchange_start(struct cox_server *server, struct cox_access *access,
-                        struct cox_request *request);
+void cox_exchange_start(struct cox_server *server, struct cox_request *request);
 
 /* Zeroed memory that lasts as long as the exchange. `release`, which may be NULL, frees what it
  * points to. */
@@ -84,7 +85,8 @@ void cox_exchange_chore_on(struct cox_exchange *exchange, struct cox_workers *wo
 
 /* Parse a body, which is then freed, as a JSON object. The caller releases `*json` in any case. */
 int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_error *err);
-/* Reads. Set `job_id`, `task` and `job` from `subject`, as is done for a route with {job}. */
+/* Reads. Set `job_id`, `task` and `job` from `subject`, as is done for a route with {job}, if the
+ * caller has the right that the route needs, or else may view it. */
 int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err);
 /* Reads. The job that an id, "last" or a name stands for, or 0. */
 int64_t cox_resolve_job(struct cox_server *server, const char *reference);
@@ -109,6 +111,7 @@ void cox_reply_line(struct cox_exchange *exchange, json_t *json); /* one line of
 void cox_reply_when_stored(struct cox_exchange *exchange, json_t *json);
 /* With the status that suits the code. A reply that has begun is aborted instead. */
 void cox_reply_error(struct cox_exchange *exchange, const struct cox_error *err);
+void cox_reply_stranger(struct cox_exchange *exchange); /* 401, or the same abort */
 void cox_reply_failure(struct cox_exchange *exchange, int code, const char *fmt, ...)
     COX_PRINTF(3, 4);
 

@@ -105,7 +105,10 @@ void cox_get_journal(struct cox_exchange *exchange)
 char *cox_replay_find(struct cox_exchange *exchange, const struct cox_spec *spec,
                       struct cox_error *err)
 {
-    struct cox_exchange source = {.server = exchange->server, .subject = spec->replay_of};
+    struct cox_exchange source = {.server = exchange->server,
+                                  .caller = exchange->caller,
+                                  .route = exchange->route,
+                                  .subject = spec->replay_of};
     char *path = NULL;
     if (cox_exchange_find_job(&source, err) == 0 && cox_exchange_single_out(&source, err) == 0)
         path = cox_journal_path(&source);

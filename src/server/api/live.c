@@ -351,6 +351,6 @@ static void get_live(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_live_routes[] = {
-    {"GET", "/jobs/{job}/live", get_live, COX_NO_BODY, false},
+    {"GET", "/jobs/{job}/live", get_live, COX_NO_BODY, COX_FOR_VIEW},
     {0},
 };

@@ -76,9 +76,9 @@ static void patch_monitor(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_monitor_routes[] = {
-    {"GET", "/monitor", get_monitor, COX_NO_BODY, false},
-    {"PATCH", "/monitor", patch_monitor, COX_JSON_BODY, false},
-    {"GET", "/top", cox_get_top, COX_NO_BODY, false},
-    {"GET", "/metrics", cox_get_metrics, COX_NO_BODY, false},
+    {"GET", "/monitor", get_monitor, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"PATCH", "/monitor", patch_monitor, COX_JSON_BODY, COX_FOR_OWNER},
+    {"GET", "/top", cox_get_top, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/metrics", cox_get_metrics, COX_NO_BODY, COX_FOR_DEVELOPERS},
     {0},
 };

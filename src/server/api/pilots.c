@@ -26,6 +26,6 @@ static void get_pilots(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_pilot_routes[] = {
-    {"GET", "/pilots", get_pilots, COX_NO_BODY, false},
+    {"GET", "/pilots", get_pilots, COX_NO_BODY, COX_FOR_DEVELOPERS},
     {0},
 };

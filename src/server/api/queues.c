@@ -98,8 +98,8 @@ static void post_priority(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_queue_routes[] = {
-    {"GET", "/queues", get_queues, COX_NO_BODY, false},
-    {"POST", "/queues/reload", post_reload, COX_JSON_BODY, false},
-    {"POST", "/jobs/{job}/priority", post_priority, COX_JSON_BODY, false},
+    {"GET", "/queues", get_queues, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"POST", "/queues/reload", post_reload, COX_JSON_BODY, COX_FOR_OWNER},
+    {"POST", "/jobs/{job}/priority", post_priority, COX_JSON_BODY, COX_FOR_DEVELOPERS},
     {0},
 };

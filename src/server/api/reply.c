@@ -119,6 +119,18 @@ void cox_reply_error(struct cox_exchange *exchange, const struct cox_error *err)
         cox_reply_json_with(exchange, status_of(err->code), cox_json_from_error(err), NULL);
 }
 
+void cox_reply_stranger(struct cox_exchange *exchange)
+{
+    if (cox_request_begun(exchange->request)) {
+        cox_request_abort(exchange->request);
+        return;
+    }
+    struct cox_error err;
+    cox_fail(&err, EACCES, "this request needs the server's token");
+    cox_error_hint(&err, "open the link that `cox web` prints");
+    cox_reply_json_with(exchange, 401, cox_json_from_error(&err), "WWW-Authenticate: Bearer\r\n");
+}
+
 void cox_reply_failure(struct cox_exchange *exchange, int code, const char *fmt, ...)
 {
     struct cox_error err = {.code = code};

@@ -57,6 +57,14 @@ static void load_replay(void *state)
     submit->result = cox_replay_load(submit->journal_path, &submit->submission, &submit->err);
 }
 
+/* Whoever holds the home's token is the owner, under whatever name their environment gives. */
+static void sign(struct cox_submission *submission, const struct cox_caller *caller)
+{
+    submission->owner = caller->user;
+    if (submission->spec && caller->proof != COX_BY_HOME_TOKEN)
+        cox_str_replace(&submission->spec->user, caller->name);
+}
+
 /* True if the handler will run again, once the journal has been read. */
 static bool seeks_replay(struct cox_exchange *exchange, struct submit *submit)
 {
@@ -197,6 +205,7 @@ void cox_post_job(struct cox_exchange *exchange)
         reply_to_dry_run(exchange, submit);
     } else if (!submit->job) {
         cox_look_end(&submit->look, exchange->server);
+        sign(&submit->submission, &exchange->caller);
         accept_job(exchange, submit);
     } else {
         reply_if_stored(exchange, submit);

@@ -136,8 +136,7 @@ void cox_post_ticket(struct cox_exchange *exchange)
 {
     char key[COX_KEY_SIZE];
     struct cox_error err;
-    if (cox_access_issue_ticket(exchange->access, cox_json_word(exchange->json, "path"), key,
-                                &err) < 0)
+    if (cox_access_issue_ticket(exchange, cox_json_word(exchange->json, "path"), key, &err) < 0)
         cox_reply_error(exchange, &err);
     else
         cox_reply_json(exchange, json_pack("{s:s}", "ticket", key));

@@ -17,15 +17,15 @@
 enum { USUAL_PIXELS = 1000, USUAL_DEPTHS = 16, USUAL_LINKS = 2000 };
 
 const struct cox_route cox_timeline_routes[] = {
-    {"GET", "/timelines", cox_get_timelines, COX_NO_BODY, false},
-    {"GET", "/timelines/catalog", cox_get_catalog, COX_NO_BODY, false},
-    {"GET", "/timelines/window", cox_get_window, COX_NO_BODY, false},
-    {"GET", "/timelines/entities", cox_get_entities, COX_NO_BODY, false},
-    {"GET", "/timelines/stats", cox_get_timeline_stats, COX_NO_BODY, false},
-    {"GET", "/timelines/follow", cox_follow_timeline, COX_NO_BODY, false},
-    {"GET", "/timelines/export", cox_get_export, COX_NO_BODY, false},
-    {"POST", "/timelines/actions", cox_post_action, COX_JSON_BODY, false},
-    {"PUT", "/timelines/files", cox_put_trace, COX_STREAMED_BODY, false},
+    {"GET", "/timelines", cox_get_timelines, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/catalog", cox_get_catalog, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/window", cox_get_window, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/entities", cox_get_entities, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/stats", cox_get_timeline_stats, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/follow", cox_follow_timeline, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines/export", cox_get_export, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"POST", "/timelines/actions", cox_post_action, COX_JSON_BODY, COX_FOR_DEVELOPERS},
+    {"PUT", "/timelines/files", cox_put_trace, COX_STREAMED_BODY, COX_FOR_DEVELOPERS},
     {0},
 };
 
