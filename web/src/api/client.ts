@@ -22,8 +22,8 @@ const unreachable = () =>
 function refusal(status: number, body: string, usedToken: string | null): Problem {
   if (status === 401) refuseToken(usedToken);
   try {
-    const { message, hint } = types.failure(JSON.parse(body)).error;
-    return new Problem(message, hint, status);
+    const { message, hint, fields } = types.failure(JSON.parse(body)).error;
+    return new Problem(message, hint, status, fields);
   } catch {
     // Not our server's wording, so a proxy's.
     return new Problem(`the request failed with HTTP status ${status}`, null, status);
@@ -47,13 +47,15 @@ export async function get<T>(path: string, shape: Shape<T>, signal?: AbortSignal
 }
 
 export async function send<T>(
-  method: "POST" | "PATCH",
+  method: "POST" | "PUT" | "PATCH",
   path: string,
   body: object,
   shape: Shape<T>,
 ): Promise<T> {
   return shape(await (await request(path, { method, body: JSON.stringify(body) })).json());
 }
+
+export const remove = (path: string) => request(path, { method: "DELETE" });
 
 /** The pieces of a reply as they arrive. Throws if it breaks off. */
 export async function* chunks(response: Response): AsyncGenerator<Uint8Array> {

@@ -233,4 +233,6 @@ export type Server = ReturnType<typeof server>;
 
 export const ticket = record({ ticket: text });
 
-export const failure = record({ error: record({ message: text, hint: maybe(text) }) });
+export const failure = record({
+  error: record({ message: text, hint: maybe(text), fields: dictionary(text) }),
+});

@@ -5,6 +5,8 @@ export class Problem extends Error {
     readonly hint: string | null = null,
     /** The HTTP status, if the server was the one to refuse. */
     readonly status: number | null = null,
+    /** The reasons that belong beside a form's fields, by name. */
+    readonly fields: Partial<Record<string, string>> = {},
   ) {
     super(message);
   }

@@ -1,5 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useId } from "preact/hooks";
+import { printable } from "../lib/bytes";
+import { sentence } from "../lib/format";
 import { Icon, type IconName } from "./Icon";
 
 type ButtonProps = JSX.IntrinsicElements["button"] & {
@@ -41,10 +43,17 @@ interface FieldProps extends Input<string> {
   /** Makes it a text area of this height. */
   rows?: number;
   suggestions?: readonly string[];
+  /** Why the value was refused. */
+  error?: string | null;
+  type?: "text" | "password";
+  /** What a password manager should take it for. */
+  autocomplete?: "username" | "current-password" | "new-password";
+  readOnly?: boolean;
 }
 
 export function Field(props: FieldProps) {
-  const { label, value, onChange, help, placeholder, code, rows, suggestions } = props;
+  const { label, value, onChange, help, placeholder, code, rows, suggestions, error } = props;
+  const { type = "text", autocomplete, readOnly } = props;
   const id = useId();
   const shared = {
     id,
@@ -53,8 +62,11 @@ export function Field(props: FieldProps) {
     class: code ? "mono" : undefined,
     spellcheck: false,
     autocapitalize: "off" as const,
-    autocomplete: "off",
-    "aria-describedby": help ? `${id}-help` : undefined,
+    autocomplete: autocomplete ?? "off",
+    name: autocomplete,
+    readOnly,
+    "aria-invalid": error ? true : undefined,
+    "aria-describedby": error ? `${id}-error` : help ? `${id}-help` : undefined,
     onInput: (event: { currentTarget: { value: string } }) => onChange(event.currentTarget.value),
   };
   return (
@@ -63,7 +75,7 @@ export function Field(props: FieldProps) {
       {rows ? (
         <textarea rows={rows} {...shared} />
       ) : (
-        <input type="text" list={suggestions && `${id}-list`} {...shared} />
+        <input type={type} list={suggestions && `${id}-list`} {...shared} />
       )}
       {suggestions && (
         <datalist id={`${id}-list`}>
@@ -71,6 +83,11 @@ export function Field(props: FieldProps) {
             <option key={suggestion} value={suggestion} />
           ))}
         </datalist>
+      )}
+      {error && (
+        <div class="help bad" id={`${id}-error`} role="alert">
+          {sentence(printable(error))}
+        </div>
       )}
       {help && (
         <div class="help" id={`${id}-help`}>
