@@ -3,6 +3,7 @@
  * while the handler wants it, which is all the flow control that an upload needs. */
 #include "server/http.h"
 
+#include "base/address.h"
 #include "base/channel.h"
 #include "base/mem.h"
 #include "base/strv.h"
@@ -47,6 +48,7 @@ struct cox_request {
     struct cox_channel *channel;
     struct cox_timer *step, *deadline;
     bool tcp;
+    struct cox_endpoint peer;
     LIST_ENTRY(cox_request) link;
 
     llhttp_t parser;
@@ -275,6 +277,9 @@ void cox_http_accept(struct cox_http *http, int fd, bool tcp)
     struct cox_request *request = cox_alloc(1, sizeof(*request));
     request->http = http;
     request->tcp = tcp;
+    union cox_address peer = {0};
+    if (tcp && getpeername(fd, &peer.any, &(socklen_t){sizeof(peer)}) == 0)
+        request->peer = cox_address_endpoint(&peer);
     request->channel = cox_channel_create(http->base, fd, &ops, request);
     request->step = cox_timer_create(http->base, advance, request);
     request->deadline = cox_timer_create(http->base, on_deadline, request);
@@ -338,6 +343,11 @@ int64_t cox_request_body_bytes(const struct cox_request *request)
 bool cox_request_is_tcp(const struct cox_request *request)
 {
     return request->tcp;
+}
+
+const char *cox_request_peer(const struct cox_request *request)
+{
+    return request->tcp ? request->peer.host : "local";
 }
 
 void cox_request_attach(struct cox_request *request, const struct cox_request_ops *ops, void *arg)

@@ -23,6 +23,9 @@ const char *cox_request_target(const struct cox_request *request); /* path and q
 const char *cox_request_header(const struct cox_request *request, const char *name); /* or NULL */
 int64_t cox_request_body_bytes(const struct cox_request *request); /* -1 if chunked */
 bool cox_request_is_tcp(const struct cox_request *request);
+/* The client's IP address, which only a configured proxy can vouch for; "local" on the unix socket.
+ */
+const char *cox_request_peer(const struct cox_request *request);
 
 /* All come from the event loop. The request is valid until `over`, which comes exactly once: after
  * the reply is finished or aborted, or when the client has gone. */

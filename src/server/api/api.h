@@ -14,7 +14,8 @@ bool cox_api_reachable(const struct cox_api *api); /* whether its socket is stil
 
 /* Listen at ADDRESS:PORT, or with NULL wherever it already does or else on a free loopback port. */
 int cox_api_listen(struct cox_api *api, const char *address, struct cox_error *err);
-const char *cox_api_url(const struct cox_api *api); /* NULL unless it listens on TCP */
+/* Where others reach the console, ending in a slash. NULL unless it listens on TCP. */
+const char *cox_api_url(const struct cox_api *api);
 /* The ADDRESS:PORT that the user has told this server to listen at, or NULL. */
 const char *cox_api_chosen_address(const struct cox_api *api);
 int cox_api_port(const struct cox_api *api);
