@@ -182,6 +182,22 @@ def test_a_host_that_fails_what_others_run_is_quarantined_and_a_bad_job_is_not(c
     assert sum("quarantined for 1s" in line for line in host_events(cox, "node2")) == 1
 
 
+def test_last_tries_that_each_avoid_another_host_are_not_passed_around_for_ever(cox, lab):
+    lab.up(3).add_pool(cpus=1)
+    # Task 3 fails on the last host and task 4 on an earlier one, and both then wait together.
+    script = """[ $COX_TASK -lt 3 ] && exit
+        echo > at.$COX_TASK; until [ -e go ]; do sleep 0.01; done; exit 1"""
+    job = cox.submit("-p", "lab", "--array", "1-4", "--retries", "1", "sh", "-c", script)
+    cox.await_file("at.3")
+    cox.await_file("at.4")
+    cox("hosts", "drain", "lab")
+    cox.write("go", "")
+    until(lambda: cox.show(job)["tasks"]["queued"] == 2)
+    cox("hosts", "resume", "lab")
+    cox("wait", job, code=1)
+    assert cox.show(job)["tasks"]["failed"] == 2
+
+
 def test_removing_hosts_and_pools_leaves_nothing_behind(cox, lab):
     lab.up(3).add_pool(cpus=1)
     agents = [cox.agent_pid(name) for name in lab.names]

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "server/candidates.h"
 #include "server/dependency.h"
 #include "server/mirror.h"
@@ -17,8 +18,10 @@
 enum { MOST_RETRIES_SEEN = 64 };
 
 struct pass {
-    struct cox_map avoided;   /* by the job that is being served: hosts */
+    struct cox_map avoided;         /* by the job that is being served: hosts */
+    const struct cox_host *shunned; /* and the one that none of its tasks would move to, if any */
     struct cox_map to_recall; /* jobs that have room here, and their last tasks waiting elsewhere */
+    bool filled, refused; /* some lane has been taken, and some turned down by tasks that wait */
 };
 
 /* The hosts on which the tasks that are next in line have just failed. */
@@ -35,10 +38,47 @@ static void find_avoided(struct cox_job *job, struct cox_map *avoided)
     }
 }
 
-static int64_t wanted(void *pass, struct cox_bid *bid)
+static const struct cox_host *shunned_by_pending(struct cox_job *job)
 {
-    find_avoided(bid->job, &((struct pass *)pass)->avoided);
-    return cox_job_lanes_wanted(bid->job);
+    const struct cox_host *host = NULL;
+    uint32_t position = 0;
+    for (; job->pending <= MOST_RETRIES_SEEN && cox_job_next_pending(job, &position); position++) {
+        if (!host)
+            host = cox_host_find(job->server, cox_job_avoided_host(job, position));
+        if (!host || !cox_job_shuns_host(job, position, host))
+            return NULL;
+    }
+    return host;
+}
+
+/* Recalled for such a host, they would only be sent back to where they were, again and again. */
+static const struct cox_host *shunned_by_prefetched(const struct cox_job *job)
+{
+    const char *name = NULL;
+    const struct cox_grant *grant = NULL;
+    LIST_FOREACH (grant, &job->grants, job_link) {
+        const struct cox_run *run =
+            grant->assigned > grant->width ? TAILQ_FIRST(&grant->runs) : NULL;
+        for (int64_t place = 0; run; run = TAILQ_NEXT(run, grant_link), place++) {
+            if (place < grant->width)
+                continue;
+            if (!*run->avoided || (name && !cox_streq(name, run->avoided)))
+                return NULL;
+            name = run->avoided;
+        }
+    }
+    return cox_host_find(job->server, name);
+}
+
+static int64_t wanted(void *arg, struct cox_bid *bid)
+{
+    struct pass *pass = arg;
+    struct cox_job *job = bid->job;
+    find_avoided(job, &pass->avoided);
+    pass->shunned = !job->spec->retries ? NULL
+                    : job->pending      ? shunned_by_pending(job)
+                                        : shunned_by_prefetched(job);
+    return cox_job_lanes_wanted(job);
 }
 
 /* A job's lanes on a host are all for whole tasks or all for parts, so a job that has changed from
@@ -55,24 +95,28 @@ static bool is_open(const struct cox_grant *grant, bool spanning)
     return !run;
 }
 
-static enum cox_welcome welcome(void *pass, struct cox_bid *bid, struct cox_node *node,
+static enum cox_welcome welcome(void *arg, struct cox_bid *bid, struct cox_node *node,
                                 bool spanning)
 {
+    const struct pass *pass = arg;
     const struct cox_host *host = node->offer.host;
     const struct cox_grant *grant = cox_grant_find(bid->job, host);
-    if (!cox_host_takes_work(host) || (grant && !is_open(grant, spanning)))
+    if (!cox_host_takes_work(host) || (grant && !is_open(grant, spanning)) ||
+        (host == pass->shunned && !spanning))
         return COX_UNWELCOME;
-    return cox_map_get(&((struct pass *)pass)->avoided, (intptr_t)host) ? COX_LAST_RESORT
-                                                                        : COX_WELCOME;
+    return cox_map_get(&pass->avoided, (intptr_t)host) ? COX_LAST_RESORT : COX_WELCOME;
 }
 
 /* A lane that no pending task is left for is filled later, by one that waits at another host. */
-static int64_t give_lanes(void *pass, struct cox_bid *bid, struct cox_node *node, int64_t lanes)
+static int64_t give_lanes(void *arg, struct cox_bid *bid, struct cox_node *node, int64_t lanes)
 {
+    struct pass *pass = arg;
     struct cox_job *job = bid->job;
     int64_t filled = cox_grant_widen(job, node->offer.host, lanes);
     if (filled < lanes && !job->pending)
-        cox_map_put(&((struct pass *)pass)->to_recall, job->record.id, job);
+        cox_map_put(&pass->to_recall, job->record.id, job);
+    pass->filled |= filled > 0;
+    pass->refused |= filled < lanes && job->pending;
     return filled;
 }
 
@@ -160,6 +204,7 @@ static void schedule(struct cox_server *server)
     mirror->scheduler.arg = &pass;
     bool whole = cox_scheduler_pass(&mirror->scheduler, cox_wall_us() / 1000);
     mirror->scheduler.arg = NULL;
+    whole &= !(pass.filled && pass.refused); /* the next pass offers those tasks other hosts */
     server->pass_unfinished = !whole;
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&pass.to_recall, &cursor));)
