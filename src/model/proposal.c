@@ -64,6 +64,7 @@ static int read_submitter(struct cox_proposal *proposal, const json_t *request,
     spec->pty_rows = read_dimension(request, "pty_rows");
     spec->pty_columns = read_dimension(request, "pty_columns");
     proposal->separate_stderr = cox_json_bool(request, "separate_stderr");
+    proposal->ignores_directives = cox_json_bool(request, "ignore_directives");
     return cox_inherited_from_json(field(request, "inherited"), &spec->inherited, err);
 }
 
@@ -182,7 +183,8 @@ int cox_proposal_add_script(struct cox_proposal *proposal, struct cox_buf *text,
     spec->script = *text;
     *text = (struct cox_buf){0};
     int repaired = cox_script_repair(name, &spec->script, &proposal->submission->warnings, err);
-    if (repaired < 0 || (spec->program_count == 1 && apply_directives(proposal, name, err) < 0))
+    bool directed = spec->program_count == 1 && !proposal->ignores_directives;
+    if (repaired < 0 || (directed && apply_directives(proposal, name, err) < 0))
         return -1;
     if (!spec->script.size)
         cox_warn(&proposal->submission->warnings, "'%s' is empty", name);

@@ -24,6 +24,7 @@ struct cox_proposal {
     const char *shell;
     bool attached; /* `cox run`, not `cox submit` */
     bool separate_stderr;
+    bool ignores_directives; /* as for an entry of the catalogue, which says all itself */
 
     bool is_script;     /* spec->script holds its text */
     bool repaired;      /* which is not that of the file */

@@ -1,16 +1,15 @@
 /* A submission is prepared on a thread, checked against the hosts, written, and answered once it
  * is on disk. The same commit gives it its slots if any are free. */
-#include "server/api/handlers.h"
+#include "server/api/submit.h"
 
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/admit.h"
+#include "server/api/handlers.h"
 #include "server/api/journal.h"
-#include "server/api/rehearsal.h"
 #include "server/api/view.h"
 #include "server/pools/batch/view.h"
 #include "server/prepare.h"
-#include "server/reload.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,24 +17,12 @@
 
 enum { MAX_REQUEST_ID = 64 };
 
-struct submit {
-    struct cox_buf body;
-    json_t *request;
-    struct cox_look look; /* at cox.ini, which may just have been saved */
-    struct cox_submission submission;
-    int result;
-    struct cox_error err;
-    char *journal_path; /* of --replay */
-    struct cox_rehearsal *rehearsal;
-    int64_t job; /* once it is written */
-    uint64_t batch;
-};
-
-static void release(void *state)
+void cox_submit_release(void *state)
 {
-    struct submit *submit = state;
+    struct cox_submit *submit = state;
     cox_buf_free(&submit->body);
     json_decref(submit->request);
+    free(submit->id);
     free(submit->journal_path);
     cox_look_free(&submit->look);
     cox_rehearsal_destroy(submit->rehearsal);
@@ -44,7 +31,7 @@ static void release(void *state)
 
 static void prepare(void *state)
 {
-    struct submit *submit = state;
+    struct cox_submit *submit = state;
     cox_look_take(&submit->look);
     submit->result = cox_exchange_parse_body(&submit->body, &submit->request, &submit->err);
     if (submit->result == 0)
@@ -53,7 +40,7 @@ static void prepare(void *state)
 
 static void load_replay(void *state)
 {
-    struct submit *submit = state;
+    struct cox_submit *submit = state;
     submit->result = cox_replay_load(submit->journal_path, &submit->submission, &submit->err);
 }
 
@@ -66,7 +53,7 @@ static void sign(struct cox_submission *submission, const struct cox_caller *cal
 }
 
 /* True if the handler will run again, once the journal has been read. */
-static bool seeks_replay(struct cox_exchange *exchange, struct submit *submit)
+static bool seeks_replay(struct cox_exchange *exchange, struct cox_submit *submit)
 {
     const struct cox_spec *spec = submit->submission.spec;
     if (submit->result < 0 || !spec->replay_of || spec->replay)
@@ -92,15 +79,28 @@ static int resolve_dependencies(struct cox_server *server, struct cox_dependenci
     return 0;
 }
 
-static int check(struct cox_server *server, struct submit *submit, struct cox_error *err)
+int cox_submit_check_id(const json_t *request, struct cox_error *err)
+{
+    const json_t *id = json_object_get(request, "request_id");
+    if (!id || json_is_null(id) || (json_is_string(id) && json_string_length(id) <= MAX_REQUEST_ID))
+        return 0;
+    return cox_fail(err, EINVAL, "'request_id' must be text of at most %d bytes", MAX_REQUEST_ID);
+}
+
+char *cox_submit_id(const json_t *request, int64_t user)
+{
+    const char *id = cox_json_word(request, "request_id");
+    if (!id || !*id)
+        return NULL;
+    return user == COX_OWNER_ID ? cox_strdup(id) : cox_strdupf("u%lld-%s", (long long)user, id);
+}
+
+static int check(struct cox_server *server, struct cox_submit *submit, struct cox_error *err)
 {
     const struct cox_error *trouble = cox_store_trouble(server->store);
-    const json_t *request_id = json_object_get(submit->request, "request_id");
     struct cox_spec *spec = submit->submission.spec;
-    if (request_id && !json_is_null(request_id) &&
-        (!json_is_string(request_id) || json_string_length(request_id) > MAX_REQUEST_ID))
-        return cox_fail(err, EINVAL, "'request_id' must be text of at most %d bytes",
-                        MAX_REQUEST_ID);
+    if (cox_submit_check_id(submit->request, err) < 0)
+        return -1;
     if (server->ending_all)
         return cox_fail(err, ESHUTDOWN, "the server is stopping");
     if (trouble) {
@@ -117,20 +117,22 @@ static int check(struct cox_server *server, struct submit *submit, struct cox_er
 
 static void reply(struct cox_exchange *exchange, struct cox_job *job)
 {
-    const struct submit *submit = exchange->state;
+    const struct cox_submit *submit = exchange->state;
     json_t *answer = json_object();
     cox_view_set_count(answer, "id", job->record.id);
     json_object_set_new(answer, "warnings", cox_json_strv(&submit->submission.warnings));
     json_object_set_new(answer, "job",
                         job->record.id ? cox_view_job(job, -1) : cox_view_job_ahead(job, -1));
-    if (!job->record.id)
+    if (!job->record.id && cox_caller_is_trusted(&exchange->caller))
         json_object_set_new(answer, "pilots", cox_batch_rehearse_job(job));
     cox_reply_json(exchange, answer);
 }
 
-static void reply_to_dry_run(struct cox_exchange *exchange, struct submit *submit)
+static void reply_to_dry_run(struct cox_exchange *exchange, struct cox_submit *submit)
 {
-    int over = cox_rehearse(&submit->rehearsal, exchange, &submit->submission, &submit->err);
+    int over = 1;
+    if (cox_caller_is_trusted(&exchange->caller)) /* what it finds names the owner's files */
+        over = cox_rehearse(&submit->rehearsal, exchange, &submit->submission, &submit->err);
     if (over < 0)
         cox_reply_error(exchange, &submit->err);
     if (over <= 0)
@@ -140,7 +142,7 @@ static void reply_to_dry_run(struct cox_exchange *exchange, struct submit *submi
     cox_job_put(job);
 }
 
-static void reply_if_stored(struct cox_exchange *exchange, const struct submit *submit)
+static void reply_if_stored(struct cox_exchange *exchange, const struct cox_submit *submit)
 {
     struct cox_store *store = exchange->server->store;
     struct cox_job *job = cox_job_get(exchange->server, submit->job);
@@ -160,13 +162,12 @@ static void reply_if_stored(struct cox_exchange *exchange, const struct submit *
     cox_reply_error(exchange, &err);
 }
 
-static void accept_job(struct cox_exchange *exchange, struct submit *submit)
+static void accept_job(struct cox_exchange *exchange, struct cox_submit *submit)
 {
     struct cox_server *server = exchange->server;
-    const char *request_id = cox_json_word(submit->request, "request_id");
-    if (request_id && !*request_id)
-        request_id = NULL;
-    submit->job = request_id ? cox_job_of_request(server, request_id) : 0;
+    if (!submit->id)
+        submit->id = cox_submit_id(submit->request, exchange->caller.user);
+    submit->job = submit->id ? cox_job_of_request(server, submit->id) : 0;
     if (!submit->job) {
         if (seeks_replay(exchange, submit))
             return;
@@ -182,7 +183,7 @@ static void accept_job(struct cox_exchange *exchange, struct submit *submit)
             reply_to_dry_run(exchange, submit);
             return;
         }
-        submit->job = cox_job_create(server, &submit->submission, request_id)->record.id;
+        submit->job = cox_job_create(server, &submit->submission, submit->id)->record.id;
     }
     if (submit->job <= cox_store_last_stored_id(server->store, COX_NEXT_JOB)) {
         reply_if_stored(exchange, submit);
@@ -192,16 +193,10 @@ static void accept_job(struct cox_exchange *exchange, struct submit *submit)
     cox_exchange_commit(exchange);
 }
 
-void cox_post_job(struct cox_exchange *exchange)
+void cox_submit_step(struct cox_exchange *exchange)
 {
-    struct submit *submit = exchange->state;
-    if (!submit) {
-        submit = cox_exchange_keep(exchange, sizeof(*submit), release);
-        submit->body = exchange->body;
-        exchange->body = (struct cox_buf){0};
-        cox_look_begin(&submit->look, exchange->server);
-        cox_exchange_chore(exchange, prepare);
-    } else if (submit->rehearsal) {
+    struct cox_submit *submit = exchange->state;
+    if (submit->rehearsal) {
         reply_to_dry_run(exchange, submit);
     } else if (!submit->job) {
         cox_look_end(&submit->look, exchange->server);
@@ -210,4 +205,17 @@ void cox_post_job(struct cox_exchange *exchange)
     } else {
         reply_if_stored(exchange, submit);
     }
+}
+
+void cox_post_job(struct cox_exchange *exchange)
+{
+    if (exchange->state) {
+        cox_submit_step(exchange);
+        return;
+    }
+    struct cox_submit *submit = cox_exchange_keep(exchange, sizeof(*submit), cox_submit_release);
+    submit->body = exchange->body;
+    exchange->body = (struct cox_buf){0};
+    cox_look_begin(&submit->look, exchange->server);
+    cox_exchange_chore(exchange, prepare);
 }
