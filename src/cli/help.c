@@ -36,6 +36,11 @@ static void print_wrapped(const char *text, size_t indent)
     putchar('\n');
 }
 
+void cox_help_paragraph(const char *text)
+{
+    print_wrapped(text, 0);
+}
+
 static void print_heading(const char *text)
 {
     putchar('\n');
