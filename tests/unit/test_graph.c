@@ -132,6 +132,11 @@ static void test_long_names_commands_and_lists_are_whole(void **state)
     cox_buf_truncate(&text, 0);
     cox_buf_addf(&text, "[%0*d]\n", COX_MAX_SUBTASK_NAME + 1, 0);
     assert_refused(text.data, "over the limit of 255 bytes", "");
+    cox_buf_truncate(&text, 0);
+    cox_buf_add_str(&text, "[a]\nafter =");
+    for (int i = 0; i < COX_MAX_SUBTASKS; i++)
+        cox_buf_addf(&text, " %d", i);
+    assert_refused(text.data, "line 2: the graph is over the limit of 1000000 subtasks", "");
     cox_buf_free(&text);
 }
 
