@@ -75,10 +75,26 @@ static const char *const migrations[] = {
     " waited INTEGER, longest_wait INTEGER);",
 
     "ALTER TABLE jobs ADD COLUMN live INTEGER;",
+
+    "CREATE INDEX jobs_by_owner ON jobs (owner, state) WHERE owner > 0;"
+
+    /* A link has no user, and a user has at most one share of a job. */
+    "CREATE TABLE shares (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, job_owner INTEGER NOT NULL,"
+    " user INTEGER, hash TEXT, rights INTEGER NOT NULL, label BLOB, created_by INTEGER NOT NULL,"
+    " created INTEGER, expires INTEGER NOT NULL);"
+    "CREATE INDEX shares_by_user ON shares (user, job);"
+
+    "CREATE TABLE subscriptions (id INTEGER PRIMARY KEY, job INTEGER NOT NULL,"
+    " user INTEGER NOT NULL, occasions INTEGER NOT NULL, everyone INTEGER, target BLOB NOT NULL,"
+    " ca_file BLOB);"
+    "CREATE INDEX subscriptions_by_job ON subscriptions (job);"
+
+    "CREATE TABLE notices (id INTEGER PRIMARY KEY, notice TEXT NOT NULL);",
 };
 
-static const char *const tables[] = {"settings", "blobs", "sweeps", "pools",  "hosts",
-                                     "events",   "jobs",  "runs",   "pilots", "usage"};
+static const char *const tables[] = {"settings", "blobs",         "sweeps", "pools",  "hosts",
+                                     "events",   "jobs",          "runs",   "pilots", "usage",
+                                     "shares",   "subscriptions", "notices"};
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */
