@@ -80,7 +80,8 @@ static struct cox_prices random_prices(uint64_t *seed)
 static void assert_formulas(const struct layers *layers, const struct cox_plan *plan)
 {
     double theta = (double)plan->prices->theta_ms / 1000;
-    double serial = 0, parallel = 0, work = 0, by_layer = 0, p1 = 0, p2 = 0, n = 0, k = 0;
+    double serial = 0, parallel = 0, work = 0, by_layer = 0, p1 = 0, p2 = 0;
+    int n = 0, k = 0;
     for (int i = 0; layers->at[i][0].cpus; i++, k++) {
         double longest = 0, width = 0;
         for (int j = 0; layers->at[i][j].cpus; j++, n++) {
