@@ -114,7 +114,10 @@ def test_only_the_routes_described_as_open_answer_a_stranger(cox):
             reply = connection.getresponse()
             assert reply.status == (200 if operation.get("security") == [] else 401), route
             if route == "/openapi.json":
-                assert json.load(reply) == DOCUMENT
+                served = json.load(reply)
+                for verb, path in OPERATIONS:
+                    assert served["paths"][path][verb.lower()].pop("x-cox-needs")
+                assert served == DOCUMENT
 
 
 def check_descriptions(check, job):
@@ -198,6 +201,7 @@ def check_server(check):
     check("POST", "/tickets", {"path": "/jobs/1/logs"})
     for route in ("/hosts", "/pools", "/pilots", "/server", "/health", "/openapi.json"):
         check("GET", route)
+    check("GET", "/machines")
     check("POST", "/gc", {"older_than": "30d", "keep": 1, "dry_run": True})
     check("POST", "/server/stop", {"all": True})
 

@@ -14,6 +14,7 @@ enum { PAGE = 1000, DEFAULT_LIMIT = 100, RECENT = 20 };
 static const struct cox_column columns[] = {
     {.title = "ID", .right = true},
     {.title = "NAME", .cut = true},
+    {.title = "USER", .optional = true},
     {.title = "STATE"},
     {.title = "CPUS", .right = true},
     {.title = "HOSTS", .cut = true, .optional = true},
@@ -25,7 +26,8 @@ static const struct cox_column columns[] = {
 
 struct listing {
     struct cox_client *client;
-    const char *name;
+    const char *name, *user;
+    bool shows_users;
     struct cox_table *table; /* NULL for JSON */
     size_t count;
 };
@@ -64,6 +66,7 @@ static void add_job(struct listing *listing, const json_t *job)
     struct cox_label left = cox_seconds_label(job, "time_left");
     cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_job_label(job).text);
     cox_table_add_field(table, COX_PLAIN_TEXT, job, "name");
+    cox_table_add_field(table, COX_PLAIN_TEXT, listing->shows_users ? job : NULL, "user");
     cox_table_add_field(table, cox_state_colour(cox_json_word(job, "state")), job, "state");
     cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64,
                   cox_json_int(json_object_get(job, "resources"), "cpus", 0));
@@ -79,6 +82,17 @@ static void add_job(struct listing *listing, const json_t *job)
     add_detail(table, job);
 }
 
+/* The first page settles the columns. */
+static void add_page(struct listing *listing, const json_t *jobs)
+{
+    const json_t *first_user = json_object_get(json_array_get(jobs, 0), "user");
+    for (size_t i = 1; first_user && !listing->count && i < json_array_size(jobs); i++)
+        listing->shows_users |=
+            !json_equal(first_user, json_object_get(json_array_get(jobs, i), "user"));
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        add_job(listing, json_array_get(jobs, i));
+}
+
 static json_t *fetch(const struct listing *listing, const char *state, int64_t before,
                      int64_t limit, struct cox_error *err)
 {
@@ -87,6 +101,7 @@ static json_t *fetch(const struct listing *listing, const char *state, int64_t b
     cox_route_param_int(&path, "limit", limit);
     cox_route_param(&path, "state", state);
     cox_route_param(&path, "name", listing->name);
+    cox_route_param(&path, "user", listing->user);
     if (before)
         cox_route_param_int(&path, "before", before);
     return cox_route_get(listing->client, &path, err);
@@ -101,8 +116,7 @@ static int list_pages(struct listing *listing, const char *state, int64_t limit,
         if (!page)
             return -1;
         size_t count = json_array_size(page);
-        for (size_t i = 0; i < count; i++)
-            add_job(listing, json_array_get(page, i));
+        add_page(listing, page);
         before = cox_json_int(json_array_get(page, count - 1), "id", 0);
         json_decref(page);
         if (listing->table)
@@ -143,8 +157,7 @@ static int list_current(struct listing *listing, struct cox_error *err)
         jobs = merge(jobs, fetch(listing, "ended", 0, RECENT, err));
     if (!jobs)
         return -1;
-    for (size_t i = 0; i < json_array_size(jobs); i++)
-        add_job(listing, json_array_get(jobs, i));
+    add_page(listing, jobs);
     json_decref(jobs);
     return crowded;
 }
@@ -158,10 +171,12 @@ static int jobs(struct cox_client *client, const struct cox_args *args, struct c
     if (code)
         return code;
 
-    struct listing listing = {.client = client, .name = cox_args_value(args, "name")};
+    struct listing listing = {.client = client,
+                              .name = cox_args_value(args, "name"),
+                              .user = cox_args_value(args, "user")};
     if (!cox_args_flag(args, "json"))
         listing.table = cox_table_create(columns, COX_COUNT(columns));
-    bool filtered = state || listing.name;
+    bool filtered = state || listing.name || listing.user;
     int cut =
         counted || filtered ? list_pages(&listing, state, limit, err) : list_current(&listing, err);
     if (listing.table)
@@ -191,6 +206,7 @@ const struct cox_command cox_list_commands[] = {
                  .value = "STATE",
                  .help = "only `active` or `ended` jobs, or those in one state"},
                 {.name = "name", .value = "TEXT", .help = "only jobs with this in their name"},
+                {.name = "user", .letter = 'u', .value = "NAME", .help = "only that user's jobs"},
                 {.name = "limit", .letter = 'n', .value = "N", .help = "the newest N"},
                 {0},
             },

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/control.h"
+#include "server/portal/sight.h"
 #include "server/watch.h"
 
 #include <stdlib.h>
@@ -45,6 +46,7 @@ static struct cox_job *earlier_namesake(const struct cox_job *job)
     size_t cursor = 0;
     for (struct cox_job *other; (other = cox_map_next(&job->server->jobs, &cursor));) {
         if (other->record.id < job->record.id && !cox_state_ended(other->record.state) &&
+            other->record.owner == job->record.owner &&
             cox_streq(other->spec->name, job->spec->name))
             return other;
     }
@@ -68,7 +70,7 @@ static enum verdict judge_all(struct cox_job *job, struct cox_buf *why_never)
     for (size_t i = 0; i < list->count; i++) {
         enum verdict verdict = judge_item(job, i);
         if (verdict == NEVER && !why_never->size)
-            cox_buf_addf(why_never, "its dependency can never be met: job %lld ended as %s",
+            cox_buf_addf(why_never, COX_DEPENDENCY_FAILED ": job %lld ended as %s",
                          (long long)list->items[i].job, cox_state_name(job->endings[i]));
         counts[verdict]++;
     }
@@ -144,7 +146,8 @@ void cox_dependencies_collect(const struct cox_server *server, struct cox_map *i
     }
 }
 
-void cox_dependencies_explain(const struct cox_job *job, struct cox_buf *out)
+void cox_dependencies_explain(const struct cox_job *job, const struct cox_caller *reader,
+                              struct cox_buf *out)
 {
     static const char *const verbs[] = {[COX_AFTER_START] = "start",
                                         [COX_AFTER_ANY] = "end",
@@ -157,13 +160,16 @@ void cox_dependencies_explain(const struct cox_job *job, struct cox_buf *out)
     for (const struct cox_dependency *item = list->items; item < list->items + list->count;
          item++) {
         const struct cox_job *other = cox_map_get(&job->server->jobs, item->job);
-        if (other && judge(item->kind, &other->record) == NOT_YET && ++unmet <= MOST_NAMED)
+        if (other && cox_sight_rights(reader, other) &&
+            judge(item->kind, &other->record) == NOT_YET && ++unmet <= MOST_NAMED)
             cox_buf_addf(out, "%sjob %lld to %s", unmet > 1 ? joint : "", (long long)item->job,
                          verbs[item->kind]);
     }
     if (unmet > MOST_NAMED)
         cox_buf_addf(out, "%s%zu more", joint, unmet - MOST_NAMED);
     const struct cox_job *namesake = list->singleton ? earlier_namesake(job) : NULL;
+    if (namesake && !cox_sight_rights(reader, namesake))
+        namesake = NULL;
     if (namesake)
         cox_buf_addf(out, "%sjob %lld, of the same name, to end", unmet ? joint : "",
                      (long long)namesake->record.id);

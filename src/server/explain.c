@@ -15,12 +15,15 @@
 #include <stdio.h>
 #include <string.h>
 
-static void explain_queued(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+static void explain_queued(const struct cox_job *job, const struct cox_caller *reader,
+                           struct cox_buf *reason, struct cox_buf *hint)
 {
     struct cox_error err;
     uint32_t throttle = job->spec->array.throttle;
+    if (!cox_caller_is_trusted(reader))
+        hint = NULL; /* these ways out are the owner's */
     if (!job->dependencies_met) {
-        cox_dependencies_explain(job, reason);
+        cox_dependencies_explain(job, reader, reason);
     } else if (cox_admit_check(job->server, job->spec, &err) < 0) {
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
         if (hint)
@@ -33,16 +36,17 @@ static void explain_queued(const struct cox_job *job, struct cox_buf *reason, st
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
     } else {
-        cox_explain_waiting(job, reason, hint);
+        cox_explain_waiting(job, reader, reason, hint);
     }
 }
 
-void cox_explain_pending(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+void cox_explain_pending(const struct cox_job *job, const struct cox_caller *reader,
+                         struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_job_record *record = &job->record;
     if (record->pending_state == COX_QUEUED) {
         if (job->active)
-            explain_queued(job, reason, hint);
+            explain_queued(job, reader, reason, hint);
         return;
     }
     bool held = record->pending_state == COX_HELD;
@@ -52,6 +56,20 @@ void cox_explain_pending(const struct cox_job *job, struct cox_buf *reason, stru
         cox_buf_addf(hint,
                      held ? "`cox release %lld` lets it start" : "`cox retry %lld` queues it again",
                      (long long)record->id);
+}
+
+/* Returns whether it is on a cluster that is out of reach. The cause may quote ssh. */
+static bool explain_cut_off(const struct cox_run *run, const struct cox_caller *reader,
+                            struct cox_buf *reason, struct cox_buf *hint)
+{
+    if (cox_caller_is_trusted(reader))
+        return cox_via_explain_absence(run, reason, hint);
+    struct cox_buf unwanted = {0};
+    bool is_cut_off = cox_via_explain_absence(run, &unwanted, NULL);
+    cox_buf_free(&unwanted);
+    cox_buf_add_str(reason,
+                    is_cut_off ? "its cluster is out of reach; it may be running there" : "");
+    return is_cut_off;
 }
 
 /* Returns whether any of its hosts is down. */
@@ -80,7 +98,8 @@ static bool explain_unreachable(const struct cox_run *run, struct cox_buf *reaso
     return any;
 }
 
-static void explain_part(const struct cox_run *part, struct cox_buf *reason, struct cox_buf *hint)
+static void explain_part(const struct cox_run *part, const struct cox_caller *reader,
+                         struct cox_buf *reason, struct cox_buf *hint)
 {
     const char *trouble = part->sent ? part->trouble : cox_run_preparing(part);
     if (trouble) {
@@ -88,24 +107,25 @@ static void explain_part(const struct cox_run *part, struct cox_buf *reason, str
         if (part->record.parts > 1 && !strstr(trouble, part->record.host))
             cox_buf_addf(reason, " (on %s)", part->record.host);
     } else if (part->record.result.state == COX_STARTING && part->host->conn) {
-        cox_explain_hindrance(part->host, reason, hint);
+        cox_explain_hindrance(part->host, reader, reason, hint);
     }
 }
 
-void cox_explain_run(const struct cox_run *run, struct cox_buf *reason, struct cox_buf *hint)
+void cox_explain_run(const struct cox_run *run, const struct cox_caller *reader,
+                     struct cox_buf *reason, struct cox_buf *hint)
 {
     size_t size = reason->size;
-    if (cox_via_explain_absence(run, reason, hint) || explain_unreachable(run, reason, hint))
+    if (explain_cut_off(run, reader, reason, hint) || explain_unreachable(run, reason, hint))
         return;
     if (run->record.cancelling) {
         cox_buf_addf(reason, "being cancelled: it has %s from SIGTERM until SIGKILL",
                      cox_duration_label(run->job->spec->grace_ms).text);
     } else if (cox_run_state(run) < COX_STARTING) {
-        cox_explain_pending(run->job, reason, hint);
+        cox_explain_pending(run->job, reader, reason, hint);
     } else {
         for (const struct cox_run *part = NULL;
              reason->size == size && (part = cox_run_next_part(run, part));)
-            explain_part(part, reason, hint);
+            explain_part(part, reader, reason, hint);
         if (reason->size == size && cox_parts_ending(run))
             cox_buf_addf(reason, "ending on its other hosts: %s", cox_parts_ending(run));
     }
@@ -150,8 +170,8 @@ static void explain_failures(const struct cox_job *job, int64_t failures, struct
                  record->worst.reason ? record->worst.reason : "");
 }
 
-static void explain_ended(const struct cox_job *job, int64_t failures, struct cox_buf *reason,
-                          struct cox_buf *hint)
+static void explain_ended(const struct cox_job *job, const struct cox_caller *reader,
+                          int64_t failures, struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_job_record *record = &job->record;
     bool plain = job->spec->kind == COX_PLAIN;
@@ -160,7 +180,7 @@ static void explain_ended(const struct cox_job *job, int64_t failures, struct co
     } else if (failures && record->state != COX_CANCELLED) {
         explain_failures(job, failures, reason);
     } else if (record->pending_state == COX_CANCELLED) {
-        cox_explain_pending(job, reason, hint);
+        cox_explain_pending(job, reader, reason, hint);
         return;
     } else {
         cox_buf_addf(reason, "%lld of %u tasks were cancelled",
@@ -171,7 +191,8 @@ static void explain_ended(const struct cox_job *job, int64_t failures, struct co
                         record->worst.reason, hint);
 }
 
-void cox_explain_job(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+void cox_explain_job(const struct cox_job *job, const struct cox_caller *reader,
+                     struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_job_record *record = &job->record;
     int64_t failures =
@@ -179,25 +200,25 @@ void cox_explain_job(const struct cox_job *job, struct cox_buf *reason, struct c
     if (record->state == COX_DONE)
         return;
     if (cox_state_ended(record->state)) {
-        explain_ended(job, failures, reason, hint);
+        explain_ended(job, reader, failures, reason, hint);
         return;
     }
     const struct cox_run *run = job->active ? TAILQ_FIRST(&job->runs) : NULL;
-    if (run && run->grant && cox_via_explain_absence(run, reason, hint))
+    if (run && run->grant && explain_cut_off(run, reader, reason, hint))
         return;
     if (record->state < COX_STARTING) {
-        cox_explain_pending(job, reason, hint);
-        cox_via_explain_booking(job, hint);
+        cox_explain_pending(job, reader, reason, hint);
+        cox_via_explain_booking(job, cox_caller_is_trusted(reader) ? hint : NULL);
         return;
     }
     TAILQ_FOREACH (run, &job->runs, job_link) {
         if (run->grant && !reason->size &&
             (run->record.result.state == COX_RUNNING || record->state == COX_STARTING) &&
             cox_run_state(run) >= COX_STARTING)
-            cox_explain_run(run, reason, hint);
+            cox_explain_run(run, reader, reason, hint);
     }
     if (!reason->size && record->counts[COX_HELD])
-        cox_explain_pending(job, reason, hint);
+        cox_explain_pending(job, reader, reason, hint);
     if (!reason->size && failures)
         explain_failures(job, failures, reason);
 }

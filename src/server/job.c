@@ -9,6 +9,7 @@
 #include "server/gc.h"
 #include "server/host.h"
 #include "server/parts.h"
+#include "server/portal/sight.h"
 #include "server/watch.h"
 #include "store/events.h"
 
@@ -120,7 +121,7 @@ static void announce_state(struct cox_job *job, int64_t time_us)
 {
     struct cox_buf reason = {0};
     if (cox_state_ended(job->record.state))
-        cox_explain_job(job, &reason, NULL);
+        cox_explain_job(job, &cox_any_reader, &reason, NULL);
     cox_store_add_event(job->server->store, &(struct cox_event){.time_us = time_us,
                                                                 .kind = "job",
                                                                 .job = job->record.id,
@@ -381,9 +382,10 @@ static void load_one(struct cox_server *server, int64_t id, bool hold)
 void cox_jobs_load(struct cox_server *server, bool hold)
 {
     int64_t ids[256];
-    struct cox_job_filter filter = {.states = (1U << COX_DONE) - 1, .before = INT64_MAX};
+    struct cox_job_filter filter = {
+        .states = (1U << COX_DONE) - 1, .before = INT64_MAX, .owner = -1};
     for (size_t count;
-         (count = cox_store_list_jobs(server->store, &filter, ids, COX_COUNT(ids)));) {
+         (count = cox_store_list_jobs(server->store, &filter, 1, ids, COX_COUNT(ids)));) {
         for (size_t i = 0; i < count; i++)
             load_one(server, ids[i], hold);
         filter.before = ids[count - 1];

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/mirror.h"
+#include "server/portal/sight.h"
 
 bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
 {
@@ -34,8 +35,8 @@ bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struc
     return false;
 }
 
-static bool explain_if_ahead(const struct cox_job *job, int64_t id, const char *what,
-                             struct cox_buf *reason)
+static bool explain_if_ahead(const struct cox_job *job, const struct cox_caller *reader, int64_t id,
+                             const char *what, struct cox_buf *reason)
 {
     static const char *const grounds[] = {
         [COX_IS_OVERDUE] = "which later jobs have gone ahead of for too long",
@@ -46,15 +47,18 @@ static bool explain_if_ahead(const struct cox_job *job, int64_t id, const char *
     const struct cox_job *other = cox_map_get(&job->server->jobs, id);
     enum cox_precedence precedence =
         other && other->bid.account ? cox_bid_precedence(&other->bid, &job->bid) : COX_COMES_AFTER;
-    if (precedence != COX_COMES_AFTER)
+    if (precedence != COX_COMES_AFTER && !cox_sight_rights(reader, other))
+        cox_buf_addf(reason, "waiting its turn: %s kept for another job, %s", what,
+                     grounds[precedence]);
+    else if (precedence != COX_COMES_AFTER)
         cox_buf_addf(reason, "waiting its turn: %s kept for job %lld, %s", what, (long long)id,
                      grounds[precedence]);
     return precedence != COX_COMES_AFTER;
 }
 
 /* It goes by what the last pass did. */
-static bool explain_last_pass(const struct cox_job *job, struct cox_offer *const *offers,
-                              size_t count, struct cox_buf *reason)
+static bool explain_last_pass(const struct cox_job *job, const struct cox_caller *reader,
+                              struct cox_offer *const *offers, size_t count, struct cox_buf *reason)
 {
     static const char slots[] = "the free slots are";
     struct cox_mirror *mirror = job->server->mirror;
@@ -62,22 +66,23 @@ static bool explain_last_pass(const struct cox_job *job, struct cox_offer *const
     int64_t pass = mirror->scheduler.pass;
     for (size_t i = 0; i < count; i++) {
         const struct cox_node *node = &cox_mirror_station(mirror, offers[i]->host)->node;
-        if (node->kept_in_pass == pass && explain_if_ahead(job, node->kept_for, slots, reason))
+        if (node->kept_in_pass == pass &&
+            explain_if_ahead(job, reader, node->kept_for, slots, reason))
             return true;
     }
     return (bid->account->pass == pass &&
-            explain_if_ahead(job, bid->account->foremost_id, "what is left of its user's limit is",
-                             reason)) ||
+            explain_if_ahead(job, reader, bid->account->foremost_id,
+                             "what is left of its user's limit is", reason)) ||
            (bid->domain->pass == pass &&
-            explain_if_ahead(job, bid->domain->foremost_id, slots, reason));
+            explain_if_ahead(job, reader, bid->domain->foremost_id, slots, reason));
 }
 
-void cox_explain_turn(const struct cox_job *job, struct cox_offer *const *offers, size_t count,
-                      struct cox_buf *reason)
+void cox_explain_turn(const struct cox_job *job, const struct cox_caller *reader,
+                      struct cox_offer *const *offers, size_t count, struct cox_buf *reason)
 {
     if (job->notice == &job->server->mirror->deferred)
         cox_buf_add_str(reason, "waiting its turn: too many jobs ahead of it each have a choice of "
                                 "hosts of their own");
-    else if (!job->bid.domain || !explain_last_pass(job, offers, count, reason))
+    else if (!job->bid.domain || !explain_last_pass(job, reader, offers, count, reason))
         cox_buf_add_str(reason, "about to start");
 }

@@ -7,6 +7,7 @@
 #include "sched/lifetime.h"
 #include "server/candidates.h"
 #include "server/grant.h"
+#include "server/portal/sight.h"
 #include "server/queues.h"
 #include "server/turn.h"
 
@@ -20,19 +21,21 @@ static void add_hint(struct cox_buf *hint, const char *text)
         cox_buf_add_str(hint, text);
 }
 
-static bool explain_server(const struct cox_server *server, struct cox_buf *reason,
-                           struct cox_buf *hint)
+static bool explain_server(const struct cox_server *server, const struct cox_caller *reader,
+                           struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_error *trouble = cox_store_trouble(server->store);
-    if (trouble) {
+    if (trouble && !cox_caller_is_trusted(reader)) {
+        cox_buf_add_str(reason, "waiting for the server, which cannot store anything for now");
+    } else if (trouble) {
         cox_buf_addf(reason, "waiting for the server, which %s", trouble->message);
         add_hint(hint, trouble->hint);
     }
     return trouble;
 }
 
-static void explain_absent(const struct cox_host *host, struct cox_buf *reason,
-                           struct cox_buf *hint)
+static void explain_absent(const struct cox_host *host, const struct cox_caller *reader,
+                           struct cox_buf *reason, struct cox_buf *hint)
 {
     if (!host->conn && !host->failure && !host->stage) {
         cox_buf_addf(reason, "waiting for the agent of %s, which does not answer",
@@ -42,25 +45,28 @@ static void explain_absent(const struct cox_host *host, struct cox_buf *reason,
     }
     struct cox_buf way_out = {0};
     cox_buf_addf(reason, "waiting for %s: ", host->record.name);
-    cox_host_explain(host, reason, &way_out);
+    cox_sight_host(reader, host, reason, &way_out);
     add_hint(hint, cox_buf_str(&way_out));
     cox_buf_free(&way_out);
 }
 
-bool cox_explain_hindrance(const struct cox_host *host, struct cox_buf *reason,
-                           struct cox_buf *hint)
+bool cox_explain_hindrance(const struct cox_host *host, const struct cox_caller *reader,
+                           struct cox_buf *reason, struct cox_buf *hint)
 {
-    if (explain_server(host->server, reason, hint))
+    if (explain_server(host->server, reader, reason, hint))
         return true;
     if (host->conn && host->trouble)
-        cox_buf_addf(reason, "waiting for %s: %s", host->record.name, host->trouble);
+        cox_buf_addf(reason, "waiting for %s: %s", host->record.name,
+                     cox_caller_is_trusted(reader) ? host->trouble
+                                                   : "it cannot start tasks for now");
     else if (!host->conn)
-        explain_absent(host, reason, hint);
+        explain_absent(host, reader, reason, hint);
     return host->trouble || !host->conn;
 }
 
 /* The hosts that take no work, of which there are some, gathered by what keeps them from it. */
-static void explain_absentees(const struct cox_offer *offers, size_t count, struct cox_buf *reason,
+static void explain_absentees(const struct cox_offer *offers, size_t count,
+                              const struct cox_caller *reader, struct cox_buf *reason,
                               struct cox_buf *hint)
 {
     struct {
@@ -75,8 +81,7 @@ static void explain_absentees(const struct cox_offer *offers, size_t count, stru
         last = offers[i].host;
         absent++;
         struct cox_buf cause = {0};
-        struct cox_buf ignored = {0};
-        cox_host_explain(last, &cause, &ignored);
+        cox_sight_host(reader, last, &cause, NULL);
         size_t at = 0;
         while (at < MOST_CAUSES_NAMED && groups[at].names.count &&
                !cox_streq(cox_buf_str(&groups[at].cause), cox_buf_str(&cause)))
@@ -85,10 +90,9 @@ static void explain_absentees(const struct cox_offer *offers, size_t count, stru
             cox_buf_add_str(&groups[at].cause, cox_buf_str(&cause));
         cox_strv_add(&groups[at].names, last->record.name);
         cox_buf_free(&cause);
-        cox_buf_free(&ignored);
     }
     if (absent == 1)
-        explain_absent(last, reason, hint);
+        explain_absent(last, reader, reason, hint);
     for (size_t i = 0; i < COX_COUNT(groups); i++) {
         if (absent > 1 && groups[i].names.count && i < MOST_CAUSES_NAMED) {
             cox_buf_add_str(reason, i ? "; " : "waiting for hosts that take no work: ");
@@ -111,16 +115,22 @@ static bool holds(const struct cox_grant *grant, enum cox_shortage shortage)
     return shortage != COX_SHORT_OF_MEMORY || spec->mem_bytes || grant->each.mem_bytes;
 }
 
-static void add_holders(const struct cox_job *job, struct cox_offer *const *offers, size_t count,
-                        enum cox_shortage shortage, struct cox_buf *out)
+static void add_holders(const struct cox_job *job, const struct cox_caller *reader,
+                        struct cox_offer *const *offers, size_t count, enum cox_shortage shortage,
+                        struct cox_buf *out)
 {
     struct cox_map seen = {0};
+    bool has_unseen = false;
     for (size_t i = 0; i < count; i++) {
         const struct cox_host *host = offers[i]->host;
         for (const struct cox_grant *grant = LIST_FIRST(&host->grants); grant;
              grant = LIST_NEXT(grant, host_link)) {
             if (!holds(grant, shortage) || cox_map_get(&seen, grant->job->record.id))
                 continue;
+            if (grant->job != job && !cox_sight_rights(reader, grant->job)) {
+                has_unseen = true;
+                continue;
+            }
             cox_map_put(&seen, grant->job->record.id, grant->job);
             if (seen.count > MOST_HOLDERS_NAMED)
                 continue;
@@ -133,6 +143,8 @@ static void add_holders(const struct cox_job *job, struct cox_offer *const *offe
     }
     if (seen.count > MOST_HOLDERS_NAMED)
         cox_buf_addf(out, " and %zu more", seen.count - MOST_HOLDERS_NAMED);
+    if (has_unseen)
+        cox_buf_add_str(out, seen.count ? ", and by other jobs" : "; in use by other jobs");
     cox_map_free(&seen);
 }
 
@@ -156,8 +168,9 @@ static void explain_shortage(struct cox_resources needs, const struct cox_offer 
 }
 
 /* Of the hosts that are large enough, speak of the one with the most CPUs free. */
-static void explain_one_host(const struct cox_job *job, const struct cox_candidates *found,
-                             struct cox_buf *reason, struct cox_buf *hint)
+static void explain_one_host(const struct cox_job *job, const struct cox_caller *reader,
+                             const struct cox_candidates *found, struct cox_buf *reason,
+                             struct cox_buf *hint)
 {
     const struct cox_offer *nearest = NULL;
     const struct cox_host *shunned = NULL;
@@ -172,14 +185,14 @@ static void explain_one_host(const struct cox_job *job, const struct cox_candida
             continue;
         }
         if (cox_shortage_of(needs, offer->free) == COX_ENOUGH) {
-            if (!cox_explain_hindrance(offer->host, reason, hint))
-                cox_explain_turn(job, &found->offers[i], 1, reason);
+            if (!cox_explain_hindrance(offer->host, reader, reason, hint))
+                cox_explain_turn(job, reader, &found->offers[i], 1, reason);
             return;
         }
         able++;
         nearest = !nearest || offer->free.cpus > nearest->free.cpus ? offer : nearest;
     }
-    if (!nearest || (able == 1 && cox_explain_hindrance(nearest->host, reason, hint)))
+    if (!nearest || (able == 1 && cox_explain_hindrance(nearest->host, reader, reason, hint)))
         return;
     struct cox_resources needs = cox_task_needs(job->spec, nearest->total);
     explain_shortage(needs, nearest, reason);
@@ -187,13 +200,15 @@ static void explain_one_host(const struct cox_job *job, const struct cox_candida
         cox_buf_add_str(reason, ", and the other host has no room either");
     else if (able > 2)
         cox_buf_addf(reason, ", and none of the other %zu hosts has room", able - 1);
-    add_holders(job, found->offers, found->count, cox_shortage_of(needs, nearest->free), reason);
+    add_holders(job, reader, found->offers, found->count, cox_shortage_of(needs, nearest->free),
+                reason);
     if (shunned)
         cox_buf_addf(reason, "; a last retry keeps off %s, where it failed", shunned->record.name);
 }
 
-static void explain_several_hosts(const struct cox_job *job, struct cox_span span,
-                                  struct cox_candidates *found, struct cox_buf *reason)
+static void explain_several_hosts(const struct cox_job *job, const struct cox_caller *reader,
+                                  struct cox_span span, struct cox_candidates *found,
+                                  struct cox_buf *reason)
 {
     const struct cox_spec *spec = job->spec;
     size_t hosts = 0;
@@ -206,7 +221,7 @@ static void explain_several_hosts(const struct cox_job *job, struct cox_span spa
     }
     if (hosts >= span.least && ranks >= spec->ranks &&
         !cox_spread(spec, span, 1, found->offers, found->count, NULL, NULL)) {
-        cox_explain_turn(job, found->offers, found->count, reason);
+        cox_explain_turn(job, reader, found->offers, found->count, reason);
         return;
     }
     cox_buf_addf(reason, "waiting for room for %u ranks", spec->ranks);
@@ -217,16 +232,23 @@ static void explain_several_hosts(const struct cox_job *job, struct cox_span spa
                      (unsigned long long)ranks, hosts, found->count);
     else
         cox_buf_addf(reason, ": none of %zu hosts has any", found->count);
-    add_holders(job, found->offers, found->count, COX_SHORT_OF_CPUS, reason);
+    add_holders(job, reader, found->offers, found->count, COX_SHORT_OF_CPUS, reason);
 }
 
-static bool explain_supply(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+static bool explain_supply(const struct cox_job *job, const struct cox_caller *reader,
+                           struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_pool *pool = NULL;
     TAILQ_FOREACH (pool, &job->server->pools, link) {
-        if (pool->kind->explain && cox_pools_include(job->spec->pools, pool->name) &&
-            pool->kind->explain(pool, job, reason, hint))
-            return true;
+        size_t size = reason->size;
+        if (!pool->kind->explain || !cox_pools_include(job->spec->pools, pool->name) ||
+            !pool->kind->explain(pool, job, reason, hint))
+            continue;
+        if (!cox_caller_is_trusted(reader)) { /* those words are about the owner's account there */
+            cox_buf_truncate(reason, size);
+            cox_buf_addf(reason, "waiting for hosts from the pool '%s'", pool->name);
+        }
+        return true;
     }
     return false;
 }
@@ -243,12 +265,13 @@ static bool drop_short_lived(struct cox_candidates *found, const struct cox_spec
     return found->count < count;
 }
 
-void cox_explain_waiting(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
+void cox_explain_waiting(const struct cox_job *job, const struct cox_caller *reader,
+                         struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_spec *spec = job->spec;
-    if (explain_server(job->server, reason, hint) ||
+    if (explain_server(job->server, reader, reason, hint) ||
         (!cox_job_booked(job) && cox_explain_limits(job, reason, hint)) ||
-        explain_supply(job, reason, hint))
+        explain_supply(job, reader, reason, hint))
         return;
     struct cox_candidates found;
     cox_candidates_find(&found, job->server, spec, spec->pools);
@@ -268,11 +291,11 @@ void cox_explain_waiting(const struct cox_job *job, struct cox_buf *reason, stru
                      cox_spec_queue_name(spec));
         add_hint(hint, "a job with a shorter -t could start on them");
     } else if (found.count < all && !cox_could_hold(spec, span, found.offers, found.count)) {
-        explain_absentees(found.storage, all, reason, hint);
+        explain_absentees(found.storage, all, reader, reason, hint);
     } else if (span.most > 1) {
-        explain_several_hosts(job, span, &found, reason);
+        explain_several_hosts(job, reader, span, &found, reason);
     } else {
-        explain_one_host(job, &found, reason, hint);
+        explain_one_host(job, reader, &found, reason, hint);
     }
     cox_candidates_free(&found);
 }

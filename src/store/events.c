@@ -74,3 +74,14 @@ int64_t cox_store_seq_before_last(struct cox_store *store, struct cox_event_filt
         store, "SELECT seq FROM events WHERE " OF_JOB " ORDER BY seq DESC LIMIT ?1 OFFSET ?2",
         "iiii", (int64_t)1, count, filter.job, filter.task));
 }
+
+int64_t cox_store_seq_before_last_of(struct cox_store *store, int64_t owner, const char *among,
+                                     int64_t count)
+{
+    return cox_sql_number(
+        cox_sql_query(store,
+                      "SELECT seq FROM events INDEXED BY events_by_job WHERE job IN (SELECT id FROM"
+                      " jobs WHERE owner > 0 AND owner = ? UNION SELECT value FROM json_each(?))"
+                      " ORDER BY seq DESC LIMIT 1 OFFSET ?",
+                      "iti", owner, among, count));
+}

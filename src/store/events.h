@@ -33,5 +33,8 @@ void cox_store_scan_running(struct cox_store *store, int64_t job, int64_t last,
 /* The `after` that leaves the last `count` events. */
 int64_t cox_store_seq_before_last(struct cox_store *store, struct cox_event_filter filter,
                                   int64_t count);
+/* The same for the events of a user's jobs and of those `among` a JSON array of ids. */
+int64_t cox_store_seq_before_last_of(struct cox_store *store, int64_t owner, const char *among,
+                                     int64_t count);
 
 #endif

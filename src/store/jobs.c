@@ -219,15 +219,30 @@ bool cox_store_load_sweep_page(struct cox_store *store, int64_t job, int64_t row
     return row_number < page->first_row + page->row_count;
 }
 
-int64_t cox_store_newest_job(struct cox_store *store)
-{
-    return cox_sql_number(cox_sql_query(store, "SELECT max(id) FROM jobs", ""));
-}
+/* Its index leaves out the owner's jobs, so that a single user pays nothing for it. */
+#define OF_A_USER "jobs WHERE owner > 0 AND owner"
 
-int64_t cox_store_job_named(struct cox_store *store, const char *name)
+int64_t cox_store_newest_job(struct cox_store *store, int64_t owner)
 {
     return cox_sql_number(
-        cox_sql_query(store, "SELECT max(id) FROM jobs WHERE name = ?", "s", name));
+        cox_sql_query(store,
+                      owner ? "SELECT max(id) FROM " OF_A_USER " = ?"
+                            : "SELECT id FROM jobs WHERE owner = ? ORDER BY id DESC LIMIT 1",
+                      "i", owner));
+}
+
+int64_t cox_store_job_named(struct cox_store *store, int64_t owner, const char *name)
+{
+    return cox_sql_number(cox_sql_query(
+        store, "SELECT id FROM jobs WHERE name = ? AND owner = ? ORDER BY id DESC LIMIT 1", "si",
+        name, owner));
+}
+
+int64_t cox_store_job_owner(struct cox_store *store, int64_t id)
+{
+    return cox_sql_number(
+               cox_sql_query(store, "SELECT owner + 1 FROM jobs WHERE id = ?", "i", id)) -
+           1;
 }
 
 int64_t cox_store_job_of_request(struct cox_store *store, const char *request_id)
@@ -250,33 +265,55 @@ static int newest_first(const void *a, const void *b)
            (*(const int64_t *)a > *(const int64_t *)b);
 }
 
-#define NAME_MATCHES "(?2 IS NULL OR instr(lower(CAST(name AS TEXT)), lower(?2)))"
+#define AND_THE_REST                                                                               \
+    " AND id < ?1 AND (?2 IS NULL OR instr(lower(CAST(name AS TEXT)), lower(?2)))"                 \
+    " AND (?5 < 0 OR owner = ?5) ORDER BY id DESC LIMIT ?3"
 
-size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filter,
-                           int64_t *ids, size_t capacity)
+/* One state at a time, so that each is a short walk down an index however rare it is. Returns up
+ * to `capacity` for each. */
+static size_t collect_matches(struct cox_store *store, const struct cox_job_filter *filter,
+                              int64_t *ids, size_t capacity)
 {
-    if (!filter->states)
+    int64_t states = filter->states ? filter->states : (1 << COX_STATE_COUNT) - 1;
+    int64_t limit = (int64_t)capacity;
+    if (filter->among)
         return collect_ids(cox_sql_query(store,
-                                         "SELECT id FROM jobs WHERE id < ?1 AND " NAME_MATCHES
-                                         " ORDER BY id DESC LIMIT ?3",
-                                         "iti", filter->before, filter->name_part,
-                                         (int64_t)capacity),
+                                         "SELECT id FROM jobs WHERE id IN (SELECT value FROM"
+                                         " json_each(?6)) AND ?4 >> state & 1" AND_THE_REST,
+                                         "itiiit", filter->before, filter->name_part, limit, states,
+                                         filter->owner, filter->among),
                            ids);
-    /* One state at a time, so that each is a short walk down the index however rare it is. */
-    int64_t *found = cox_alloc(capacity * COX_STATE_COUNT, sizeof(*found));
+    if (!filter->states && filter->owner <= 0)
+        return collect_ids(cox_sql_query(store, "SELECT id FROM jobs WHERE ?4" AND_THE_REST,
+                                         "itiii", filter->before, filter->name_part, limit, states,
+                                         filter->owner),
+                           ids);
+    const char *sql = filter->owner > 0 ? "SELECT id FROM " OF_A_USER
+                                          " = ?5 AND state = ?4" AND_THE_REST
+                                        : "SELECT id FROM jobs WHERE state = ?4" AND_THE_REST;
     size_t count = 0;
     for (int64_t state = 0; state < COX_STATE_COUNT; state++) {
-        if (filter->states >> state & 1)
-            count += collect_ids(
-                cox_sql_query(store,
-                              "SELECT id FROM jobs WHERE state = ?4 AND id < ?1 AND " NAME_MATCHES
-                              " ORDER BY id DESC LIMIT ?3",
-                              "itii", filter->before, filter->name_part, (int64_t)capacity, state),
-                found + count);
+        if (states >> state & 1)
+            count += collect_ids(cox_sql_query(store, sql, "itiii", filter->before,
+                                               filter->name_part, limit, state, filter->owner),
+                                 ids + count);
     }
-    qsort(found, count, sizeof(*found), newest_first);
-    count = COX_MIN(count, capacity);
-    memcpy(ids, found, count * sizeof(*ids));
+    return count;
+}
+
+size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filters,
+                           size_t filter_count, int64_t *ids, size_t capacity)
+{
+    int64_t *found = cox_alloc(filter_count * capacity * COX_STATE_COUNT, sizeof(*found));
+    size_t found_count = 0;
+    for (size_t i = 0; i < filter_count; i++)
+        found_count += collect_matches(store, &filters[i], found + found_count, capacity);
+    qsort(found, found_count, sizeof(*found), newest_first);
+    size_t count = 0;
+    for (size_t i = 0; i < found_count && count < capacity; i++) {
+        if (!count || ids[count - 1] != found[i])
+            ids[count++] = found[i];
+    }
     free(found);
     return count;
 }

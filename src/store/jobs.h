@@ -57,18 +57,22 @@ bool cox_store_load_sweep_page(struct cox_store *store, int64_t job, int64_t row
                                struct cox_sweep_page *page);
 
 /* Each gives the newest match, or 0. */
-int64_t cox_store_newest_job(struct cox_store *store);
-int64_t cox_store_job_named(struct cox_store *store, const char *name);
+int64_t cox_store_newest_job(struct cox_store *store, int64_t owner);
+int64_t cox_store_job_named(struct cox_store *store, int64_t owner, const char *name);
 int64_t cox_store_job_of_request(struct cox_store *store, const char *request_id);
+
+int64_t cox_store_job_owner(struct cox_store *store, int64_t id); /* -1 if there is no such job */
 
 struct cox_job_filter {
     unsigned states;       /* bit N for state N; 0 for any */
     const char *name_part; /* or NULL */
     int64_t before;
+    int64_t owner;     /* or -1 for any */
+    const char *among; /* ids as the text of a JSON array, or NULL for any */
 };
-/* Fill `ids` with the newest matches, and return their count. */
-size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filter,
-                           int64_t *ids, size_t capacity);
+/* Fill `ids` with the newest that match any of the filters, and return their count. */
+size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filters,
+                           size_t filter_count, int64_t *ids, size_t capacity);
 /* The same for jobs that ended before a time. */
 size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t before,
                                int64_t *ids, size_t capacity);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "server/api/exchange.h"
 #include "server/portal/shares.h"
+#include "server/portal/sight.h"
 #include "server/portal/users.h"
 
 #include <arpa/inet.h>
@@ -16,7 +17,30 @@
 #include <string.h>
 #include <strings.h>
 
-enum { TICKET_LIFE_MS = 60000, MOST_TICKETS = 256 };
+enum { TICKET_LIFE_MS = 60000, MOST_TICKETS = 256, MOST_OWN_TICKETS = 16 };
+enum { MOST_OWN_TRANSFERS = 32, MOST_TRANSFERS = 192 };
+
+static const struct need {
+    const char *name; /* in openapi.json */
+    enum cox_role role;
+    unsigned rights; /* any one of which will do */
+    bool confined;
+} needs[] = {
+    [COX_FOR_OWNER] = {"owner", COX_OWNER},
+    [COX_FOR_DEVELOPERS] = {"developer", COX_DEVELOPER},
+    [COX_FOR_MEMBERS] = {"member", COX_MEMBER},
+    [COX_FOR_GUESTS] = {"link", COX_GUEST},
+    [COX_FOR_ANYONE] = {"nothing", COX_STRANGER},
+    [COX_FOR_SUBMITTER] = {"submitter", COX_GUEST},
+    [COX_FOR_ANY_RIGHT] = {"view or any other right", COX_GUEST, COX_ALL_RIGHTS},
+    [COX_FOR_VIEW] = {"view", COX_GUEST, COX_RIGHT_VIEW},
+    [COX_FOR_FILES] = {"files", COX_GUEST, COX_RIGHT_FILES},
+    [COX_FOR_STEER] = {"steer", COX_GUEST, COX_RIGHT_STEER},
+    [COX_FOR_CONTROL] = {"control", COX_GUEST, COX_RIGHT_CONTROL},
+    [COX_FOR_VIEW_OR_STEER] = {"view or steer", COX_GUEST, COX_RIGHT_VIEW | COX_RIGHT_STEER},
+    [COX_FOR_WRITING] = {"files of a confined job", COX_GUEST, COX_RIGHT_FILES, true},
+    [COX_FOR_INPUT] = {"control of a confined job", COX_GUEST, COX_RIGHT_CONTROL, true},
+};
 
 struct ticket {
     char key[COX_KEY_SIZE];
@@ -28,8 +52,9 @@ struct ticket {
 struct cox_access {
     char token[COX_KEY_SIZE];
     const struct cox_config *config;
-    struct ticket tickets[MOST_TICKETS]; /* a ring */
-    size_t issued;
+    struct ticket tickets[MOST_TICKETS];
+    int64_t revision;
+    struct cox_chores chores;
     LIST_HEAD(, cox_exchange) revocable;
 };
 
@@ -53,6 +78,7 @@ struct cox_access *cox_access_create(struct cox_server *server, struct cox_error
 {
     struct cox_access *access = cox_alloc(1, sizeof(*access));
     access->config = &server->config;
+    TAILQ_INIT(&access->chores);
     if (load_token(server->home.token_path, access->token, err) == 0)
         return access;
     free(access);
@@ -79,6 +105,23 @@ static void hash_subject(const struct cox_url *url, char subject[COX_HASH_SIZE])
     cox_buf_free(&text);
 }
 
+/* The oldest, which is the caller's own if they have their share. */
+static struct ticket *spare_ticket(struct cox_access *access, const struct cox_caller *caller)
+{
+    struct ticket *oldest = access->tickets;
+    struct ticket *own = NULL;
+    size_t count = 0;
+    for (struct ticket *ticket = access->tickets; ticket < access->tickets + MOST_TICKETS;
+         ticket++) {
+        oldest = ticket->expiry_ms < oldest->expiry_ms ? ticket : oldest;
+        if (!ticket->expiry_ms || !cox_access_is_same(&ticket->caller, caller))
+            continue;
+        count++;
+        own = !own || ticket->expiry_ms < own->expiry_ms ? ticket : own;
+    }
+    return count >= MOST_OWN_TICKETS && !cox_caller_is_trusted(caller) ? own : oldest;
+}
+
 int cox_access_issue_ticket(struct cox_exchange *exchange, const char *target,
                             char key[COX_KEY_SIZE], struct cox_error *err)
 {
@@ -86,7 +129,7 @@ int cox_access_issue_ticket(struct cox_exchange *exchange, const char *target,
     struct cox_url url = {0};
     bool valid = target && cox_url_parse(target, &url);
     if (valid) {
-        struct ticket *ticket = &access->tickets[access->issued++ % MOST_TICKETS];
+        struct ticket *ticket = spare_ticket(access, &exchange->caller);
         cox_key_generate(ticket->key);
         hash_subject(&url, ticket->subject);
         ticket->expiry_ms = cox_monotonic_ms() + TICKET_LIFE_MS;
@@ -97,14 +140,14 @@ int cox_access_issue_ticket(struct cox_exchange *exchange, const char *target,
     return valid ? 0 : cox_fail(err, EINVAL, "'path' must be a route, such as /jobs/7/archive");
 }
 
-static const struct ticket *find_ticket(const struct cox_access *access, const struct cox_url *url)
+static struct ticket *find_ticket(struct cox_access *access, const struct cox_url *url)
 {
     const char *key = cox_url_param(url, "ticket");
     if (!key)
         return NULL;
     char subject[COX_HASH_SIZE];
     hash_subject(url, subject);
-    for (const struct ticket *ticket = access->tickets; ticket < access->tickets + MOST_TICKETS;
+    for (struct ticket *ticket = access->tickets; ticket < access->tickets + MOST_TICKETS;
          ticket++) {
         if (cox_key_equal(ticket->key, key) && cox_monotonic_ms() < ticket->expiry_ms &&
             cox_streq(ticket->subject, subject))
@@ -144,12 +187,14 @@ static bool identify_bearer(const struct cox_exchange *exchange, struct cox_call
 
 static bool identify_by_ticket(const struct cox_exchange *exchange, struct cox_caller *caller)
 {
-    const struct ticket *ticket = cox_streq(cox_request_method(exchange->request), "GET")
-                                      ? find_ticket(exchange->server->access, &exchange->url)
-                                      : NULL;
-    if (ticket)
-        *caller = ticket->caller;
-    return ticket && still_holds(exchange->server, caller);
+    struct ticket *ticket = cox_streq(cox_request_method(exchange->request), "GET")
+                                ? find_ticket(exchange->server->access, &exchange->url)
+                                : NULL;
+    if (!ticket)
+        return false;
+    *caller = ticket->caller;
+    ticket->expiry_ms = 0; /* so that it is of no use by the time that a proxy logs its URL */
+    return still_holds(exchange->server, caller);
 }
 
 void cox_access_enter(struct cox_exchange *exchange)
@@ -167,69 +212,121 @@ void cox_access_leave(struct cox_exchange *exchange)
         LIST_REMOVE(exchange, reviewed);
 }
 
-int cox_access_check_role(const struct cox_exchange *exchange, struct cox_error *err)
+bool cox_access_is_same(const struct cox_caller *caller, const struct cox_caller *other)
 {
-    enum cox_role role = exchange->caller.role;
-    switch (exchange->route->need) {
-    case COX_FOR_ANYONE:
-        return 0;
-    case COX_FOR_OWNER:
-        return role == COX_OWNER ? 0 : cox_fail(err, EACCES, "only the owner may do this");
-    case COX_FOR_DEVELOPERS:
-        return role >= COX_DEVELOPER
-                   ? 0
-                   : cox_fail(err, EACCES, "only the owner and developers may do this");
-    case COX_FOR_MEMBERS:
-        return role >= COX_MEMBER ? 0 : cox_fail(err, EACCES, "a link does not allow this");
-    default:
-        return role >= COX_GUEST ? 0 : cox_fail(err, EACCES, "this request needs a login");
-    }
+    return caller->user == other->user &&
+           (caller->user != COX_NOBODY || caller->credential == other->credential);
 }
 
-static bool stands_for_submitter(const struct cox_caller *caller, int64_t job_owner)
+struct cox_chores *cox_access_chores(struct cox_access *access)
 {
-    return cox_caller_is_trusted(caller) ||
-           (caller->role == COX_MEMBER && caller->user == job_owner);
+    return &access->chores;
+}
+
+int64_t cox_access_revision(const struct cox_access *access)
+{
+    return access->revision;
+}
+
+const char *cox_audience_name(enum cox_audience audience)
+{
+    return needs[audience].name;
+}
+
+int cox_access_check_role(const struct cox_exchange *exchange, struct cox_error *err)
+{
+    static const char *const refusals[] = {[COX_GUEST] = "this request needs a login",
+                                           [COX_MEMBER] = "a link does not allow this",
+                                           [COX_DEVELOPER] =
+                                               "only the owner and developers may do this",
+                                           [COX_OWNER] = "only the owner may do this"};
+    enum cox_role least = needs[exchange->route->need].role;
+    return exchange->caller.role >= least ? 0 : cox_fail(err, EACCES, "%s", refusals[least]);
+}
+
+static bool moves_files(const struct cox_exchange *exchange)
+{
+    return exchange->route && needs[exchange->route->need].rights == COX_RIGHT_FILES &&
+           !cox_caller_is_trusted(&exchange->caller);
+}
+
+/* Each is a process on a host, which has room for 256. */
+int cox_access_check_load(const struct cox_exchange *exchange, struct cox_error *err)
+{
+    if (!moves_files(exchange))
+        return 0;
+    int own = 0;
+    int all = 0;
+    const struct cox_exchange *other = NULL;
+    LIST_FOREACH (other, &exchange->server->access->revocable, reviewed) {
+        all += moves_files(other);
+        own += moves_files(other) && cox_access_is_same(&other->caller, &exchange->caller);
+    }
+    if (own > MOST_OWN_TRANSFERS)
+        cox_fail(err, EAGAIN, "a user or a link may have %d requests for files open at once",
+                 MOST_OWN_TRANSFERS);
+    else if (all > MOST_TRANSFERS)
+        cox_fail(err, EAGAIN, "members and links may have %d requests for files open in all",
+                 MOST_TRANSFERS);
+    else
+        return 0;
+    return cox_error_hint(err, "close a plot or let a download end, and try again");
 }
 
 unsigned cox_access_rights(struct cox_server *server, const struct cox_caller *caller, int64_t job,
                            int64_t job_owner)
 {
-    if (stands_for_submitter(caller, job_owner))
+    if (cox_sight_is_submitter(caller, job_owner))
         return COX_ALL_RIGHTS;
     return caller->role == COX_STRANGER ? 0 : cox_shares_rights(server, caller, job);
 }
 
-static int check_right(const struct cox_exchange *exchange, unsigned right, const char *name,
-                       struct cox_error *err)
+static bool holds_path(const char *dir, const char *path)
 {
-    if (cox_access_rights(exchange->server, &exchange->caller, exchange->job_id,
-                          exchange->job_owner) &
-        right)
+    size_t length = strlen(dir);
+    while (length && dir[length - 1] == '/')
+        length--;
+    return path && strncmp(dir, path, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* Such a job has the owner's whole account behind it, ssh keys and all. */
+static int check_unconfined(const struct cox_exchange *exchange, const struct need *need,
+                            struct cox_error *err)
+{
+    long long id = exchange->job_id;
+    const struct cox_spec *spec = exchange->job->spec;
+    if (need->confined) {
+        cox_fail(err, EACCES, "job %lld is not confined, so only the owner and developers may %s",
+                 id, need->rights == COX_RIGHT_FILES ? "change its files" : "give it input");
+        return cox_error_hint(err, "that would be a way to run commands as the owner");
+    }
+    if (need->rights != COX_RIGHT_FILES || !holds_path(spec->workdir, getenv("HOME")))
         return 0;
-    cox_fail(err, EACCES, "this needs the right '%s' on job %lld", name,
-             (long long)exchange->job_id);
-    return cox_error_hint(err, "ask its user to share it with that right");
+    cox_fail(err, EACCES, "job %lld runs in the owner's home directory, which cannot be shared",
+             id);
+    return cox_error_hint(err, "ask for it to be run in a directory of its own");
 }
 
 int cox_access_check_job(const struct cox_exchange *exchange, struct cox_error *err)
 {
-    switch (exchange->route->need) {
-    case COX_FOR_SUBMITTER:
-        return stands_for_submitter(&exchange->caller, exchange->job_owner)
+    const struct cox_caller *caller = &exchange->caller;
+    const struct need *need = &needs[exchange->route->need];
+    if (cox_caller_is_trusted(caller))
+        return 0;
+    if (exchange->route->need == COX_FOR_SUBMITTER)
+        return cox_sight_is_submitter(caller, exchange->job_owner)
                    ? 0
                    : cox_fail(err, EACCES, "only the job's own user may do this");
-    case COX_FOR_ANY_RIGHT:
-        return check_right(exchange, COX_ALL_RIGHTS, "view", err);
-    case COX_FOR_FILES:
-        return check_right(exchange, COX_RIGHT_FILES, "files", err);
-    case COX_FOR_STEER:
-        return check_right(exchange, COX_RIGHT_STEER, "steer", err);
-    case COX_FOR_CONTROL:
-        return check_right(exchange, COX_RIGHT_CONTROL, "control", err);
-    default:
-        return check_right(exchange, COX_RIGHT_VIEW, "view", err);
+    if (!need->rights)
+        need = &needs[COX_FOR_VIEW];
+    if (!(cox_access_rights(exchange->server, caller, exchange->job_id, exchange->job_owner) &
+          need->rights)) {
+        cox_fail(err, EACCES, "this needs the right '%.*s' on job %lld",
+                 (int)strcspn(need->name, " "), need->name, (long long)exchange->job_id);
+        return cox_error_hint(err, "ask its user to share it with that right");
     }
+    return exchange->job && !exchange->job->spec->confined ? check_unconfined(exchange, need, err)
+                                                           : 0;
 }
 
 void cox_access_review(struct cox_server *server, const struct cox_exchange *spared)
@@ -246,6 +343,8 @@ void cox_access_review(struct cox_server *server, const struct cox_exchange *spa
         else if (exchange->job_id && cox_access_check_job(exchange, &err) < 0)
             cox_reply_error(exchange, &err);
     }
+    server->access->revision++;
+    cox_watches_wake(server, 0);
 }
 
 static char *name_without_port(const char *authority)

@@ -46,6 +46,19 @@ static void add_up(void *state)
     json_decref(view);
 }
 
+/* To a member, all other users are one, with no jobs. No user can have this name. */
+static void blur_others(struct cox_usage_list *entries, const struct cox_caller *reader)
+{
+    for (size_t i = 0; i < entries->count && !cox_caller_is_trusted(reader); i++) {
+        struct cox_usage *entry = &entries->items[i];
+        if (cox_usage_is_tasks(entry) && !cox_streq(entry->user, reader->name)) {
+            entry->job = 0;
+            entry->name = "";
+            entry->user = "(others)";
+        }
+    }
+}
+
 static void begin(struct cox_exchange *exchange)
 {
     struct inquiry *inquiry = cox_exchange_keep(exchange, sizeof(*inquiry), release);
@@ -79,11 +92,12 @@ static void get_usage(struct cox_exchange *exchange)
             cox_statement_close(inquiry->statement);
             inquiry->statement = NULL;
         }
+        blur_others(&inquiry->entries, &exchange->caller);
         cox_exchange_chore(exchange, add_up);
     }
 }
 
 const struct cox_route cox_accounting_routes[] = {
-    {"GET", "/usage", get_usage, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/usage", get_usage, COX_NO_BODY, COX_FOR_MEMBERS},
     {0},
 };

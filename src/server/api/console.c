@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 static const char index_page[] = "web/index.html";
@@ -57,6 +58,19 @@ void cox_reply_embedded(struct cox_exchange *exchange, const char *name)
         cox_reply_failure(exchange, ENOENT, "this executable was built without '%s'", name);
 }
 
+static void state_needs(json_t *paths)
+{
+    for (const struct cox_route *const *table = cox_route_tables; *table; table++) {
+        for (const struct cox_route *route = *table; route->method; route++) {
+            char method[8] = "";
+            for (size_t i = 0; route->method[i] && i + 1 < sizeof(method); i++)
+                method[i] = (char)tolower(route->method[i]);
+            json_object_set_new(json_object_get(json_object_get(paths, route->path), method),
+                                "x-cox-needs", json_string(cox_audience_name(route->need)));
+        }
+    }
+}
+
 /* The document is kept in parts, by subject. */
 void cox_get_openapi(struct cox_exchange *exchange)
 {
@@ -68,5 +82,6 @@ void cox_get_openapi(struct cox_exchange *exchange)
         json_object_update_recursive(document, part);
         json_decref(part);
     }
+    state_needs(json_object_get(document, "paths"));
     cox_reply_json(exchange, document);
 }

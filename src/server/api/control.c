@@ -1,15 +1,21 @@
 #include "server/api/handlers.h"
 
+#include "base/mem.h"
 #include "server/api/view.h"
 #include "server/control.h"
 #include "server/gc.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 void cox_post_cancel(struct cox_exchange *exchange)
 {
-    cox_job_cancel(exchange->job, exchange->task, "cancelled by its user");
-    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task));
+    const struct cox_caller *caller = &exchange->caller;
+    char *reason = cox_strdupf("cancelled by %s",
+                               caller->user == exchange->job_owner ? "its user" : caller->name);
+    cox_job_cancel(exchange->job, exchange->task, reason);
+    free(reason);
+    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task, &exchange->caller));
 }
 
 static void change_whole_job(struct cox_exchange *exchange,
@@ -22,7 +28,7 @@ static void change_whole_job(struct cox_exchange *exchange,
     else if (change(exchange->job, &err) < 0)
         cox_reply_error(exchange, &err);
     else
-        cox_reply_when_stored(exchange, cox_view_job(exchange->job, -1));
+        cox_reply_when_stored(exchange, cox_view_job(exchange->job, -1, &exchange->caller));
 }
 
 void cox_post_hold(struct cox_exchange *exchange)
@@ -54,7 +60,7 @@ void cox_post_retry(struct cox_exchange *exchange)
         cox_reply_error(exchange, &err);
         return;
     }
-    json_t *view = cox_view_job(exchange->job, exchange->task);
+    json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
     cox_json_set_int(view, "retried", count);
     cox_reply_when_stored(exchange, view);
 }

@@ -2,7 +2,10 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "server/api/view.h"
+#include "server/portal/shares.h"
+#include "server/portal/sight.h"
 #include "store/events.h"
 
 #include <stdlib.h>
@@ -15,7 +18,50 @@ struct reader {
     bool follow, brief;
     int64_t after;
     int64_t wrote_ms, briefed_ms;
+    bool wrote; /* in this turn */
+
+    struct cox_sighted *shared; /* with the caller, as of that revision of access */
+    size_t shared_count;
+    int64_t revision;
+    int64_t job;     /* of the last event, */
+    unsigned rights; /* and the caller's rights on it */
 };
+
+enum sight { HIDDEN, BARE, WHOLE };
+
+static void release(void *state)
+{
+    struct reader *reader = state;
+    free(reader->shared);
+}
+
+static unsigned rights_on(struct reader *reader, int64_t job)
+{
+    if (reader->job != job)
+        reader->rights =
+            cox_sight_rights_by_id(reader->exchange->server, &reader->exchange->caller, job);
+    reader->job = job;
+    return reader->rights;
+}
+
+/* What is said of a host may quote ssh or name a job, so a member learns only that it changed. */
+static enum sight sight_of(struct reader *reader, const struct cox_event *event)
+{
+    struct cox_server *server = reader->exchange->server;
+    const struct cox_caller *caller = &reader->exchange->caller;
+    if (cox_caller_is_trusted(caller))
+        return WHOLE;
+    if (!event->job)
+        return caller->role == COX_MEMBER && cox_streq(event->kind, "host") ? BARE : HIDDEN;
+    unsigned rights = rights_on(reader, event->job);
+    if (rights && (cox_streq(event->kind, "share") || cox_streq(event->kind, "notice")))
+        return cox_sight_is_submitter(caller, cox_store_job_owner(server->store, event->job))
+                   ? WHOLE
+                   : HIDDEN;
+    if (rights & COX_RIGHT_VIEW)
+        return WHOLE;
+    return rights && cox_streq(event->kind, "job") ? BARE : HIDDEN;
+}
 
 static json_t *view_event(const struct cox_event *event)
 {
@@ -37,16 +83,25 @@ static void send_line(struct reader *reader, json_t *view)
 {
     cox_reply_line(reader->exchange, view);
     reader->wrote_ms = cox_monotonic_ms();
+    reader->wrote = true;
 }
 
 static void send_event(void *arg, const struct cox_event *event)
 {
     struct reader *reader = arg;
-    reader->after = event->seq;
-    send_line(reader, view_event(event));
+    reader->after = COX_MAX(reader->after, event->seq);
+    enum sight sight = sight_of(reader, event);
+    if (sight == HIDDEN)
+        return;
+    json_t *view = view_event(event);
+    if (sight == BARE)
+        cox_json_set_str(view, "text", NULL);
+    cox_sight_field(reader->exchange->server, &reader->exchange->caller, view, "text");
+    send_line(reader, view);
 }
 
 struct brief {
+    struct reader *reader;
     struct cox_map last_seq; /* by job, pointing into `seqs` */
     int64_t *seqs;
     size_t count;
@@ -55,6 +110,9 @@ struct brief {
 static void note_seq(void *arg, const struct cox_event *event)
 {
     struct brief *brief = arg;
+    brief->reader->after = event->seq;
+    if (sight_of(brief->reader, event) == HIDDEN)
+        return;
     int64_t *earlier = cox_map_get(&brief->last_seq, event->job);
     if (earlier)
         *earlier = 0;
@@ -69,12 +127,45 @@ static void send_usage_lines(struct reader *reader)
     for (struct cox_run *run; (run = cox_map_next(&reader->exchange->server->runs, &cursor));) {
         int64_t job = run->record.job;
         if (run->sampled_ms < reader->briefed_ms || cox_map_get(&told, job) ||
-            (reader->filter.job && reader->filter.job != job))
+            (reader->filter.job && reader->filter.job != job) ||
+            !(rights_on(reader, job) & COX_RIGHT_VIEW))
             continue;
         cox_map_put(&told, job, run);
         send_line(reader, json_pack("{s:s, s:I}", "kind", "usage", "job", (json_int_t)job));
     }
     cox_map_free(&told);
+}
+
+/* A line for each job of `these` that is not the same in `those`; or with `only_gone`, not there.
+ */
+static void send_differences(struct reader *reader, const struct cox_sighted *these, size_t count,
+                             const struct cox_sighted *those, size_t other_count, bool only_gone)
+{
+    struct cox_map others = {0};
+    for (size_t i = 0; i < other_count; i++)
+        cox_map_put(&others, those[i].job, (void *)&those[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct cox_sighted *other = cox_map_get(&others, these[i].job);
+        if (!other || (!only_gone && other->rights != these[i].rights))
+            send_line(reader,
+                      json_pack("{s:s, s:I}", "kind", "access", "job", (json_int_t)these[i].job));
+    }
+    cox_map_free(&others);
+}
+
+static void send_access_lines(struct reader *reader)
+{
+    struct cox_server *server = reader->exchange->server;
+    if (reader->revision == cox_access_revision(server->access) || reader->filter.job)
+        return;
+    struct cox_sighted *now = NULL;
+    size_t count = cox_sight_held(server, &reader->exchange->caller, &now);
+    send_differences(reader, now, count, reader->shared, reader->shared_count, false);
+    send_differences(reader, reader->shared, reader->shared_count, now, count, true);
+    free(reader->shared);
+    reader->shared = now;
+    reader->shared_count = count;
+    reader->revision = cox_access_revision(server->access);
 }
 
 /* Each job's latest event since the last brief, in order. Returns whether more are waiting. */
@@ -83,8 +174,9 @@ static bool send_brief(struct reader *reader)
     struct cox_store *store = reader->exchange->server->store;
     int64_t new_events = cox_store_last_stored_id(store, COX_NEXT_EVENT) - reader->after;
     size_t page = (size_t)COX_MAX(COX_MIN(new_events, BRIEF_PAGE), 0);
-    struct brief brief = {.seqs = cox_alloc(page, sizeof(int64_t))};
-    cox_store_scan_events(store, reader->filter, reader->after, page, note_seq, &brief);
+    struct brief brief = {.reader = reader, .seqs = cox_alloc(page, sizeof(int64_t))};
+    size_t scanned =
+        cox_store_scan_events(store, reader->filter, reader->after, page, note_seq, &brief);
     for (size_t i = 0; i < brief.count; i++) {
         if (brief.seqs[i])
             cox_store_scan_events(store, reader->filter, brief.seqs[i] - 1, 1, send_event, reader);
@@ -92,8 +184,9 @@ static bool send_brief(struct reader *reader)
     cox_map_free(&brief.last_seq);
     free(brief.seqs);
     send_usage_lines(reader);
+    send_access_lines(reader);
     reader->briefed_ms = cox_monotonic_ms();
-    return brief.count == BRIEF_PAGE;
+    return scanned == BRIEF_PAGE;
 }
 
 static bool has_ended(const struct reader *reader)
@@ -106,9 +199,23 @@ static bool has_ended(const struct reader *reader)
     return ended;
 }
 
+static int64_t seq_before_last(const struct reader *reader, int64_t count)
+{
+    struct cox_server *server = reader->exchange->server;
+    const struct cox_caller *caller = &reader->exchange->caller;
+    if (reader->filter.job || cox_caller_is_trusted(caller))
+        return cox_store_seq_before_last(server->store, reader->filter, count);
+    if (!count)
+        return cox_store_last_stored_id(server->store, COX_NEXT_EVENT);
+    char *shared = cox_sight_shared_ids(server, caller);
+    int64_t seq = cox_store_seq_before_last_of(server->store, caller->user, shared, count);
+    free(shared);
+    return seq;
+}
+
 static struct reader *begin(struct cox_exchange *exchange)
 {
-    struct reader *reader = cox_exchange_keep(exchange, sizeof(*reader), NULL);
+    struct reader *reader = cox_exchange_keep(exchange, sizeof(*reader), release);
     int64_t last = -1;
     struct cox_error err;
     *reader = (struct reader){.exchange = exchange,
@@ -125,8 +232,12 @@ static struct reader *begin(struct cox_exchange *exchange)
         return NULL;
     }
     reader->filter = (struct cox_event_filter){exchange->job_id, exchange->task};
+    reader->shared_count = cox_sight_held(exchange->server, &exchange->caller, &reader->shared);
+    reader->revision = cox_access_revision(exchange->server->access);
+    if (exchange->caller.role == COX_GUEST && reader->shared_count)
+        reader->filter.job = reader->shared[0].job;
     if (last >= 0) {
-        int64_t start = cox_store_seq_before_last(exchange->server->store, reader->filter, last);
+        int64_t start = seq_before_last(reader, last);
         reader->after = COX_MAX(reader->after, start);
     }
     cox_reply_begin(exchange, 200, "application/x-ndjson", -1, NULL);
@@ -151,10 +262,14 @@ void cox_get_events(struct cox_exchange *exchange)
         cox_exchange_delay(exchange, until_brief_ms);
         return;
     }
+    reader->wrote = false;
+    reader->job = 0; /* rights may have changed */
     bool more = reader->brief
                     ? send_brief(reader)
                     : cox_store_scan_events(exchange->server->store, reader->filter, reader->after,
                                             PAGE, send_event, reader) == PAGE;
+    if (more && !reader->wrote)
+        cox_exchange_delay(exchange, 0);
     if (more)
         return; /* the handler runs again when this page has left */
     /* What the filter has passed over need not be read again at each change. */

@@ -4,6 +4,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/handlers.h"
+#include "server/api/ration.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,6 +23,31 @@ static void destroy(struct cox_exchange *exchange)
     free(exchange);
 }
 
+static void do_chore(void *arg)
+{
+    struct cox_exchange *exchange = arg;
+    exchange->chore(exchange->state);
+}
+
+static void end_chore(void *arg);
+
+static void start_chore(struct cox_exchange *exchange) /* accepts NULL */
+{
+    if (exchange)
+        cox_workers_submit(exchange->workers, do_chore, end_chore, exchange);
+}
+
+static void end_chore(void *arg)
+{
+    struct cox_exchange *exchange = arg;
+    exchange->chore = NULL;
+    start_chore(cox_ration_end_chore(exchange));
+    if (exchange->request)
+        cox_exchange_again(exchange);
+    else
+        destroy(exchange);
+}
+
 static void on_over(void *arg)
 {
     struct cox_exchange *exchange = arg;
@@ -32,6 +59,9 @@ static void on_over(void *arg)
     cox_waiter_cancel(&exchange->waiter);
     cox_watch_stop(exchange->server, &exchange->watch);
     cox_timer_destroy(exchange->delay);
+    if (exchange->awaits_turn)
+        exchange->chore = NULL;
+    start_chore(cox_ration_end_chore(exchange));
     if (!exchange->chore)
         destroy(exchange);
 }
@@ -45,14 +75,17 @@ static bool split_task(const char *reference, char **job_part, int64_t *task)
     return true;
 }
 
-int64_t cox_resolve_job(struct cox_server *server, const char *reference)
+int64_t cox_resolve_job(const struct cox_exchange *exchange, const char *reference)
 {
+    struct cox_server *server = exchange->server;
+    const struct cox_caller *caller = &exchange->caller;
     int64_t id = 0;
     if (cox_streq(reference, "last"))
-        return cox_store_newest_job(server->store);
-    if (cox_parse_int(reference, 1, INT64_MAX, &id))
-        return id <= cox_store_last_stored_id(server->store, COX_NEXT_JOB) ? id : 0;
-    return cox_store_job_named(server->store, reference);
+        return cox_store_newest_job(server->store, caller->user);
+    if (!cox_parse_int(reference, 1, INT64_MAX, &id))
+        return cox_store_job_named(server->store, caller->user, reference);
+    bool is_stored = id <= cox_store_last_stored_id(server->store, COX_NEXT_JOB);
+    return is_stored && cox_sight_rights_by_id(server, caller, id) ? id : 0;
 }
 
 /* A name may itself hold a dot, as in python3.11, and then it is the name that counts. */
@@ -63,9 +96,9 @@ static void resolve_subject(struct cox_exchange *exchange)
     int64_t id = 0;
     bool dotted = split_task(exchange->subject, &job_part, &task);
     if (!dotted || !cox_parse_int(job_part, 1, INT64_MAX, &id))
-        exchange->job_id = cox_resolve_job(exchange->server, exchange->subject);
+        exchange->job_id = cox_resolve_job(exchange, exchange->subject);
     if (dotted && !exchange->job_id) {
-        exchange->job_id = cox_resolve_job(exchange->server, job_part);
+        exchange->job_id = cox_resolve_job(exchange, job_part);
         exchange->task = task;
     }
     free(job_part);
@@ -154,27 +187,13 @@ void cox_exchange_commit(struct cox_exchange *exchange)
     cox_store_when_committed(exchange->server->store, &exchange->waiter);
 }
 
-static void do_chore(void *arg)
-{
-    struct cox_exchange *exchange = arg;
-    exchange->chore(exchange->state);
-}
-
-static void end_chore(void *arg)
-{
-    struct cox_exchange *exchange = arg;
-    exchange->chore = NULL;
-    if (exchange->request)
-        cox_exchange_again(exchange);
-    else
-        destroy(exchange);
-}
-
 void cox_exchange_chore_on(struct cox_exchange *exchange, struct cox_workers *workers,
                            void (*work)(void *state))
 {
     exchange->chore = work;
-    cox_workers_submit(workers, do_chore, end_chore, exchange);
+    exchange->workers = workers;
+    if (cox_ration_begin_chore(exchange))
+        start_chore(exchange);
 }
 
 void cox_exchange_chore(struct cox_exchange *exchange, void (*work)(void *state))
@@ -323,7 +342,8 @@ static void route(struct cox_exchange *exchange)
     if (!open && exchange->caller.role == COX_STRANGER) {
         cox_reply_stranger(exchange);
     } else if (cox_access_check_origin(exchange->server->access, request, &err) < 0 ||
-               (exchange->route && cox_access_check_role(exchange, &err) < 0)) {
+               (exchange->route && cox_access_check_role(exchange, &err) < 0) ||
+               cox_access_check_load(exchange, &err) < 0) {
         cox_reply_error(exchange, &err);
     } else if (!valid) {
         cox_reply_failure(exchange, EINVAL, "the URL has a bad escape");

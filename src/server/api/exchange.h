@@ -63,9 +63,13 @@ struct cox_exchange {
     struct cox_waiter waiter;
     struct cox_watch watch;
     struct cox_timer *delay;
-    void (*chore)(void *state); /* set while one is under way */
-    json_t *answer;             /* to be sent after a commit */
+    void (*chore)(void *state);  /* set while one is under way */
+    struct cox_workers *workers; /* that do it */
+    bool rationed, awaits_turn;  /* see ration.h */
+    TAILQ_ENTRY(cox_exchange) chore_link;
+    json_t *answer; /* to be sent after a commit */
     int64_t started_ms;
+    bool audited; /* the audit log has had its chance to record it */
 };
 
 void cox_exchange_start(struct cox_server *server, struct cox_request *request);
@@ -88,8 +92,9 @@ int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_erro
 /* Reads. Set `job_id`, `task` and `job` from `subject`, as is done for a route with {job}, if the
  * caller has the right that the route needs, or else may view it. */
 int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err);
-/* Reads. The job that an id, "last" or a name stands for, or 0. */
-int64_t cox_resolve_job(struct cox_server *server, const char *reference);
+/* Reads. The job that an id stands for, or "last" or a name among the caller's own. 0 if there is
+ * none on which the caller has a right. */
+int64_t cox_resolve_job(const struct cox_exchange *exchange, const char *reference);
 
 /* A parameter. A bad number is answered with an error, and false is returned. */
 const char *cox_param(const struct cox_exchange *exchange, const char *name);

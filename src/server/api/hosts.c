@@ -6,6 +6,7 @@
 #include "server/api/handlers.h"
 #include "server/api/view.h"
 #include "server/local.h"
+#include "server/portal/sight.h"
 #include "server/quarantine.h"
 
 #include <errno.h>
@@ -14,11 +15,12 @@
 
 enum { MAX_REASON_BYTES = 500 };
 
-static void view_standing(const struct cox_host *host, json_t *view)
+static void view_standing(const struct cox_host *host, const struct cox_caller *reader,
+                          json_t *view)
 {
     struct cox_buf reason = {0};
     struct cox_buf hint = {0};
-    cox_host_explain(host, &reason, &hint);
+    cox_sight_host(reader, host, &reason, &hint);
     cox_json_set_str(view, "state", cox_host_state_name(host));
     cox_json_set_str(view, "reason", cox_buf_str(&reason));
     cox_json_set_str(view, "hint", hint.data);
@@ -30,12 +32,12 @@ static void view_standing(const struct cox_host *host, json_t *view)
     cox_buf_free(&hint);
 }
 
-json_t *cox_view_host(const struct cox_host *host)
+static json_t *view_host(const struct cox_host *host, const struct cox_caller *reader)
 {
     json_t *view = json_object();
     cox_json_set_str(view, "name", host->record.name);
     cox_json_set_str(view, "pool", host->record.pool);
-    view_standing(host, view);
+    view_standing(host, reader, view);
     json_object_set_new(view, "labels", json_copy(host->labels));
     cox_json_set_int(view, "cpus", host->total.cpus);
     cox_json_set_int(view, "cpus_used", host->used.cpus);
@@ -47,10 +49,12 @@ json_t *cox_view_host(const struct cox_host *host)
     json_object_set_new(view, "load", host->load < 0 ? json_null() : json_real(host->load));
     json_t *jobs = json_array();
     const struct cox_grant *grant = NULL;
-    LIST_FOREACH (grant, &host->grants, host_link)
-        json_array_insert_new(jobs, 0, json_integer(grant->job->record.id));
+    LIST_FOREACH (grant, &host->grants, host_link) {
+        if (cox_sight_rights(reader, grant->job))
+            json_array_insert_new(jobs, 0, json_integer(grant->job->record.id));
+    }
     json_object_set_new(view, "jobs", jobs);
-    cox_view_set_count(view, "agent_pid", host->agent_pid);
+    cox_view_set_count(view, "agent_pid", cox_caller_is_trusted(reader) ? host->agent_pid : 0);
     cox_view_set_seconds(view, "ends_at", host->end_us);
     cox_view_set_seconds(view, "seen_at", host->seen_us);
     return view;
@@ -114,11 +118,11 @@ int cox_select_given_hosts(struct cox_exchange *exchange, struct cox_selection *
     return result;
 }
 
-static json_t *view_hosts(const struct cox_selection *selection)
+static json_t *view_hosts(const struct cox_selection *selection, const struct cox_caller *reader)
 {
     json_t *views = json_array();
     for (size_t i = 0; i < selection->count; i++)
-        json_array_append_new(views, cox_view_host(selection->hosts[i]));
+        json_array_append_new(views, view_host(selection->hosts[i], reader));
     return views;
 }
 
@@ -129,7 +133,7 @@ void cox_get_hosts(struct cox_exchange *exchange)
     if (cox_select_hosts(exchange->server, cox_param(exchange, "hosts"), &selection, &err) < 0)
         cox_reply_error(exchange, &err);
     else
-        cox_reply_json(exchange, view_hosts(&selection));
+        cox_reply_json(exchange, view_hosts(&selection, &exchange->caller));
     free(selection.hosts);
 }
 
@@ -155,7 +159,7 @@ void cox_post_drain(struct cox_exchange *exchange)
     } else {
         for (size_t i = 0; i < selection.count; i++)
             cox_drain_host(selection.hosts[i], reason);
-        cox_reply_when_stored(exchange, view_hosts(&selection));
+        cox_reply_when_stored(exchange, view_hosts(&selection, &exchange->caller));
     }
     free(reason);
     free(selection.hosts);
@@ -182,7 +186,7 @@ void cox_post_resume(struct cox_exchange *exchange)
     } else {
         for (size_t i = 0; i < selection.count; i++)
             resume(selection.hosts[i]);
-        cox_reply_when_stored(exchange, view_hosts(&selection));
+        cox_reply_when_stored(exchange, view_hosts(&selection, &exchange->caller));
     }
     free(selection.hosts);
 }

@@ -5,7 +5,6 @@
 #include "server/api/exchange.h"
 #include "server/pool.h"
 
-json_t *cox_view_host(const struct cox_host *host);
 void cox_drain_host(struct cox_host *host, const char *reason); /* `reason` may be NULL */
 /* The pool that the route's {pool} names; or NULL, having answered with an error. */
 struct cox_pool *cox_exchange_pool(struct cox_exchange *exchange);

@@ -3,6 +3,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/view.h"
+#include "server/portal/sight.h"
+#include "server/portal/users.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -43,10 +45,36 @@ static bool is_up_to_date(struct cox_exchange *exchange)
     return false;
 }
 
+/* A member has their own jobs and those that are shared with them, and a guest only the latter. */
+static size_t list_visible(struct cox_exchange *exchange, struct cox_job_filter wanted,
+                           int64_t *ids, size_t capacity)
+{
+    struct cox_server *server = exchange->server;
+    const struct cox_caller *caller = &exchange->caller;
+    if (cox_caller_is_trusted(caller))
+        return cox_store_list_jobs(server->store, &wanted, 1, ids, capacity);
+    char *shared = cox_sight_shared_ids(server, caller);
+    struct cox_job_filter filters[] = {wanted, wanted};
+    filters[0].among = shared;
+    filters[1].owner = caller->user;
+    bool has_own = caller->role == COX_MEMBER && (wanted.owner < 0 || wanted.owner == caller->user);
+    size_t count = cox_store_list_jobs(server->store, filters, has_own ? 2 : 1, ids, capacity);
+    free(shared);
+    return count;
+}
+
+static int64_t id_of_user(const struct cox_exchange *exchange, const char *name)
+{
+    return cox_streq(name, exchange->caller.name) ? exchange->caller.user : COX_NOBODY;
+}
+
 void cox_get_jobs(struct cox_exchange *exchange)
 {
     struct cox_store *store = exchange->server->store;
-    struct cox_job_filter filter = {.name_part = cox_param(exchange, "name"), .before = INT64_MAX};
+    const char *user = cox_param(exchange, "user");
+    struct cox_job_filter filter = {.name_part = cox_param(exchange, "name"),
+                                    .before = INT64_MAX,
+                                    .owner = user ? id_of_user(exchange, user) : -1};
     int64_t limit = DEFAULT_PAGE;
     if (!read_states(exchange, &filter.states) ||
         !cox_param_int(exchange, "before", 0, INT64_MAX, &filter.before) ||
@@ -54,12 +82,13 @@ void cox_get_jobs(struct cox_exchange *exchange)
         (filter.states && !is_up_to_date(exchange)))
         return;
     int64_t ids[LARGEST_PAGE];
-    size_t count = cox_store_list_jobs(store, &filter, ids, (size_t)limit);
+    size_t count =
+        user && filter.owner < 0 ? 0 : list_visible(exchange, filter, ids, (size_t)limit);
     json_t *jobs = json_array();
     for (size_t i = 0; i < count; i++) {
         struct cox_job *job = cox_job_get(exchange->server, ids[i]);
         if (job)
-            json_array_append_new(jobs, cox_view_job(job, -1));
+            json_array_append_new(jobs, cox_view_job(job, -1, &exchange->caller));
         cox_job_put(job);
     }
     char header[48];
@@ -70,7 +99,7 @@ void cox_get_jobs(struct cox_exchange *exchange)
 
 void cox_get_job(struct cox_exchange *exchange)
 {
-    cox_reply_json(exchange, cox_view_job_ahead(exchange->job, exchange->task));
+    cox_reply_json(exchange, cox_view_job_ahead(exchange->job, exchange->task, &exchange->caller));
 }
 
 void cox_get_wait(struct cox_exchange *exchange)
@@ -85,18 +114,19 @@ struct page {
     struct cox_job *job;
     json_t *tasks;
     int64_t limit;
+    const struct cox_caller *reader;
 };
 
 static bool add_task(void *arg, const struct cox_run_record *run)
 {
     struct page *page = arg;
-    json_array_append_new(page->tasks, cox_view_run(page->job, run));
+    json_array_append_new(page->tasks, cox_view_run(page->job, run, page->reader));
     return (int64_t)json_array_size(page->tasks) < page->limit;
 }
 
 void cox_get_tasks(struct cox_exchange *exchange)
 {
-    struct page page = {.job = exchange->job, .limit = DEFAULT_PAGE};
+    struct page page = {.job = exchange->job, .limit = DEFAULT_PAGE, .reader = &exchange->caller};
     int64_t after = -1;
     unsigned states = 0;
     if (!read_states(exchange, &states) ||

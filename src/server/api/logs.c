@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "server/api/view.h"
 #include "server/explain.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -133,11 +134,13 @@ static void deliver_piece(struct cox_exchange *exchange, struct follower *follow
         send_frame(exchange, piece->stream == COX_STDOUT ? "out" : "err", piece->task,
                    piece->data.data, piece->data.size);
     } else if (!cox_streq(piece->path, "/dev/null")) {
+        char *path = cox_sight_text(exchange->server, &exchange->caller, piece->path);
         char *text = cox_strdupf("%lld bytes of output are missing from '%s': %s",
-                                 (long long)(piece->end - piece->offset), piece->path,
+                                 (long long)(piece->end - piece->offset), path,
                                  piece->error ? strerror(piece->error) : "it has been cut short");
         send_frame(exchange, "warn", piece->task, text, strlen(text));
         free(text);
+        free(path);
     }
     free(piece->path);
     piece->path = NULL;
@@ -231,11 +234,11 @@ static void note_changes(struct cox_exchange *exchange, struct follower *followe
     enum cox_state state = exchange->job->record.state;
     bool all_well = state == COX_STARTING || state == COX_RUNNING;
     struct cox_buf note = {0};
-    cox_explain_job(exchange->job, &note, NULL);
+    cox_explain_job(exchange->job, &exchange->caller, &note, NULL);
     if (!cox_state_ended(state) && (follower->last_note || note.size || !all_well)) {
         cox_buf_add_char(&note, (char)('0' + state));
         if (!cox_streq(note.data, follower->last_note)) {
-            json_t *view = cox_view_job(exchange->job, exchange->task);
+            json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
             send_job(exchange, "job", view);
             json_decref(view);
         }
@@ -298,7 +301,7 @@ void cox_get_logs(struct cox_exchange *exchange)
         return;
     }
     if (follower->framed) {
-        json_t *view = cox_view_job(exchange->job, exchange->task);
+        json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
         send_job(exchange, "end", view);
         json_decref(view);
     }

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/grant.h"
+#include "server/portal/sight.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -84,9 +85,10 @@ static void add_line(struct cox_buf *families, size_t family, const struct cox_b
         cox_buf_addf(&families[family], "%s %.15g\n", name_of(family), value);
 }
 
-/* False for a job that is not there. Prometheus keeps the label `job` for itself. */
+/* False for a job that is not there, or not to be seen. Prometheus keeps the label `job` for
+ * itself. */
 static bool label_reading(struct cox_buf *labels, const struct cox_host *host,
-                          const struct cox_reading *reading)
+                          const struct cox_reading *reading, const struct cox_caller *reader)
 {
     if (reading->metric == COX_NAMED_METRIC) {
         add_label(labels, "name", reading->name);
@@ -95,7 +97,7 @@ static bool label_reading(struct cox_buf *labels, const struct cox_host *host,
         add_number_label(labels, "processor", reading->subject);
     } else if (reading->metric >= COX_HOST_METRIC_COUNT) {
         const struct cox_job *job = cox_map_get(&host->server->jobs, reading->subject);
-        if (!job || !cox_grant_find(job, host))
+        if (!job || !cox_grant_find(job, host) || !(cox_sight_rights(reader, job) & COX_RIGHT_VIEW))
             return false;
         add_number_label(labels, "job_id", reading->subject);
         add_label(labels, "job_name", job->spec->name);
@@ -104,7 +106,8 @@ static bool label_reading(struct cox_buf *labels, const struct cox_host *host,
     return true;
 }
 
-static void add_host(struct cox_buf *families, const struct cox_host *host, int64_t now_ms)
+static void add_host(struct cox_buf *families, const struct cox_host *host,
+                     const struct cox_caller *reader, int64_t now_ms)
 {
     struct cox_buf labels = {0};
     add_label(&labels, "host", host->record.name);
@@ -123,7 +126,8 @@ static void add_host(struct cox_buf *families, const struct cox_host *host, int6
          host->dials && (dial = cox_map_next(&host->dials->latest, &cursor));) {
         const struct cox_reading *reading = &dial->reading;
         newest_ms = COX_MAX(newest_ms, dial->time_ms);
-        if (cox_view_is_current(host, dial, now_ms) && label_reading(&labels, host, reading))
+        if (cox_view_is_current(host, dial, now_ms) &&
+            label_reading(&labels, host, reading, reader))
             add_line(families, reading->metric == COX_NAMED_METRIC ? HOST_NAMED : reading->metric,
                      &labels, reading->value);
         cox_buf_truncate(&labels, common);
@@ -178,7 +182,7 @@ void cox_get_metrics(struct cox_exchange *exchange)
     const struct cox_host *host = NULL;
     TAILQ_FOREACH (host, &exchange->server->hosts, link) {
         if (!host->abandoned)
-            add_host(families, host, now_ms);
+            add_host(families, host, &exchange->caller, now_ms);
     }
     add_totals(families, exchange->server->monitor);
     add_jobs(families, exchange->server);

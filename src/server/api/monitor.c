@@ -78,7 +78,7 @@ static void patch_monitor(struct cox_exchange *exchange)
 const struct cox_route cox_monitor_routes[] = {
     {"GET", "/monitor", get_monitor, COX_NO_BODY, COX_FOR_DEVELOPERS},
     {"PATCH", "/monitor", patch_monitor, COX_JSON_BODY, COX_FOR_OWNER},
-    {"GET", "/top", cox_get_top, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/metrics", cox_get_metrics, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/top", cox_get_top, COX_NO_BODY, COX_FOR_MEMBERS},
+    {"GET", "/metrics", cox_get_metrics, COX_NO_BODY, COX_FOR_MEMBERS},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "server/candidates.h"
 #include "server/mirror.h"
 #include "server/outlook.h"
+#include "server/portal/sight.h"
 #include "server/queues.h"
 
 #include <stdlib.h>
@@ -24,6 +25,7 @@ struct sheet {
 struct survey {
     struct cox_server *server;
     size_t listed;
+    const struct cox_caller *reader;
     struct cox_map sheets; /* by the hash of the queue's name */
     json_t *views;
 };
@@ -65,7 +67,7 @@ static int by_user(const void *a, const void *b)
                   (*(const struct cox_account *const *)b)->user);
 }
 
-static json_t *view_users(const struct cox_queue *queue)
+static json_t *view_users(const struct cox_queue *queue, const struct cox_caller *reader)
 {
     json_t *views = json_array();
     if (!queue)
@@ -75,7 +77,8 @@ static json_t *view_users(const struct cox_queue *queue)
     size_t cursor = 0;
     bool fair = queue->rules.policy == COX_FAIRSHARE;
     for (const struct cox_account *account; (account = cox_map_next(&queue->accounts, &cursor));) {
-        if (account->jobs || fair)
+        if ((account->jobs || fair) &&
+            (cox_caller_is_trusted(reader) || cox_streq(account->user, reader->name)))
             accounts[count++] = account;
     }
     qsort(accounts, count, sizeof(void *), by_user);
@@ -111,8 +114,9 @@ static struct sheet *sheet_of(struct survey *survey, const char *name)
     cox_json_set_int(view, "priority", rules->priority);
     json_object_set_new(view, "limits", cox_rules_limits_to_json(rules));
     set_pools(server, name, view);
-    json_object_set_new(view, "users",
-                        view_users(cox_queue_find(&server->mirror->scheduler.queues, name)));
+    json_object_set_new(
+        view, "users",
+        view_users(cox_queue_find(&server->mirror->scheduler.queues, name), survey->reader));
     json_array_append_new(survey->views, view);
     sheet = cox_alloc(1, sizeof(*sheet));
     *sheet = (struct sheet){.view = view, .waiting = cox_alloc(survey->listed, sizeof(void *))};
@@ -125,7 +129,8 @@ static bool add_waiting(struct survey *survey, struct cox_job *job)
     struct sheet *sheet = sheet_of(survey, job->bid.account->queue->name);
     if (sheet->waiting_count == survey->listed)
         return false;
-    sheet->waiting[sheet->waiting_count++] = job;
+    if (cox_sight_rights(survey->reader, job))
+        sheet->waiting[sheet->waiting_count++] = job;
     return true;
 }
 
@@ -176,9 +181,10 @@ static json_t *view_waiting(const struct cox_job *job, struct cox_forecast *fore
     return view;
 }
 
-json_t *cox_view_queues(struct cox_server *server, size_t listed)
+json_t *cox_view_queues(struct cox_server *server, size_t listed, const struct cox_caller *reader)
 {
-    struct survey survey = {.server = server, .listed = listed, .views = json_array()};
+    struct survey survey = {
+        .server = server, .listed = listed, .reader = reader, .views = json_array()};
     cox_mirror_update(server->mirror);
     const struct cox_pool *pool = NULL;
     TAILQ_FOREACH (pool, &server->pools, link) {

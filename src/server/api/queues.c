@@ -33,13 +33,19 @@ static bool look_at_file(struct cox_exchange *exchange)
         return false;
     }
     cox_look_end(exchange->state, server);
-    if (server->problems.count - server->problems_told <= cox_reload_mistakes(server)->count)
+    if (cox_caller_is_trusted(&exchange->caller) &&
+        server->problems.count - server->problems_told <= cox_reload_mistakes(server)->count)
         server->problems_told = server->problems.count; /* the reply itself has them */
     return true;
 }
 
-static json_t *view_all(struct cox_server *server, size_t listed)
+static json_t *view_all(const struct cox_exchange *exchange, size_t listed)
 {
+    struct cox_server *server = exchange->server;
+    json_t *queues = cox_view_queues(server, listed, &exchange->caller);
+    if (!cox_caller_is_trusted(&exchange->caller))
+        return json_pack("{s:s, s:[], s:[], s:o}", "file", "cox.ini", "mistakes", "warnings",
+                         "queues", queues);
     struct cox_strv warnings = {0};
     cox_queues_check_pools(server, &warnings);
     if (cox_reload_needs_restart(server))
@@ -47,7 +53,7 @@ static json_t *view_all(struct cox_server *server, size_t listed)
                                 "server starts again: `cox server stop` leaves jobs running");
     json_t *view = json_pack("{s:o, s:o, s:o, s:o}", "file", cox_json_str(server->config.path),
                              "mistakes", cox_json_strv(cox_reload_mistakes(server)), "warnings",
-                             cox_json_strv(&warnings), "queues", cox_view_queues(server, listed));
+                             cox_json_strv(&warnings), "queues", queues);
     cox_strv_free(&warnings);
     return view;
 }
@@ -56,7 +62,7 @@ static void get_queues(struct cox_exchange *exchange)
 {
     int64_t listed = USUAL_LISTED;
     if (cox_param_int(exchange, "waiting", 0, MOST_LISTED, &listed) && look_at_file(exchange))
-        cox_reply_json(exchange, view_all(exchange->server, (size_t)listed));
+        cox_reply_json(exchange, view_all(exchange, (size_t)listed));
 }
 
 static void post_reload(struct cox_exchange *exchange)
@@ -65,7 +71,7 @@ static void post_reload(struct cox_exchange *exchange)
         return;
     const struct cox_strv *mistakes = cox_reload_mistakes(exchange->server);
     if (!mistakes->count) {
-        cox_reply_when_stored(exchange, view_all(exchange->server, 0));
+        cox_reply_when_stored(exchange, view_all(exchange, 0));
         return;
     }
     struct cox_error err;
@@ -84,6 +90,10 @@ static void post_priority(struct cox_exchange *exchange)
                           -COX_MAX_PRIORITY, COX_MAX_PRIORITY);
     } else if (exchange->task >= 0 && job->spec->kind != COX_PLAIN) {
         cox_reply_failure(exchange, EINVAL, "only a whole job has a priority, not one task");
+    } else if (priority > job->spec->priority && !cox_caller_is_trusted(&exchange->caller)) {
+        cox_reply_failure(exchange, EACCES,
+                          "only the owner and developers may raise a job's priority, which is %d",
+                          job->spec->priority);
     } else if (!job->active || cox_state_ended(job->record.state)) {
         cox_reply_failure(exchange, EALREADY, "job %lld no longer waits: it is %s",
                           (long long)job->record.id, cox_state_name(job->record.state));
@@ -93,13 +103,13 @@ static void post_priority(struct cox_exchange *exchange)
         job->spec->priority = (int)priority;
         cox_job_save_spec(job);
         cox_job_event(job, "action", -1, text);
-        cox_reply_when_stored(exchange, cox_view_job_ahead(job, -1));
+        cox_reply_when_stored(exchange, cox_view_job_ahead(job, -1, &exchange->caller));
     }
 }
 
 const struct cox_route cox_queue_routes[] = {
-    {"GET", "/queues", get_queues, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/queues", get_queues, COX_NO_BODY, COX_FOR_MEMBERS},
     {"POST", "/queues/reload", post_reload, COX_JSON_BODY, COX_FOR_OWNER},
-    {"POST", "/jobs/{job}/priority", post_priority, COX_JSON_BODY, COX_FOR_DEVELOPERS},
+    {"POST", "/jobs/{job}/priority", post_priority, COX_JSON_BODY, COX_FOR_CONTROL},
     {0},
 };

@@ -79,7 +79,7 @@ static bool succeeded(struct cox_exchange *exchange, const struct cox_poll *poll
     } else if (code && code != ESRCH && code != EAGAIN && !elsewhere) {
         cox_reply_error(exchange, &poll->error);
     } else if (needs_one && !json_array_size(poll->replies)) {
-        json_t *view = cox_view_job(exchange->job, exchange->task);
+        json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
         cox_reply_failure(exchange, ESRCH, "%s %s is not running: it is %s",
                           exchange->task < 0 ? "job" : "task", exchange->subject,
                           cox_json_word(view, "state"));
@@ -92,7 +92,7 @@ static void record_action(struct cox_exchange *exchange, char *text)
 {
     cox_job_event(exchange->job, "action", exchange->task, text);
     free(text);
-    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task));
+    cox_reply_when_stored(exchange, cox_view_job(exchange->job, exchange->task, &exchange->caller));
 }
 
 static int read_signal(const json_t *body, int *number, struct cox_error *err)
@@ -134,6 +134,12 @@ void cox_post_renice(struct cox_exchange *exchange)
     int64_t nice = cox_json_int(exchange->json, "nice", INT64_MAX);
     if (nice < -20 || nice > 19) {
         cox_reply_failure(exchange, EINVAL, "the nice value must be a whole number from -20 to 19");
+        return;
+    }
+    if (nice < job->spec->inherited.nice && !cox_caller_is_trusted(&exchange->caller)) {
+        cox_reply_failure(exchange, EACCES,
+                          "only the owner and developers may lower a job's nice value, which is %d",
+                          job->spec->inherited.nice);
         return;
     }
     bool for_later_tasks = job->active && !cox_state_ended(job->record.state) &&
@@ -238,7 +244,7 @@ void cox_get_usage(struct cox_exchange *exchange)
         add_ranks(ranks, json_object_get(reading, "ranks"), run);
         add_traced(traced, json_object_get(reading, "traced"), run);
     }
-    json_t *view = cox_view_job(exchange->job, exchange->task);
+    json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
     json_t *answer = json_object();
     for (size_t i = 0; i < COX_COUNT(copied); i++)
         json_object_set(answer, copied[i], json_object_get(view, copied[i]));

@@ -84,7 +84,7 @@ void cox_record_fill(struct cox_record *record, struct cox_job *job)
         record->dir = cox_strdup(job->dir);
         record->draft_path = cox_strdupf("%s/.tasks-%s", job->dir, key);
         record->after = -1;
-        json_t *view = cox_view_job(job, -1);
+        json_t *view = cox_view_job_on_file(job);
         cox_json_set_int(view, "version", 1);
         cox_json_dump(view, &record->job_json);
         cox_buf_add_char(&record->job_json, '\n');

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -36,14 +37,17 @@ void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type
         "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "
         "img-src 'self' blob: data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
         "frame-src 'self'; frame-ancestors 'none'\r\n";
+    /* The API's replies are never pages, whatever is in them and however they are opened. */
+    static const char inert[] = "Content-Security-Policy: default-src 'none'; "
+                                "frame-ancestors 'none'; sandbox allow-downloads\r\n";
     struct cox_server *server = exchange->server;
     struct cox_buf all = {0};
     cox_buf_add_str(&all, headers ? headers : "");
     if (cox_request_is_tcp(exchange->request)) {
         if (!cox_starts_with(cox_buf_str(&all), "Content-Security-Policy:"))
-            cox_buf_add_str(&all, policy);
+            cox_buf_add_str(&all, exchange->route ? inert : policy);
         cox_buf_add_str(&all, guards);
-    } else if (status != 401) {
+    } else if (cox_caller_is_trusted(&exchange->caller)) {
         add_untold_problems(server, &all);
     }
     cox_request_begin(exchange->request, status, type, size, all.data);
@@ -58,8 +62,9 @@ void cox_reply_bytes(struct cox_exchange *exchange, int status, const char *type
     cox_request_finish(exchange->request);
 }
 
-static struct cox_buf as_line(json_t *json)
+static struct cox_buf as_line(const struct cox_exchange *exchange, json_t *json)
 {
+    cox_sight_failure(exchange->server, &exchange->caller, json);
     struct cox_buf text = {0};
     cox_json_dump(json, &text);
     json_decref(json);
@@ -70,7 +75,7 @@ static struct cox_buf as_line(json_t *json)
 void cox_reply_json_with(struct cox_exchange *exchange, int status, json_t *json,
                          const char *headers)
 {
-    struct cox_buf text = as_line(json);
+    struct cox_buf text = as_line(exchange, json);
     cox_reply_bytes(exchange, status, "application/json", text.data, text.size, headers);
     cox_buf_free(&text);
 }
@@ -82,7 +87,7 @@ void cox_reply_json(struct cox_exchange *exchange, json_t *json)
 
 void cox_reply_line(struct cox_exchange *exchange, json_t *json)
 {
-    struct cox_buf text = as_line(json);
+    struct cox_buf text = as_line(exchange, json);
     cox_request_write(exchange->request, text.data, text.size);
     cox_buf_free(&text);
 }

@@ -66,11 +66,12 @@ static bool seeks_replay(struct cox_exchange *exchange, struct cox_submit *submi
     return submit->journal_path;
 }
 
-static int resolve_dependencies(struct cox_server *server, struct cox_dependencies *list,
+static int resolve_dependencies(const struct cox_exchange *exchange, struct cox_dependencies *list,
                                 struct cox_error *err)
 {
     for (struct cox_dependency *item = list->items; item < list->items + list->count; item++) {
-        struct cox_job *other = cox_job_get(server, cox_resolve_job(server, item->reference));
+        struct cox_job *other =
+            cox_job_get(exchange->server, cox_resolve_job(exchange, item->reference));
         if (!other)
             return cox_fail(err, EINVAL, "--dependency: there is no job '%s'", item->reference);
         item->job = other->record.id;
@@ -95,8 +96,10 @@ char *cox_submit_id(const json_t *request, int64_t user)
     return user == COX_OWNER_ID ? cox_strdup(id) : cox_strdupf("u%lld-%s", (long long)user, id);
 }
 
-static int check(struct cox_server *server, struct cox_submit *submit, struct cox_error *err)
+static int check(const struct cox_exchange *exchange, struct cox_submit *submit,
+                 struct cox_error *err)
 {
+    struct cox_server *server = exchange->server;
     const struct cox_error *trouble = cox_store_trouble(server->store);
     struct cox_spec *spec = submit->submission.spec;
     if (cox_submit_check_id(submit->request, err) < 0)
@@ -107,7 +110,7 @@ static int check(struct cox_server *server, struct cox_submit *submit, struct co
         *err = *trouble;
         return cox_error_prefix(err, "the job was not accepted");
     }
-    if (resolve_dependencies(server, &spec->dependencies, err) < 0)
+    if (resolve_dependencies(exchange, &spec->dependencies, err) < 0)
         return -1;
     if (cox_admit(server, spec, &submit->submission.warnings, err) < 0 ||
         cox_allocation_check_time(server, spec, err) < 0)
@@ -122,7 +125,8 @@ static void reply(struct cox_exchange *exchange, struct cox_job *job)
     cox_view_set_count(answer, "id", job->record.id);
     json_object_set_new(answer, "warnings", cox_json_strv(&submit->submission.warnings));
     json_object_set_new(answer, "job",
-                        job->record.id ? cox_view_job(job, -1) : cox_view_job_ahead(job, -1));
+                        job->record.id ? cox_view_job(job, -1, &exchange->caller)
+                                       : cox_view_job_ahead(job, -1, &exchange->caller));
     if (!job->record.id && cox_caller_is_trusted(&exchange->caller))
         json_object_set_new(answer, "pilots", cox_batch_rehearse_job(job));
     cox_reply_json(exchange, answer);
@@ -171,7 +175,7 @@ static void accept_job(struct cox_exchange *exchange, struct cox_submit *submit)
     if (!submit->job) {
         if (seeks_replay(exchange, submit))
             return;
-        if (submit->result < 0 || check(server, submit, &submit->err) < 0) {
+        if (submit->result < 0 || check(exchange, submit, &submit->err) < 0) {
             /* A missing program is a bad request, not a missing route. */
             if (submit->err.code == ENOENT)
                 cox_reply_json_with(exchange, 400, cox_json_from_error(&submit->err), NULL);

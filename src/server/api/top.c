@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "server/api/hosts.h"
 #include "server/grant.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -67,7 +68,8 @@ static void view_readings(const struct cox_host *host, int64_t now_ms, json_t *v
     json_decref(last);
 }
 
-static json_t *view_host(const struct cox_host *host, int64_t now_ms)
+static json_t *view_host(const struct cox_host *host, const struct cox_caller *reader,
+                         int64_t now_ms)
 {
     json_t *view = json_object();
     cox_json_set_str(view, "name", host->record.name);
@@ -79,14 +81,15 @@ static json_t *view_host(const struct cox_host *host, int64_t now_ms)
     json_t *jobs = json_array();
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &host->grants, host_link) {
-        if (grant->running)
+        if (grant->running && cox_sight_rights(reader, grant->job) & COX_RIGHT_VIEW)
             json_array_insert_new(jobs, 0, view_job(grant, now_ms));
     }
     json_object_set_new(view, "jobs", jobs);
     return view;
 }
 
-static void add_host(json_t *switches, const struct cox_host *host, int64_t now_ms)
+static void add_host(json_t *switches, const struct cox_host *host, const struct cox_caller *reader,
+                     int64_t now_ms)
 {
     const char *name = cox_monitor_switch_of(host);
     json_t *group = json_object_get(switches, name);
@@ -94,7 +97,7 @@ static void add_host(json_t *switches, const struct cox_host *host, int64_t now_
         json_object_set_new(switches, name,
                             group = json_pack("{s:s,s:i,s:i,s:{},s:[]}", "name", name, "hosts_up",
                                               0, "cpus", 0, "readings", "hosts"));
-    json_array_append_new(json_object_get(group, "hosts"), view_host(host, now_ms));
+    json_array_append_new(json_object_get(group, "hosts"), view_host(host, reader, now_ms));
     bool up = !cox_streq(cox_host_state_name(host), "down");
     count_in(group, "hosts_up", up);
     count_in(group, "cpus", up ? host->record.detected.cpus : 0);
@@ -176,13 +179,14 @@ static bool first_reading_is_near(const struct cox_selection *selection, int64_t
     return false;
 }
 
-static json_t *view_top(const struct cox_monitor *monitor, const struct cox_selection *selection,
+static json_t *view_top(const struct cox_exchange *exchange, const struct cox_selection *selection,
                         const char *only_switch, int64_t now_ms)
 {
+    const struct cox_monitor *monitor = exchange->server->monitor;
     json_t *switches = json_object();
     for (size_t i = 0; i < selection->count; i++) {
         if (!only_switch || cox_streq(only_switch, cox_monitor_switch_of(selection->hosts[i])))
-            add_host(switches, selection->hosts[i], now_ms);
+            add_host(switches, selection->hosts[i], &exchange->caller, now_ms);
     }
     json_t *sums = view_totals(monitor, switches, now_ms);
     json_t *view = json_pack("{s:f,s:f,s:o,s:o}", "time", (double)now_ms / 1000, "interval",
@@ -204,7 +208,7 @@ void cox_get_top(struct cox_exchange *exchange)
                first_reading_is_near(&selection, now_ms)) {
         cox_exchange_delay(exchange, LOOK_AGAIN_MS);
     } else {
-        json_t *view = view_top(exchange->server->monitor, &selection, only_switch, now_ms);
+        json_t *view = view_top(exchange, &selection, only_switch, now_ms);
         if (only_switch && !json_array_size(json_object_get(view, "switches"))) {
             cox_fail(&err, ENOENT, "no host is on the switch '%.100s'", only_switch);
             cox_error_hint(&err, "`cox hosts --by switch` lists the switches");

@@ -162,7 +162,7 @@ static int parse_filters(const struct cox_exchange *exchange, struct cox_usage_q
         return -1;
     const char *job = cox_param(exchange, "job");
     if (!job || cox_parse_int(job, 1, INT64_MAX, &query->job) ||
-        (query->job = cox_resolve_job(exchange->server, job)))
+        (query->job = cox_resolve_job(exchange, job)))
         return 0;
     cox_fail(err, ENOENT, "there is no job '%.100s'", job);
     return cox_error_hint(err, "give the number of a whole job, which works after `cox gc` too");

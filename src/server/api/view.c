@@ -1,11 +1,14 @@
 #include "server/api/view.h"
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "server/explain.h"
 #include "server/local.h"
 #include "server/outlook.h"
 #include "server/parts.h"
+#include "server/portal/sight.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -104,7 +107,8 @@ static void set_usage(json_t *view, struct usage usage, bool started)
     cox_json_set_int(view, "output_bytes", usage.output_bytes);
 }
 
-json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
+json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run,
+                     const struct cox_caller *reader)
 {
     const struct cox_result *result = &run->result;
     const struct cox_run *live = cox_run_live(job->server, run->id);
@@ -112,10 +116,10 @@ json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
     struct cox_buf hint = {0};
     struct usage usage = {0};
     if (live) {
-        cox_explain_run(live, &reason, &hint);
+        cox_explain_run(live, reader, &reason, &hint);
         add_live_usage(&usage, live);
     } else if (!run->id) {
-        cox_explain_pending(job, &reason, &hint);
+        cox_explain_pending(job, reader, &reason, &hint);
     } else {
         cox_buf_add_str(&reason, result->reason);
         cox_explain_way_out(job, run->task, result->state, result->reason, &hint);
@@ -137,6 +141,8 @@ json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run)
     if (job->spec->columns.count && cox_job_sweep_values(job, run->task, &values))
         json_object_set_new_nocheck(view, "values", cox_json_strv(&values));
     cox_strv_free(&values);
+    cox_sight_field(job->server, reader, view, "reason");
+    cox_sight_field(job->server, reader, view, "hint");
     return view;
 }
 
@@ -167,6 +173,9 @@ static void set_request(json_t *view, const struct cox_job *job)
         [COX_PLAIN] = "plain", [COX_ARRAY] = "array", [COX_SWEEP] = "sweep"};
     const struct cox_spec *spec = job->spec;
     struct cox_buf text = {0};
+    cox_json_set_str(view, "user", spec->user);
+    cox_json_set_str(view, "app", spec->app);
+    cox_json_set_bool(view, "confined", spec->confined);
     cox_json_set_str(view, "kind", kinds[spec->kind]);
     cox_spec_command(spec, &text);
     set_buf(view, "command", &text);
@@ -292,13 +301,13 @@ static int exit_code_of(const struct cox_job_record *record)
     return record->cancelled ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
 }
 
-json_t *cox_view_job(struct cox_job *job, int64_t task)
+static json_t *view_in_full(struct cox_job *job, int64_t task, const struct cox_caller *reader)
 {
     json_t *view = json_object();
     struct cox_buf reason = {0};
     struct cox_buf hint = {0};
     cox_job_refresh(job, 0);
-    cox_explain_job(job, &reason, &hint);
+    cox_explain_job(job, reader, &reason, &hint);
     cox_view_set_count(view, "id", job->record.id);
     cox_json_set_str(view, "name", job->spec->name);
     set_outcome(view, job->record.state, exit_code_of(&job->record), &reason, &hint);
@@ -313,7 +322,7 @@ json_t *cox_view_job(struct cox_job *job, int64_t task)
         cox_task_current(job, task < 0 ? cox_array_number(&job->spec->array, 0) : (uint32_t)task);
     cox_view_set_count(view, "signal", run.result.signal);
     if (task >= 0)
-        json_object_update_new(view, cox_view_run(job, &run));
+        json_object_update_new(view, cox_view_run(job, &run, reader));
     else
         set_layout(view, job, &run);
     if ((job->spec->trace || job->record.live) && job->record.state == COX_DONE &&
@@ -323,10 +332,74 @@ json_t *cox_view_job(struct cox_job *job, int64_t task)
     return view;
 }
 
-/* Of a sweep's tasks, only the next in line has one. */
-json_t *cox_view_job_ahead(struct cox_job *job, int64_t task)
+json_t *cox_view_rights(unsigned rights)
 {
-    json_t *view = cox_view_job(job, task);
+    static const char *const names[] = {"view", "files", "steer", "control"};
+    json_t *views = json_array();
+    for (size_t i = 0; i < COX_COUNT(names); i++) {
+        if (rights >> i & 1)
+            json_array_append_new(views, json_string_nocheck(names[i]));
+    }
+    return views;
+}
+
+static void hide_contents(json_t *view)
+{
+    static const char *const emptied[] = {"command", "workdir", "reason"};
+    static const char *const unknown[] = {"hint", "status", "stdout", "stderr", "dependency"};
+    for (size_t i = 0; i < COX_COUNT(emptied); i++)
+        cox_json_set_str(view, emptied[i], "");
+    for (size_t i = 0; i < COX_COUNT(unknown); i++)
+        cox_json_set_str(view, unknown[i], NULL);
+    json_object_del(view, "columns");
+    json_object_del(view, "values");
+}
+
+/* Where the owner keeps the catalogue's programs is no part of what a member asked for. */
+static void hide_program_dir(json_t *view, const struct cox_spec *spec)
+{
+    const char *program = spec->programs[0].argv.items[0];
+    char *command = cox_json_dup(view, "command");
+    if (spec->app && cox_starts_with(command, program))
+        cox_json_set_str(view, "command", command + (cox_path_base(program) - program));
+    free(command);
+}
+
+static void hide_surroundings(json_t *view, const struct cox_job *job,
+                              const struct cox_caller *reader)
+{
+    static const char *const texts[] = {"command", "workdir", "reason", "hint", "stdout", "stderr"};
+    hide_program_dir(view, job->spec);
+    for (size_t i = 0; i < COX_COUNT(texts); i++)
+        cox_sight_field(job->server, reader, view, texts[i]);
+    if (!cox_sight_is_submitter(reader, job->record.owner))
+        cox_json_set_str(view, "dependency", NULL);
+}
+
+json_t *cox_view_job(struct cox_job *job, int64_t task, const struct cox_caller *reader)
+{
+    unsigned rights = cox_sight_rights(reader, job);
+    json_t *view = view_in_full(job, task, reader);
+    json_object_set_new_nocheck(view, "rights", cox_view_rights(rights));
+    if (!cox_caller_is_trusted(reader))
+        hide_surroundings(view, job, reader);
+    if (!(rights & COX_RIGHT_VIEW))
+        hide_contents(view);
+    return view;
+}
+
+json_t *cox_view_job_on_file(struct cox_job *job)
+{
+    json_t *view = view_in_full(job, -1, &cox_any_reader);
+    if (job->spec->confined)
+        hide_surroundings(view, job, &cox_any_reader);
+    return view;
+}
+
+/* Of a sweep's tasks, only the next in line has one. */
+json_t *cox_view_job_ahead(struct cox_job *job, int64_t task, const struct cox_caller *reader)
+{
+    json_t *view = cox_view_job(job, task, reader);
     uint32_t next = 0;
     bool is_next =
         task < 0 || job->spec->kind == COX_PLAIN ||

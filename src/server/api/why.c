@@ -7,6 +7,7 @@
 #include "server/api/reach.h"
 #include "server/api/view.h"
 #include "server/explain.h"
+#include "server/portal/sight.h"
 
 #include <stdlib.h>
 
@@ -73,7 +74,7 @@ static bool add_to_group(void *all, const struct cox_run_record *run)
     return true;
 }
 
-static json_t *view_groups(struct cox_job *job)
+static json_t *view_groups(struct cox_job *job, const struct cox_caller *reader)
 {
     const int64_t *counts = job->record.counts;
     struct grouping all = {0};
@@ -86,6 +87,7 @@ static json_t *view_groups(struct cox_job *job)
         close_range(group);
         cox_json_set_str(view, "state", cox_state_name(group->state));
         cox_json_set_str(view, "reason", group->reason);
+        cox_sight_field(job->server, reader, view, "reason");
         cox_json_set_int(view, "count", group->count);
         cox_json_set_str(view, "tasks", group->tasks.data);
         json_array_append_new(views, view);
@@ -99,6 +101,7 @@ struct attempts {
     struct cox_job *job;
     uint32_t task;
     json_t *views;
+    const struct cox_caller *reader;
 };
 
 static bool add_attempt(void *arg, const struct cox_run_record *run)
@@ -106,8 +109,9 @@ static bool add_attempt(void *arg, const struct cox_run_record *run)
     struct attempts *attempts = arg;
     if (run->task != attempts->task)
         return false;
-    json_array_append_new(attempts->views,
-                          cox_view_run(attempts->job, cox_run_latest(attempts->job->server, run)));
+    json_array_append_new(
+        attempts->views,
+        cox_view_run(attempts->job, cox_run_latest(attempts->job->server, run), attempts->reader));
     return json_array_size(attempts->views) < MOST_ATTEMPTS;
 }
 
@@ -129,11 +133,12 @@ static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, 
     } else if (whole_sweep && job->record.counts[COX_QUEUED]) {
         cox_buf_addf(&reason, "%lld of its tasks are queued, ",
                      (long long)job->record.counts[COX_QUEUED]);
-        cox_explain_pending(job, &reason, NULL);
+        cox_explain_pending(job, &exchange->caller, &reason, NULL);
     } else {
         cox_buf_add_str(&reason, "it has its slots, and waits for nothing in cox");
     }
     cox_json_set_str(answer, "reason", reason.data);
+    cox_sight_field(job->server, &exchange->caller, answer, "reason");
     cox_buf_free(&reason);
 }
 
@@ -142,7 +147,7 @@ void cox_get_why(struct cox_exchange *exchange)
     static const char *const copied[] = {"id", "task", "state", "reason", "hint", "expected_start"};
     struct cox_job *job = exchange->job;
     bool whole_sweep = exchange->task < 0 && job->spec->kind != COX_PLAIN;
-    json_t *view = cox_view_job_ahead(job, exchange->task);
+    json_t *view = cox_view_job_ahead(job, exchange->task, &exchange->caller);
     json_t *answer = json_object();
     for (size_t i = 0; i < COX_COUNT(copied); i++) {
         json_t *value = json_object_get(view, copied[i]);
@@ -151,13 +156,14 @@ void cox_get_why(struct cox_exchange *exchange)
     json_decref(view);
     fill_in_reason(answer, exchange, whole_sweep);
 
-    struct attempts attempts = {job, (uint32_t)exchange->task, json_array()};
+    struct attempts attempts = {job, (uint32_t)exchange->task, json_array(), &exchange->caller};
     if (exchange->task < 0)
         attempts.task = cox_array_number(&job->spec->array, 0);
     if (!whole_sweep)
         cox_store_scan_runs(job->server->store, job->record.id, attempts.task, ~0U, add_attempt,
                             &attempts);
-    json_object_set_new(answer, "groups", whole_sweep ? view_groups(job) : json_array());
+    json_object_set_new(answer, "groups",
+                        whole_sweep ? view_groups(job, &exchange->caller) : json_array());
     json_object_set_new(answer, "attempts", attempts.views);
     cox_reply_json(exchange, answer);
 }

@@ -23,6 +23,8 @@ static void clear(struct cox_bureau *bureau)
     cox_workers_destroy(bureau->queries);
     cox_workers_destroy(bureau->downloads);
     cox_workers_destroy(bureau->errands);
+    cox_workers_destroy(bureau->members_queries);
+    cox_workers_destroy(bureau->members_downloads);
     cox_imports_destroy(bureau->imports);
     cox_shelf_destroy(bureau->shelf);
     struct cox_error ignored;
@@ -50,6 +52,8 @@ void cox_bureau_hold(struct cox_bureau *bureau)
     bureau->queries = cox_workers_create(server->base, QUERY_THREADS);
     bureau->downloads = cox_workers_create(server->base, DOWNLOAD_THREADS);
     bureau->errands = cox_workers_create(server->base, COX_MOST_ERRANDS);
+    bureau->members_queries = cox_workers_create(server->base, QUERY_THREADS);
+    bureau->members_downloads = cox_workers_create(server->base, DOWNLOAD_THREADS);
     bureau->shelf = cox_shelf_create(&server->config);
     bureau->imports = cox_imports_create(server->base, server->home.dir);
     cox_timer_set(bureau->sweep, SWEEP_MS);

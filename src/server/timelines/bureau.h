@@ -26,7 +26,8 @@ struct cox_bureau {
     struct cox_timer *sweep;
 
     /* Valid while it is held. */
-    struct cox_workers *queries, *downloads, *errands; /* the last two wait long for others */
+    struct cox_workers *queries, *downloads, *errands;       /* the last two wait long for others */
+    struct cox_workers *members_queries, *members_downloads; /* so that they delay nobody else */
     unsigned errand_count;
     struct cox_shelf *shelf;
     struct cox_imports *imports;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/timelines/veil.h"
 #include "timeline/store/store_file.h"
 #include "timeline/view/outline.h"
 
@@ -26,12 +27,14 @@ struct guard {
     struct cox_timeline timeline;
     struct cox_timeline *store;
     const atomic_bool *abandoned;
+    int64_t deadline_ms;
     struct cox_slice_sink sink;
 };
 
 struct cox_volume {
     const struct cox_config *config;
     char *path;
+    bool no_programs, veiled;
     struct cox_strv specs, warnings;
     pthread_mutex_t warning_lock;
     struct stat status;
@@ -57,6 +60,10 @@ static int pass_slice(void *arg, const struct cox_slice *slice, struct cox_error
     const struct guard *guard = arg;
     if (*guard->abandoned)
         return cox_fail(err, ECANCELED, "the client has gone");
+    if (guard->deadline_ms && cox_monotonic_ms() > guard->deadline_ms) {
+        cox_fail(err, ETIMEDOUT, "this query has taken too long");
+        return cox_error_hint(err, "ask for a shorter time or fewer rows, or export the timeline");
+    }
     return guard->sink.take(guard->sink.arg, slice, err);
 }
 
@@ -91,7 +98,10 @@ static void destroy_volume(struct cox_volume *volume)
 static int find_program(void *arg, const struct cox_strv *words, struct cox_strv *argv,
                         struct cox_error *err)
 {
-    const struct cox_config *config = ((const struct cox_volume *)arg)->config;
+    const struct cox_volume *volume = arg;
+    const struct cox_config *config = volume->config;
+    if (volume->no_programs)
+        return cox_fail(err, EPERM, "only the owner and developers may use `pipe`");
     const struct cox_action *program =
         words->count ? cox_actions_find(&config->filters, words->items[0]) : NULL;
     if (program && words->count == 1) {
@@ -159,11 +169,14 @@ static int open_volume(struct cox_volume *volume, struct cox_volume_order *order
         return cox_fail_errno(err, "cannot read '%s'", order->path);
     fstat(fd, &volume->status);
     struct cox_timeline *store = cox_store_file_adopt(fd, order->path, err);
+    if (store && order->veiled)
+        store = cox_veil_over(store, err);
     if (!store)
         return -1;
     volume->guard = (struct guard){.timeline = {&guarded, store->catalog, store->finished},
                                    .store = store,
-                                   .abandoned = order->abandoned};
+                                   .abandoned = order->abandoned,
+                                   .deadline_ms = order->deadline_ms};
     return cox_filters_count(volume->filters) ? open_filters(volume, err) : 0;
 }
 
@@ -186,7 +199,9 @@ static int refresh_volume(struct cox_volume *volume, struct cox_error *err)
 
 static bool is_for(const struct cox_volume *volume, const struct cox_volume_order *order)
 {
-    bool same = cox_streq(volume->path, order->path) && volume->specs.count == order->specs->count;
+    bool same = cox_streq(volume->path, order->path) &&
+                volume->specs.count == order->specs->count &&
+                volume->no_programs == order->no_programs && volume->veiled == order->veiled;
     for (size_t i = 0; same && i < volume->specs.count; i++)
         same = cox_streq(volume->specs.items[i], order->specs->items[i]);
     return same;
@@ -228,6 +243,7 @@ struct cox_volume *cox_shelf_take(struct cox_shelf *shelf, struct cox_volume_ord
     struct cox_volume *volume = take_down(shelf, order);
     if (volume) {
         volume->guard.abandoned = order->abandoned;
+        volume->guard.deadline_ms = order->deadline_ms;
         if (catch_up(volume))
             return volume;
         destroy_volume(volume);
@@ -235,6 +251,8 @@ struct cox_volume *cox_shelf_take(struct cox_shelf *shelf, struct cox_volume_ord
     volume = cox_alloc(1, sizeof(*volume));
     volume->config = shelf->config;
     volume->path = cox_strdup(order->path);
+    volume->no_programs = order->no_programs;
+    volume->veiled = order->veiled;
     pthread_mutex_init(&volume->warning_lock, NULL);
     cox_strv_add_all(&volume->specs, order->specs->items);
     if (open_volume(volume, order, err) == 0)

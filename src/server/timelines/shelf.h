@@ -17,6 +17,9 @@ struct cox_volume_order {
     const char *path;
     const struct cox_strv *specs;
     const atomic_bool *abandoned; /* once set, reading fails with ECANCELED */
+    int64_t deadline_ms;          /* after which it fails with ETIMEDOUT, or 0 */
+    bool no_programs;             /* `pipe` is refused */
+    bool veiled;                  /* see veil.h */
     size_t failed_spec;           /* from 1, after a failure that is one SPEC's */
 };
 

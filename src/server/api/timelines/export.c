@@ -81,7 +81,7 @@ static int send_filtered(const struct download *download, struct cox_volume *vol
 {
     struct cox_timeline *store = cox_volume_timeline(volume);
     bool whole = !cox_filters_count(filters) && query->from == -INFINITY && query->to == INFINITY;
-    int fd = whole && !download->format && store->finished
+    int fd = whole && !download->format && store->finished && !download->inquiry.order.veiled
                  ? open(download->inquiry.order.path, O_RDONLY | O_CLOEXEC)
                  : -1;
     if (fd >= 0) {
@@ -224,7 +224,10 @@ static struct download *begin(struct cox_exchange *exchange)
     download->specs = inquiry->specs;
     inquiry->specs = (struct cox_strv){0};
     inquiry->release = release;
-    inquiry->workers = inquiry->bureau->downloads;
+    inquiry->workers = cox_caller_is_trusted(&exchange->caller)
+                           ? inquiry->bureau->downloads
+                           : inquiry->bureau->members_downloads;
+    inquiry->limit_ms = 0; /* the client sets the pace */
     inquiry->wants_latest = true;
     const char *name = cox_param(exchange, "as");
     if (choose_format(name ? name : "paje", &download->format, &inquiry->err) == 0 &&

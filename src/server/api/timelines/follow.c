@@ -3,6 +3,7 @@
 #include "server/api/timelines/inquiry.h"
 
 #include "base/clock.h"
+#include "server/portal/sight.h"
 
 enum { LOOK_EVERY_MS = 250, IMPORT_LOOK_MS = 50, KEEP_ALIVE_MS = 20000 };
 
@@ -34,6 +35,7 @@ static void tell(struct follower *follower, json_t *line)
 {
     struct cox_exchange *exchange = follower->inquiry.exchange;
     struct cox_buf text = {0};
+    cox_sight_failure(exchange->server, &exchange->caller, line);
     if (line)
         cox_dump_exactly(line, &text);
     cox_buf_add_char(&text, '\n');

@@ -17,6 +17,7 @@
 enum {
     PIECE_BYTES = 128 << 10,
     IMPORT_LOOK_MS = 20,
+    MEMBERS_QUERY_MS = 30000,
     ROSTER_LIFE_MS = 500,    /* while its job runs, */
     ROSTER_LIFE_IN_COSTS = 8 /* or this many times what it took to make */
 };
@@ -47,7 +48,12 @@ static int name_source(struct cox_inquiry *inquiry, const char *source, struct c
     struct cox_exchange *exchange = inquiry->exchange;
     if (!source)
         return cox_fail(err, EINVAL, "'source' must be hosts, a job, or a file's absolute path");
+    if (*source == '/' && !cox_caller_is_trusted(&exchange->caller))
+        return cox_fail(err, EACCES, "only the owner and developers may name a file");
+    if (cox_streq(source, "hosts") && exchange->caller.role < COX_MEMBER)
+        return cox_fail(err, EACCES, "a link does not allow this");
     if (*source == '/' || cox_streq(source, "hosts")) {
+        inquiry->order.veiled = !cox_caller_is_trusted(&exchange->caller);
         inquiry->kind = *source == '/' ? COX_SOURCE_FILE : COX_SOURCE_HOSTS;
         inquiry->source = cox_strdup(source);
         inquiry->name = cox_strdup(cox_view_cache_title(exchange->server->home.dir, source));
@@ -75,14 +81,16 @@ void *cox_inquiry_begin(struct cox_exchange *exchange, size_t size,
     inquiry->work = work;
     inquiry->bureau = cox_api_bureau(exchange->server->api);
     cox_bureau_hold(inquiry->bureau);
-    inquiry->workers = inquiry->bureau->queries;
+    bool trusted = cox_caller_is_trusted(&exchange->caller);
+    inquiry->workers = trusted ? inquiry->bureau->queries : inquiry->bureau->members_queries;
+    inquiry->limit_ms = trusted ? 0 : MEMBERS_QUERY_MS;
     const struct cox_strv *params = &exchange->url.params;
     for (size_t i = 0; i + 1 < params->count; i += 2) {
         if (cox_streq(params->items[i], "filter") && *params->items[i + 1])
             cox_strv_add(&inquiry->specs, params->items[i + 1]);
     }
-    inquiry->order =
-        (struct cox_volume_order){.specs = &inquiry->specs, .abandoned = &exchange->abandoned};
+    inquiry->order = (struct cox_volume_order){
+        .specs = &inquiry->specs, .abandoned = &exchange->abandoned, .no_programs = !trusted};
     inquiry->import = (struct cox_import_order){.path = cox_param(exchange, "source"),
                                                 .format = cox_param(exchange, "format"),
                                                 .asked_ms = cox_monotonic_ms()};
@@ -107,6 +115,7 @@ static enum cox_inquiry_outcome consult(struct cox_inquiry *inquiry, struct cox_
 {
     struct stat status;
     inquiry->order.path = inquiry->path;
+    inquiry->order.deadline_ms = inquiry->limit_ms ? cox_monotonic_ms() + inquiry->limit_ms : 0;
     if (inquiry->kind == COX_SOURCE_FILE) {
         int ready = cox_imports_ask(inquiry->bureau->imports, &inquiry->import, err);
         if (ready <= 0)

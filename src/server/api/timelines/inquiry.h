@@ -24,6 +24,7 @@ struct cox_inquiry {
     int (*work)(struct cox_inquiry *inquiry, struct cox_volume *volume, struct cox_error *err);
     void (*release)(struct cox_inquiry *inquiry); /* may be NULL */
     struct cox_workers *workers;
+    int64_t limit_ms;  /* of the work, or 0 */
     bool wants_latest; /* have `hosts` written first */
 
     enum cox_source_kind kind;

@@ -23,7 +23,7 @@ struct cox_host *cox_offered_host(const struct cox_inquiry *inquiry,
     if (inquiry->kind == COX_SOURCE_FILE || !cox_streq(subject->hierarchy.items[0], "host"))
         return NULL;
     struct cox_host *host = cox_host_find(inquiry->bureau->server, subject->hierarchy.items[1]);
-    return host && !host->draining ? host : NULL;
+    return host && !host->draining && inquiry->exchange->caller.role == COX_OWNER ? host : NULL;
 }
 
 /* Takes `label` and `question`. */
@@ -40,6 +40,8 @@ json_t *cox_offers_view(const struct cox_inquiry *inquiry, const struct cox_subj
                         json_t *reference)
 {
     json_t *offers = json_array();
+    if (!cox_caller_is_trusted(&inquiry->exchange->caller))
+        return offers;
     const struct cox_job *job = cox_offered_job(inquiry, subject);
     if (job)
         offer(offers, COX_CANCEL_ACTION, cox_strdup("Cancel this job"),

@@ -17,13 +17,13 @@
 enum { USUAL_PIXELS = 1000, USUAL_DEPTHS = 16, USUAL_LINKS = 2000 };
 
 const struct cox_route cox_timeline_routes[] = {
-    {"GET", "/timelines", cox_get_timelines, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/catalog", cox_get_catalog, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/window", cox_get_window, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/entities", cox_get_entities, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/stats", cox_get_timeline_stats, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/follow", cox_follow_timeline, COX_NO_BODY, COX_FOR_DEVELOPERS},
-    {"GET", "/timelines/export", cox_get_export, COX_NO_BODY, COX_FOR_DEVELOPERS},
+    {"GET", "/timelines", cox_get_timelines, COX_NO_BODY, COX_FOR_MEMBERS},
+    {"GET", "/timelines/catalog", cox_get_catalog, COX_NO_BODY, COX_FOR_GUESTS},
+    {"GET", "/timelines/window", cox_get_window, COX_NO_BODY, COX_FOR_GUESTS},
+    {"GET", "/timelines/entities", cox_get_entities, COX_NO_BODY, COX_FOR_GUESTS},
+    {"GET", "/timelines/stats", cox_get_timeline_stats, COX_NO_BODY, COX_FOR_GUESTS},
+    {"GET", "/timelines/follow", cox_follow_timeline, COX_NO_BODY, COX_FOR_GUESTS},
+    {"GET", "/timelines/export", cox_get_export, COX_NO_BODY, COX_FOR_GUESTS},
     {"POST", "/timelines/actions", cox_post_action, COX_JSON_BODY, COX_FOR_DEVELOPERS},
     {"PUT", "/timelines/files", cox_put_trace, COX_STREAMED_BODY, COX_FOR_DEVELOPERS},
     {0},
@@ -39,7 +39,7 @@ void cox_get_timelines(struct cox_exchange *exchange)
 {
     const struct cox_strv *recent = &cox_api_bureau(exchange->server->api)->recent;
     json_t *sources = json_pack("[o]", view_source("hosts", COX_SOURCE_HOSTS, "hosts"));
-    for (size_t i = recent->count; i-- > 0;)
+    for (size_t i = cox_caller_is_trusted(&exchange->caller) ? recent->count : 0; i-- > 0;)
         json_array_append_new(sources, view_source(recent->items[i], COX_SOURCE_FILE,
                                                    cox_view_cache_title(exchange->server->home.dir,
                                                                         recent->items[i])));
