@@ -94,8 +94,8 @@ def test_a_proxy_need_not_strip_its_prefix(cox, port):
     assert ask(port, "GET", "/user/ada/proxy/api/v1/jobs", owner(cox))[:2] == (200, b"[]\n")
 
 
-def test_it_listens_on_loopback_only_and_on_the_same_port_again(cox, port):
-    assert "loopback" in cox("server", "start", "--listen", "0.0.0.0:0", code=1).stderr
+def test_it_listens_on_the_same_port_again_and_needs_no_certificate(cox, port):
+    assert not list(cox.home.glob("certificate*"))
     cox("server", "stop")
     cox("server", "start")
     assert ask(port, "GET", "/api/v1/health")[0] == 200

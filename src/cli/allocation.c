@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/pilots.h"
+#include "cli/portal.h"
 #include "link/ticket.h"
 #include "pool/batch/engine.h"
 
@@ -70,7 +71,7 @@ void cox_allocation_enter(void)
     const struct cox_engine *engine = find_allocation(&allocation);
     char *name = engine ? cox_strdupf("%s-%s", engine->name, allocation.id) : NULL;
     char *home = name ? cox_home_state_dir() : NULL;
-    if (home && !cox_streq(cox_path_base(home), name)) {
+    if (home && !cox_streq(cox_path_base(home), name) && !cox_portal_exists()) {
         char *top = cox_path_join(home, COX_ALLOCATION_HOMES);
         char *own = cox_path_join(top, name);
         if (access(own, F_OK) < 0)
@@ -119,7 +120,8 @@ static int ask_for_nodes(struct cox_client *client, const struct cox_engine *eng
 int cox_allocation_ready(struct cox_client *client, struct cox_error *err)
 {
     struct cox_allocation allocation = {0};
-    const struct cox_engine *engine = find_allocation(&allocation);
+    const struct cox_engine *engine =
+        cox_client_portal(client) ? NULL : find_allocation(&allocation);
     if (!engine)
         return 0;
     json_t *pool = find_pool(client, err);

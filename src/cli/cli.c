@@ -5,6 +5,7 @@
 #include "cli/allocation.h"
 #include "cli/command.h"
 #include "cli/help.h"
+#include "cli/portal.h"
 #include "cli/print.h"
 #include "cli/step.h"
 
@@ -35,6 +36,20 @@ static int check_word_count(const struct cox_args *args)
     return 0;
 }
 
+/* These rest on the files and the environment of the machine that they run on. */
+static int check_whereabouts(const struct cox_command *command, struct cox_error *err)
+{
+    static const char *const local[] = {"doctor", "demo", "pool add", "pool set"};
+    char name[32];
+    for (size_t i = 0; i < COX_COUNT(local); i++) {
+        if (cox_streq(command->name, local[i])) {
+            snprintf(name, sizeof(name), "`cox %s`", local[i]);
+            return cox_portal_forbid(name, err);
+        }
+    }
+    return 0;
+}
+
 static int execute(const struct cox_args *args, struct cox_error *err)
 {
     if (cox_args_flag(args, "help")) {
@@ -44,6 +59,8 @@ static int execute(const struct cox_args *args, struct cox_error *err)
     int code = check_word_count(args);
     if (code)
         return code;
+    if (check_whereabouts(args->command, err) < 0)
+        return -1;
     struct cox_client *client = NULL;
     if (!args->command->offline && !(client = cox_client_create(err)))
         return -1;

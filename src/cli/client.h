@@ -8,11 +8,16 @@
 #include <sys/types.h>
 
 struct cox_client;
+struct cox_portal;
 
 /* It connects at the first request and whenever the connection has been lost, starting the server
- * if none runs. A lost connection is the error ECONNRESET. */
+ * if none runs. After `cox login` it goes to that server, and starts none. A lost connection is the
+ * error ECONNRESET. */
 struct cox_client *cox_client_create(struct cox_error *err);
-void cox_client_destroy(struct cox_client *client); /* accepts NULL */
+/* To `portal`, which is borrowed, or with NULL to this home's own server, whatever the login. */
+struct cox_client *cox_client_create_for(const struct cox_portal *portal, struct cox_error *err);
+const struct cox_portal *cox_client_portal(const struct cox_client *client); /* NULL if local */
+void cox_client_destroy(struct cox_client *client);                          /* accepts NULL */
 const struct cox_home *cox_client_home(const struct cox_client *client);
 
 /* Never start a server: where none runs, the error is ECONNREFUSED. */

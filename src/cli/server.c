@@ -1,11 +1,13 @@
 /* `cox server` and `cox gc`. */
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/mem.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/describe.h"
 #include "cli/hosts.h"
+#include "cli/portal.h"
 #include "cli/web.h"
 
 #include <errno.h>
@@ -16,21 +18,91 @@
 
 enum { LONGEST_PAUSE_MS = 50 };
 
+/* Links are kept, since a renewal may point one at a new file. */
+static void set_path(json_t *body, const char *key, const char *path)
+{
+    char *dir = path ? getcwd(NULL, 0) : NULL;
+    char *absolute = path ? cox_path_join(dir ? dir : "", path) : NULL;
+    cox_json_set_str(body, key, absolute);
+    free(absolute);
+    free(dir);
+}
+
+static json_t *serving_request(const struct cox_args *args)
+{
+    json_t *body = json_pack("{s:b}", "https", true);
+    cox_json_set_str(body, "address", cox_args_value(args, "listen"));
+    cox_json_set_str(body, "public_url", cox_args_value(args, "public-url"));
+    cox_json_set_str(body, "proxy", cox_args_value(args, "proxy"));
+    set_path(body, "cert", cox_args_value(args, "cert"));
+    set_path(body, "key", cox_args_value(args, "key"));
+    return body;
+}
+
+static void print_serving(const json_t *served, const char *link, const struct cox_args *args)
+{
+    const char *fingerprint = cox_json_word(served, "fingerprint");
+    cox_print_text(stdout, COX_PLAIN_TEXT, link);
+    printf("\nSHA-256 fingerprint %s\n", fingerprint ? fingerprint : "");
+    fflush(stdout);
+    cox_print_note("that link holds your own token, so keep it to yourself; `cox user add NAME` "
+                   "invites others");
+    if (!cox_json_word(served, "cert") && !cox_args_value(args, "proxy"))
+        cox_print_note("the certificate is self-signed, so browsers warn once: give your users the "
+                       "fingerprint to check");
+}
+
+static int serve(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+{
+    json_t *body = serving_request(args);
+    json_t *served = cox_client_insist(client, "POST", "/server/listen", body, err);
+    json_decref(body);
+    const char *url = cox_json_word(served, "url");
+    char *link = url ? cox_web_owner_link(client, url, err) : NULL;
+    int result = served && (link || !url) ? 0 : -1;
+    if (result == 0 && cox_args_flag(args, "json")) {
+        cox_json_set_str(served, "link", link);
+        cox_print_json(served);
+    } else if (link) {
+        print_serving(served, link, args);
+    }
+    free(link);
+    json_decref(served);
+    return result;
+}
+
+static int start_here(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+{
+    if (cox_args_value(args, "listen"))
+        return serve(client, args, err);
+    json_t *server = cox_client_call(client, "GET", "/server", NULL, err);
+    if (server && cox_args_flag(args, "json"))
+        cox_print_json(server);
+    json_decref(server);
+    return server ? 0 : -1;
+}
+
+/* Starting and stopping always mean this home's own server. */
+static int here(int (*run)(struct cox_client *, const struct cox_args *, struct cox_error *),
+                const struct cox_args *args, struct cox_error *err)
+{
+    struct cox_client *client = cox_client_create_for(NULL, err);
+    int result = client ? run(client, args, err) : -1;
+    cox_client_destroy(client);
+    if (result == 0 && cox_portal_exists())
+        cox_print_note("that concerns only a server of your own; the one that you are logged in to "
+                       "is started and stopped on its machine");
+    return result;
+}
+
 static int start(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
-    const char *address = cox_args_value(args, "listen");
-    if (!address) {
-        json_t *server = cox_client_call(client, "GET", "/server", NULL, err);
-        json_decref(server);
-        return server ? 0 : -1;
-    }
-    char *link = cox_web_link(client, address, NULL, err);
-    if (!link)
+    if (!cox_args_value(args, "listen") && args->option_count > cox_args_flag(args, "json"))
+        return cox_usage_error(args, "that option needs --listen");
+    bool has_had_server = access(cox_client_home(client)->token_path, F_OK) == 0;
+    if (!has_had_server && cox_portal_forbid("`cox server start`", err) < 0)
         return -1;
-    cox_print_text(stdout, COX_PLAIN_TEXT, link);
-    putchar('\n');
-    free(link);
-    return 0;
+    return here(start_here, args, err);
 }
 
 static void await_exit(const struct cox_proc *process)
@@ -68,7 +140,7 @@ static int stop_once(struct cox_client *client, bool all, struct cox_error *err)
     return 0;
 }
 
-static int stop(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+static int stop_here(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
     bool all = cox_args_flag(args, "all");
     for (;;) {
@@ -80,6 +152,12 @@ static int stop(struct cox_client *client, const struct cox_args *args, struct c
         if (!cox_client_should_repeat(client, err))
             return -1;
     }
+}
+
+static int stop(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+{
+    (void)client;
+    return here(stop_here, args, err);
 }
 
 static void add_field(struct cox_table *table, const char *label, const json_t *server,
@@ -107,6 +185,9 @@ static void print_status(const json_t *server)
     add_field(table, "home", server, "home");
     add_field(table, "socket", server, "socket");
     add_field(table, "console", server, "url");
+    add_field(table, "listening", server, "listen");
+    add_field(table, "certificate", server, "cert");
+    add_field(table, "fingerprint", server, "fingerprint");
 
     struct cox_strv problems = {0};
     cox_json_to_strv(json_object_get(server, "problems"), &problems);
@@ -165,14 +246,33 @@ const struct cox_command cox_server_commands[] = {
         .name = "server start",
         .group = "Hosts and the server",
         .summary = "start the server, which otherwise starts on first use",
+        .description =
+            "With --listen it prints your link and the certificate's fingerprint. With no "
+            "--cert, a self-signed certificate is made and kept. What is given holds for later "
+            "servers too, "
+            "until the next --listen.",
         .options =
             (const struct cox_option[]){
                 {.name = "listen",
                  .value = "ADDRESS:PORT",
-                 .help = "also serve the console and the API here, and print the link"},
+                 .help = "also serve the console and the API here by HTTPS; `off` stops that"},
+                {.name = "cert",
+                 .value = "FILE",
+                 .help = "your certificate in PEM form, with its chain"},
+                {.name = "key",
+                 .value = "FILE",
+                 .help = "its private key, unless that is in the same file"},
+                {.name = "public-url",
+                 .value = "URL",
+                 .help = "the address for links and invitations"},
+                {.name = "proxy",
+                 .value = "ADDRESS,...",
+                 .help = "believe X-Forwarded-For from these"},
                 {0},
             },
-        .example = "cox server start --listen 127.0.0.1:8750",
+        .example = "cox server start --listen 0.0.0.0:8750\n"
+                   "cox server start --listen 0.0.0.0:8750 --cert fullchain.pem --key privkey.pem",
+        .json = true,
         .run = start,
     },
     {

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "cli/afar.h"
 #include "cli/allocation.h"
 #include "cli/describe.h"
 #include "cli/help.h"
@@ -144,7 +145,9 @@ json_t *cox_submit_send(struct cox_client *client, const json_t *submission, str
 {
     if (cox_allocation_ready(client, err) < 0)
         return NULL;
-    json_t *reply = cox_client_insist(client, "POST", "/jobs", submission, err);
+    json_t *far = cox_client_portal(client) ? cox_submission_for_afar(submission) : NULL;
+    json_t *reply = cox_client_insist(client, "POST", "/jobs", far ? far : submission, err);
+    json_decref(far);
     struct cox_strv warnings = {0};
     cox_json_to_strv(json_object_get(reply, "warnings"), &warnings);
     for (size_t i = 0; i < warnings.count; i++)

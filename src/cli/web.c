@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/portal.h"
 #include "cli/print.h"
 
 #include <errno.h>
@@ -12,8 +13,48 @@
 #include <string.h>
 #include <unistd.h>
 
+static char *link_with(const char *url, const char *mark, const char *secret)
+{
+    struct cox_buf link = {0};
+    cox_buf_addf(&link, "%s#%s=", url ? url : "", mark);
+    cox_text_url_encode(&link, secret);
+    return link.data;
+}
+
+char *cox_web_owner_link(const struct cox_client *client, const char *url, struct cox_error *err)
+{
+    const char *token_path = cox_client_home(client)->token_path;
+    char *token = cox_file_first_line(token_path);
+    if (!token) {
+        cox_fail_errno(err, "cannot read the token '%s'", token_path);
+        return NULL;
+    }
+    char *link = link_with(url, "token", token);
+    free(token);
+    return link;
+}
+
+static char *portal_link(struct cox_client *client, int *port, struct cox_error *err)
+{
+    const struct cox_portal *portal = cox_client_portal(client);
+    json_t *me = cox_client_call(client, "GET", "/me", NULL, err);
+    if (!me)
+        return NULL;
+    char *url = cox_site_url_format(&portal->url);
+    char *link = link_with(url, json_integer_value(json_object_get(me, "job")) ? "link" : "token",
+                           portal->token);
+    if (port)
+        *port = portal->url.endpoint.port;
+    free(url);
+    json_decref(me);
+    return link;
+}
+
 char *cox_web_link(struct cox_client *client, const char *address, int *port, struct cox_error *err)
 {
+    if (cox_client_portal(client))
+        return address && cox_portal_forbid("--listen", err) < 0 ? NULL
+                                                                 : portal_link(client, port, err);
     json_t *body = json_object();
     if (address)
         cox_json_set_str(body, "address", address);
@@ -23,20 +64,14 @@ char *cox_web_link(struct cox_client *client, const char *address, int *port, st
         return NULL;
     if (port)
         *port = (int)cox_json_int(reply, "port", 0);
-
-    const char *token_path = cox_client_home(client)->token_path;
-    char *token = cox_file_first_line(token_path);
-    struct cox_buf link = {0};
-    if (token) {
-        cox_json_to_buf(json_object_get(reply, "url"), &link);
-        cox_buf_add_str(&link, cox_ends_with(cox_buf_str(&link), "/") ? "#token=" : "/#token=");
-        cox_text_url_encode(&link, token);
-    } else {
-        cox_fail_errno(err, "cannot read the token '%s'", token_path);
-    }
-    free(token);
+    /* On this machine, plain loopback spares a browser's warning about the certificate. */
+    const char *local_url = cox_json_word(reply, "local_url");
+    const char *url = local_url ? local_url : cox_json_word(reply, "url");
+    char *link = url ? cox_web_owner_link(client, url, err) : NULL;
+    if (!url)
+        cox_fail(err, ENOTCONN, "the console is no longer served");
     json_decref(reply);
-    return link.data;
+    return link;
 }
 
 /* `connection` is $SSH_CONNECTION: the client's address and port, then ours. */
@@ -123,7 +158,7 @@ int cox_web_open(struct cox_client *client, const struct cox_args *args, const c
     }
     bool has_display = is_set("DISPLAY") || is_set("WAYLAND_DISPLAY");
     const char *connection = getenv("SSH_CONNECTION");
-    if (connection && *connection)
+    if (connection && *connection && cox_starts_with(link, "http://127."))
         explain_tunnel(connection, port);
     else if (has_display && !as_json && !cox_args_flag(args, "print") &&
              open_browser(cox_client_home(client), link, err) < 0)

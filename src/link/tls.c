@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/mem.h"
 #include "base/timer.h"
+#include "link/secure.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -110,11 +111,7 @@ static SSL_CTX *context(void)
 {
     if (shared_context)
         return shared_context;
-    /* The host's openssl.cnf is meant for another build of the library. */
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
-                         OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
-                         OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
-                     NULL);
+    cox_openssl_start();
     SSL_CTX *made = SSL_CTX_new(TLS_method());
     gathering = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "gathering");
     if (!made || !gathering || !SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) ||

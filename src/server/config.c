@@ -69,7 +69,7 @@ static int apply(struct cox_config *config, const char *key, const char *value,
 {
     int64_t version = 0;
     if (strcasecmp(key, "listen") == 0) {
-        cox_str_replace(&config->listen, *value ? value : NULL);
+        cox_str_replace(&config->serving.address, *value ? value : NULL);
     } else if (strcasecmp(key, "allow_hosts") == 0) {
         split_names(value, &config->allow_hosts);
     } else if (strcasecmp(key, "scratch_dir") == 0) {
@@ -83,9 +83,12 @@ static int apply(struct cox_config *config, const char *key, const char *value,
         if (!cox_parse_int(value, 1, FORMAT_VERSION, &version))
             return cox_fail(err, EINVAL, "this cox reads version %d, not '%s'", FORMAT_VERSION,
                             value);
-    } else {
-        return cox_fail(err, EINVAL,
-                        "'%s' is not one of listen, allow_hosts, scratch_dir and keep_jobs", key);
+    } else if (cox_serving_plan_set(&config->serving, key, value, err) < 0) {
+        return err->code != ENOENT ? -1
+                                   : cox_fail(err, EINVAL,
+                                              "'%s' is not one of listen, cert, key, public_url, "
+                                              "proxy, allow_hosts, scratch_dir and keep_jobs",
+                                              key);
     }
     return 0;
 }
@@ -103,8 +106,8 @@ static int check_section(const struct cox_setting *setting, struct cox_error *er
     static const struct {
         const char *section;
         bool named;
-    } known[] = {{"server", false}, {"monitor", false}, {"probe", true},
-                 {"action", true},  {"filter", true},   {"queue", true}};
+    } known[] = {{"server", false}, {"monitor", false}, {"probe", true}, {"action", true},
+                 {"filter", true},  {"queue", true},    {"users", false}};
     for (size_t i = 0; i < COX_COUNT(known); i++) {
         if (!cox_streq(known[i].section, setting->section))
             continue;
@@ -113,10 +116,11 @@ static int check_section(const struct cox_setting *setting, struct cox_error *er
         return cox_fail(err, EINVAL, "'%s' is in a section that must be written [%s%s]",
                         setting->key, setting->section, known[i].named ? " NAME" : "");
     }
-    return cox_fail(err, EINVAL,
-                    "'%s' is not in the section [server], [queue NAME], [monitor], [probe NAME], "
-                    "[action NAME] or [filter NAME]",
-                    setting->key);
+    return cox_fail(
+        err, EINVAL,
+        "'%s' is not in the section [server], [queue NAME], [users], [monitor], [probe NAME], "
+        "[action NAME] or [filter NAME]",
+        setting->key);
 }
 
 static struct cox_setting make_setting(const char *section, const char *key, const char *value)
@@ -199,7 +203,7 @@ void cox_config_parse(const char *path, const char *text, size_t size, struct co
 
 void cox_config_free(struct cox_config *config)
 {
-    free(config->listen);
+    cox_serving_plan_free(&config->serving);
     free(config->scratch_dir);
     cox_strv_free(&config->allow_hosts);
     free(config->path);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 #include "server/queue_ini.h"
+#include "server/serving/plan.h"
 #include "server/timelines/action.h"
 
 #include <stdint.h>
@@ -21,7 +22,7 @@ struct cox_setting {
 };
 
 struct cox_config {
-    char *listen;                /* ADDRESS:PORT, or NULL */
+    struct cox_serving_plan serving;
     struct cox_strv allow_hosts; /* names under which a proxy may offer the console */
     char *scratch_dir;           /* or NULL */
     int64_t keep_jobs;           /* 0 keeps all */

@@ -1,65 +1,21 @@
 /* A connection carries one request at a time. Its head is found and checked here before llhttp
  * sees it, since llhttp sets no limits and accepts folded lines. Its body is fed to llhttp only
  * while the handler wants it, which is all the flow control that an upload needs. */
-#include "server/http.h"
+#include "server/http_core.h"
 
-#include "base/address.h"
-#include "base/channel.h"
 #include "base/mem.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "base/timer.h"
 
-#include <llhttp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/queue.h>
-#include <unistd.h>
 
 enum {
     MAX_HEAD_BYTES = 64 << 10,
     CONGESTED_BYTES = 512 << 10,
-    MAX_TCP_CONNECTIONS = 1024,
-    IDLE_TIMEOUT_MS = 60000,
-    LINGER_MS = 5000
-};
-
-enum phase {
-    AWAITING_HEAD,
-    SERVING,
-    REPLIED,  /* the handler has yet to be told */
-    FLUSHING, /* to be closed when the reply has left */
-    LINGERING /* the client is still sending, and closing now could destroy the reply */
-};
-
-struct cox_http {
-    struct event_base *base;
-    void (*on_request)(void *arg, struct cox_request *request);
-    void *arg;
-    llhttp_settings_t settings;
-    LIST_HEAD(, cox_request) connections;
-    size_t tcp_count;
-};
-
-struct cox_request {
-    struct cox_http *http;
-    struct cox_channel *channel;
-    struct cox_timer *step, *deadline;
-    bool tcp;
-    struct cox_endpoint peer;
-    LIST_ENTRY(cox_request) link;
-
-    llhttp_t parser;
-    enum phase phase;
-    struct cox_buf target, piece;
-    struct cox_strv headers; /* names and values in turn */
-    int64_t body_bytes;
-    bool keep_alive, wants_body, invited_body, body_complete, body_end_told;
-    bool begun, chunked;
-    const struct cox_request_ops *ops;
-    void *arg;
+    CONGESTED_TCP_BYTES = 128 << 10, /* there may be thousands, and the kernel holds more */
+    LINGER_MS = 5000,
+    PIPELINED_A_TURN = 16
 };
 
 static int on_target(llhttp_t *parser, const char *at, size_t size)
@@ -72,7 +28,7 @@ static int on_target(llhttp_t *parser, const char *at, size_t size)
 static int on_header_piece(llhttp_t *parser, const char *at, size_t size)
 {
     struct cox_request *request = parser->data;
-    if (request->phase == AWAITING_HEAD) /* and not a trailer */
+    if (request->phase == COX_AWAITING_HEAD) /* and not a trailer */
         cox_buf_add(&request->piece, at, size);
     return 0;
 }
@@ -80,7 +36,7 @@ static int on_header_piece(llhttp_t *parser, const char *at, size_t size)
 static int on_header_piece_end(llhttp_t *parser)
 {
     struct cox_request *request = parser->data;
-    if (request->phase == AWAITING_HEAD)
+    if (request->phase == COX_AWAITING_HEAD)
         cox_strv_take(&request->headers, cox_buf_take(&request->piece));
     return 0;
 }
@@ -99,7 +55,8 @@ static int on_head_end(llhttp_t *parser)
 static int on_body(llhttp_t *parser, const char *at, size_t size)
 {
     struct cox_request *request = parser->data;
-    if (size && request->phase == SERVING && request->ops)
+    request->fresh_body_bytes += (int64_t)size;
+    if (size && request->phase == COX_SERVING && request->ops)
         request->ops->body(request->arg, at, size);
     return 0;
 }
@@ -119,15 +76,16 @@ static void release_handler(struct cox_request *request)
         ops->over(request->arg);
 }
 
-static void destroy(struct cox_request *request)
+void cox_connection_close(struct cox_request *request)
 {
-    request->phase = FLUSHING;
+    request->phase = COX_FLUSHING;
     release_handler(request);
-    request->http->tcp_count -= request->tcp;
+    cox_crowd_leave(request->http->crowd, &request->seat);
     LIST_REMOVE(request, link);
-    cox_channel_destroy(request->channel);
+    cox_wire_destroy(request->wire);
     cox_timer_destroy(request->step);
     cox_timer_destroy(request->deadline);
+    cox_timer_destroy(request->stall);
     cox_buf_free(&request->target);
     cox_buf_free(&request->piece);
     cox_strv_free(&request->headers);
@@ -138,21 +96,22 @@ static void await_request(struct cox_request *request)
 {
     llhttp_init(&request->parser, HTTP_REQUEST, &request->http->settings);
     request->parser.data = request;
-    request->phase = AWAITING_HEAD;
+    request->phase = COX_AWAITING_HEAD;
     cox_buf_truncate(&request->target, 0);
     cox_strv_free(&request->headers);
     request->keep_alive = request->wants_body = request->invited_body = false;
     request->body_complete = request->body_end_told = request->begun = false;
-    if (request->tcp)
-        cox_timer_set(request->deadline, IDLE_TIMEOUT_MS);
+    request->head_scanned_bytes = 0;
+    cox_limits_idle(request);
 }
 
-static void refuse(struct cox_request *request, int status, const char *message)
+void cox_connection_refuse(struct cox_request *request, int status, const char *code,
+                           const char *message)
 {
-    char *body = cox_strdupf("{\"error\":{\"code\":\"EINVAL\",\"message\":\"%s\",\"hint\":null}}\n",
-                             message);
+    char *body = cox_strdupf("{\"error\":{\"code\":\"%s\",\"message\":\"%s\",\"hint\":null}}\n",
+                             code, message);
     request->keep_alive = request->body_complete = false;
-    request->phase = SERVING;
+    request->phase = COX_SERVING;
     if (request->begun) {
         cox_request_abort(request);
     } else {
@@ -166,7 +125,7 @@ static void refuse(struct cox_request *request, int status, const char *message)
 /* Give llhttp up to `size` bytes of input. False if they are not HTTP. */
 static bool feed(struct cox_request *request, size_t size)
 {
-    struct cox_buf *input = cox_channel_input(request->channel);
+    struct cox_buf *input = cox_wire_input(request->wire);
     llhttp_errno_t result = llhttp_execute(&request->parser, input->data, size);
     if (result == HPE_PAUSED)
         size = (size_t)(llhttp_get_error_pos(&request->parser) - input->data);
@@ -187,29 +146,35 @@ static bool has_plain_lines(const char *head, size_t size)
 
 static void read_head(struct cox_request *request)
 {
-    struct cox_buf *input = cox_channel_input(request->channel);
+    struct cox_buf *input = cox_wire_input(request->wire);
     cox_buf_consume(input, strspn(cox_buf_str(input), "\r\n"));
     if (!input->size)
         return;
-    const char *end = memmem(input->data, input->size, "\r\n\r\n", 4);
+    if (!request->head_scanned_bytes)
+        cox_limits_head_begun(request);
+    /* Or a head that comes byte by byte would be searched thousands of times. */
+    size_t from = request->head_scanned_bytes - COX_MIN(request->head_scanned_bytes, 3);
+    const char *end = memmem(input->data + from, input->size - from, "\r\n\r\n", 4);
     size_t size = end ? (size_t)(end + 4 - input->data) : input->size;
+    request->head_scanned_bytes = size;
     if (size > MAX_HEAD_BYTES) {
-        refuse(request, 431, "the request's head is over the limit of 64 KiB");
-    } else if (!has_plain_lines(input->data, size) || (end && !feed(request, size))) {
-        refuse(request, 400, "the request is not valid HTTP/1.1");
+        cox_connection_refuse(request, 431, "EINVAL",
+                              "the request's head is over the limit of 64 KiB");
+    } else if (!has_plain_lines(input->data + from, size - from) || (end && !feed(request, size))) {
+        cox_connection_refuse(request, 400, "EINVAL", "the request is not valid HTTP/1.1");
     } else if (end) {
-        request->phase = SERVING;
-        cox_timer_stop(request->deadline);
+        request->phase = COX_SERVING;
+        cox_limits_head_read(request);
         request->http->on_request(request->http->arg, request);
     }
 }
 
 static void read_body(struct cox_request *request)
 {
-    size_t size = cox_channel_input(request->channel)->size;
-    if (!request->body_complete && size && !feed(request, size) && request->phase == SERVING)
-        refuse(request, 400, "the request's body is not valid HTTP/1.1");
-    if (request->body_complete && !request->body_end_told && request->phase == SERVING) {
+    size_t size = cox_wire_input(request->wire)->size;
+    if (!request->body_complete && size && !feed(request, size) && request->phase == COX_SERVING)
+        cox_connection_refuse(request, 400, "EINVAL", "the request's body is not valid HTTP/1.1");
+    if (request->body_complete && !request->body_end_told && request->phase == COX_SERVING) {
         request->body_end_told = true;
         request->ops->body(request->arg, NULL, 0);
     }
@@ -221,9 +186,9 @@ static void after_reply(struct cox_request *request)
     if (request->keep_alive) {
         await_request(request);
     } else if (request->body_complete || !request->begun) {
-        request->phase = FLUSHING;
+        request->phase = COX_FLUSHING;
     } else {
-        request->phase = LINGERING;
+        request->phase = COX_LINGERING;
         cox_timer_set(request->deadline, LINGER_MS);
     }
 }
@@ -232,68 +197,62 @@ static void after_reply(struct cox_request *request)
 static void advance(void *arg)
 {
     struct cox_request *request = arg;
-    struct cox_buf *input = cox_channel_input(request->channel);
-    if (request->phase == REPLIED)
+    struct cox_buf *input = cox_wire_input(request->wire);
+    if (request->phase == COX_REPLIED)
         after_reply(request);
-    if (request->phase == AWAITING_HEAD && !cox_request_congested(request))
+    if (request->phase == COX_AWAITING_HEAD && !cox_request_congested(request))
         read_head(request);
-    if (request->phase == SERVING && request->wants_body)
+    if (request->phase == COX_SERVING && request->wants_body)
         read_body(request);
-    if (request->phase >= FLUSHING)
+    if (request->phase >= COX_FLUSHING)
         cox_buf_truncate(input, 0);
-    if (request->phase == FLUSHING && !cox_channel_unsent(request->channel))
-        destroy(request);
+    if (request->phase == COX_FLUSHING && !cox_wire_unsent(request->wire))
+        cox_connection_close(request);
     else
-        cox_channel_pause(request->channel, input->size > MAX_HEAD_BYTES);
+        cox_wire_pause(request->wire, input->size > MAX_HEAD_BYTES);
 }
 
 static void on_drained(void *arg)
 {
     struct cox_request *request = arg;
-    if (request->phase != SERVING)
+    if (request->phase != COX_SERVING)
         advance(request);
     else if (request->ops)
         request->ops->drained(request->arg);
 }
 
-static void on_deadline(void *request)
-{
-    destroy(request);
-}
-
 static void on_closed(void *request, int code)
 {
     (void)code;
-    destroy(request);
+    cox_connection_close(request);
 }
 
-void cox_http_accept(struct cox_http *http, int fd, bool tcp)
+struct cox_request *cox_connection_open(struct cox_http *http, int fd)
 {
     static const struct cox_channel_ops ops = {advance, on_drained, on_closed};
-    if (tcp && http->tcp_count >= MAX_TCP_CONNECTIONS) {
-        close(fd); /* strangers must not use up the descriptors that the owner's CLI needs */
-        return;
-    }
     struct cox_request *request = cox_alloc(1, sizeof(*request));
     request->http = http;
-    request->tcp = tcp;
-    union cox_address peer = {0};
-    if (tcp && getpeername(fd, &peer.any, &(socklen_t){sizeof(peer)}) == 0)
-        request->peer = cox_address_endpoint(&peer);
-    request->channel = cox_channel_create(http->base, fd, &ops, request);
+    request->wire = cox_wire_create(http->base, fd, &ops, request);
     request->step = cox_timer_create(http->base, advance, request);
-    request->deadline = cox_timer_create(http->base, on_deadline, request);
-    http->tcp_count += tcp;
+    request->deadline = cox_timer_create(http->base, cox_limits_on_deadline, request);
     LIST_INSERT_HEAD(&http->connections, request, link);
     await_request(request);
+    return request;
 }
 
-struct cox_http *cox_http_create(struct event_base *base,
+void cox_http_accept(struct cox_http *http, int fd)
+{
+    cox_connection_open(http, fd);
+}
+
+struct cox_http *cox_http_create(struct event_base *base, const struct cox_http_limits *limits,
                                  void (*on_request)(void *arg, struct cox_request *request),
                                  void *arg)
 {
     struct cox_http *http = cox_alloc(1, sizeof(*http));
-    *http = (struct cox_http){.base = base, .on_request = on_request, .arg = arg};
+    *http =
+        (struct cox_http){.base = base, .on_request = on_request, .arg = arg, .limits = *limits};
+    http->crowd = cox_crowd_create(&limits->crowd);
     llhttp_settings_init(&http->settings);
     http->settings.on_url = on_target;
     http->settings.on_header_field = on_header_piece;
@@ -308,11 +267,17 @@ struct cox_http *cox_http_create(struct event_base *base,
 
 void cox_http_destroy(struct cox_http *http)
 {
-    struct cox_request *next = http ? LIST_FIRST(&http->connections) : NULL;
+    if (!http)
+        return;
+    struct cox_request *next = LIST_FIRST(&http->connections);
     for (struct cox_request *request; (request = next);) {
         next = LIST_NEXT(request, link);
-        destroy(request);
+        cox_connection_close(request);
     }
+    cox_workers_destroy(http->handshakers);
+    cox_timer_destroy(http->dismissal);
+    cox_crowd_destroy(http->crowd);
+    cox_strv_free(&http->proxies);
     free(http);
 }
 
@@ -340,33 +305,30 @@ int64_t cox_request_body_bytes(const struct cox_request *request)
     return request->body_bytes;
 }
 
-bool cox_request_is_tcp(const struct cox_request *request)
-{
-    return request->tcp;
-}
-
-const char *cox_request_peer(const struct cox_request *request)
-{
-    return request->tcp ? request->peer.host : "local";
-}
-
 void cox_request_attach(struct cox_request *request, const struct cox_request_ops *ops, void *arg)
 {
     request->ops = ops;
     request->arg = arg;
 }
 
+static void send_bytes(struct cox_request *request, const void *data, size_t size)
+{
+    cox_limits_writing(request);
+    cox_wire_write(request->wire, data, size);
+}
+
 void cox_request_want_body(struct cox_request *request, bool wanted)
 {
     static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-    if (request->phase != SERVING || request->wants_body == wanted)
+    if (request->phase != COX_SERVING || request->wants_body == wanted)
         return;
     request->wants_body = wanted;
     if (!wanted)
         return;
     if (!request->invited_body && !request->begun && cox_request_header(request, "Expect"))
-        cox_channel_write(request->channel, go_on, strlen(go_on));
+        send_bytes(request, go_on, strlen(go_on));
     request->invited_body = true;
+    cox_limits_body_wanted(request);
     cox_timer_set(request->step, 0);
 }
 
@@ -379,7 +341,7 @@ static const char *status_phrase(int status)
 void cox_request_begin(struct cox_request *request, int status, const char *type, int64_t size,
                        const char *headers)
 {
-    if (request->phase != SERVING || request->begun)
+    if (request->phase != COX_SERVING || request->begun)
         return;
     request->begun = true;
     request->chunked = size < 0 && request->parser.http_minor > 0;
@@ -394,44 +356,50 @@ void cox_request_begin(struct cox_request *request, int status, const char *type
     if (!request->keep_alive)
         cox_buf_add_str(&head, "Connection: close\r\n");
     cox_buf_addf(&head, "%s\r\n", headers ? headers : "");
-    cox_channel_write(request->channel, head.data, head.size);
+    send_bytes(request, head.data, head.size);
     cox_buf_free(&head);
 }
 
 void cox_request_write(struct cox_request *request, const void *data, size_t size)
 {
-    if (request->phase != SERVING || !size || request->parser.method == HTTP_HEAD)
+    if (request->phase != COX_SERVING || !size || request->parser.method == HTTP_HEAD)
         return;
     char line[24];
     if (request->chunked)
-        cox_channel_write(request->channel, line,
-                          (size_t)snprintf(line, sizeof(line), "%zx\r\n", size));
-    cox_channel_write(request->channel, data, size);
+        send_bytes(request, line, (size_t)snprintf(line, sizeof(line), "%zx\r\n", size));
+    send_bytes(request, data, size);
     if (request->chunked)
-        cox_channel_write(request->channel, "\r\n", 2);
+        send_bytes(request, "\r\n", 2);
 }
 
 static void end_reply(struct cox_request *request)
 {
-    request->phase = REPLIED;
-    cox_timer_set(request->step, 0);
+    request->phase = COX_REPLIED;
+    /* A delay of 0 keeps to this turn of the loop, which a long pipeline would never let end. */
+    bool pipelined = request->body_complete && cox_wire_input(request->wire)->size;
+    cox_timer_set(request->step, pipelined && ++request->pipelined % PIPELINED_A_TURN == 0);
 }
 
 void cox_request_finish(struct cox_request *request)
 {
-    if (request->phase != SERVING)
+    if (request->phase != COX_SERVING)
         return;
-    if (request->chunked)
-        cox_channel_write(request->channel, "0\r\n\r\n", 5);
+    if (request->chunked && request->parser.method != HTTP_HEAD)
+        send_bytes(request, "0\r\n\r\n", 5);
     end_reply(request);
 }
 
 void cox_request_abort(struct cox_request *request)
 {
-    if (request->phase != SERVING)
+    if (request->phase != COX_SERVING)
         return;
     request->keep_alive = request->begun = false;
     end_reply(request);
+}
+
+void cox_request_make_last(struct cox_request *request)
+{
+    request->keep_alive = false;
 }
 
 bool cox_request_begun(const struct cox_request *request)
@@ -441,10 +409,10 @@ bool cox_request_begun(const struct cox_request *request)
 
 bool cox_request_done(const struct cox_request *request)
 {
-    return request->phase != SERVING;
+    return request->phase != COX_SERVING;
 }
 
 bool cox_request_congested(const struct cox_request *request)
 {
-    return cox_channel_unsent(request->channel) > CONGESTED_BYTES;
+    return cox_wire_unsent(request->wire) > (request->tcp ? CONGESTED_TCP_BYTES : CONGESTED_BYTES);
 }

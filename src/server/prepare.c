@@ -10,6 +10,7 @@
 #include "model/script.h"
 #include "model/task.h"
 #include "model/warning.h"
+#include "server/afar.h"
 #include "server/prepare_files.h"
 #include "stage/files.h"
 
@@ -378,8 +379,17 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
                                     .env = &env,
                                     .shell =
                                         access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh"};
+    bool moved = false;
+    json_t *adapted =
+        cox_json_bool(request, "afar") ? cox_request_from_afar(request, &env, &moved) : NULL;
+    request = adapted ? adapted : request;
     struct cox_proposal proposal;
     int result = cox_proposal_open(&proposal, request, &defaults, submission, err);
+    if (result == 0 && moved && !json_object_get(json_object_get(request, "options"), "chdir"))
+        cox_warn(&submission->warnings,
+                 "the server's machine lacks your directory, so the job starts in '%s'; -D names "
+                 "another",
+                 defaults.dir);
     if (result == 0) {
         struct place *places = cox_alloc(proposal.spec->program_count, sizeof(*places));
         result = complete(&proposal, request, places, err);
@@ -388,6 +398,7 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
         free(places);
     }
     cox_proposal_close(&proposal);
+    json_decref(adapted);
     if (result < 0)
         cox_submission_free(submission);
     cox_strv_free(&env);

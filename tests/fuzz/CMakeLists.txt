@@ -14,7 +14,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.c
             pool/ssh/complaint.c pool/batch/*.c keeper/mpi_*.c keeper/pmi*.c keeper/trace/*.c
             server/config.c server/queue_ini.c server/timelines/action.c server/timelines/subject.c
-            sched/rules.c sched/spread.c
+            sched/rules.c sched/spread.c server/serving/plan.c sched/plan.c sched/schedule.c sched/tau.c
             server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c
             keeper/outcome.c keeper/steer/*.c keeper/publish/*.c agent/via/*book.c sched/place.c)
 list(TRANSFORM parsers PREPEND "${src}/")

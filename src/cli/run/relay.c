@@ -166,7 +166,10 @@ static void finish_watching(void)
 {
     struct cox_error err;
     json_t *job = NULL;
-    if (cox_client_await(relay.client, &err) == 0)
+    bool alive = cox_client_receive(relay.client, &err) == 0;
+    if (alive && !cox_client_buffered(relay.client))
+        return; /* TLS has words of its own */
+    if (alive && cox_client_await(relay.client, &err) == 0)
         job = cox_client_read_json(relay.client, &err);
     relay.watching = false;
     relay.job_ended = job || !cox_client_should_repeat(relay.client, &err);

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/portal.h"
 #include "cli/print.h"
 #include "cli/trace/feed.h"
 #include "cli/web.h"
@@ -252,6 +253,12 @@ static int view(struct cox_client *client, const struct cox_args *args, struct c
         const char *text = cox_args_value(args, edges[i]);
         if (text && cox_when_parse(text, (double)cox_wall_us() / 1e6, &viewing.edges[i], err) < 0)
             return cox_usage_failure(args, err);
+    }
+    for (size_t i = 0; i < args->word_count; i++) {
+        if (cox_client_portal(client) && cox_trace_names_file(args->words[i])) {
+            cox_portal_forbid("viewing a file", err);
+            return cox_error_hint(err, "upload it on the console's Timelines page");
+        }
     }
     for (size_t i = 0; i < args->word_count; i++)
         name_source(&viewing, i);

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "server/api/api.h"
+#include "server/api/listen.h"
 #include "server/api/view.h"
 #include "server/gc.h"
 #include "server/local.h"
@@ -44,30 +44,11 @@ void cox_get_server(struct cox_exchange *exchange)
     cox_json_set_str(view, "home", server->home.dir);
     cox_json_set_str(view, "user_home", getenv("HOME") ? getenv("HOME") : "/");
     cox_json_set_str(view, "socket", server->home.api_socket);
-    cox_json_set_str(view, "url", cox_api_url(server->api));
+    cox_listen_describe(server, view, problems);
     cox_view_set_seconds(view, "started_at", server->started_us);
     json_object_set_new(view, "jobs", count_jobs(server));
     json_object_set_new(view, "problems", problems);
     cox_reply_json(exchange, view);
-}
-
-void cox_post_listen(struct cox_exchange *exchange)
-{
-    struct cox_api *api = exchange->server->api;
-    struct cox_error err;
-    if (cox_api_listen(api, cox_json_word(exchange->json, "address"), &err) < 0) {
-        cox_reply_error(exchange, &err);
-        return;
-    }
-    /* Stored first, so that the link outlives a crash; but it is of use on a full disk too. */
-    if (!exchange->state) {
-        cox_exchange_keep(exchange, 1, NULL);
-        json_object_del(exchange->json, "address");
-        cox_exchange_commit(exchange);
-        return;
-    }
-    cox_reply_json(exchange,
-                   json_pack("{s:s, s:i}", "url", cox_api_url(api), "port", cox_api_port(api)));
 }
 
 void cox_post_stop(struct cox_exchange *exchange)
