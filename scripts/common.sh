@@ -3,6 +3,8 @@
 
 # Debian's Python modules are visible to Debian's Python only, whichever one leads the PATH.
 PYTHON=${PYTHON:-/usr/bin/python3}
+# So that every checkout shares what ccache holds.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
 say() {
     printf 'dev: %s\n' "$*" >&2

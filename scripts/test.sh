@@ -10,7 +10,7 @@ not_run=()
 # stage PATH...: make these, from the checkout, readable at the same place under $tree.
 stage() {
     ((EUID == 0)) || return 0
-    local unneeded=(.git CMakeFiles libcox_core.a 'build*/traces' 'build*/tidy' 'build*/mypy' '.*_cache')
+    local unneeded=(.git CMakeFiles libcox_core.a 'build*/traces' 'build*/mypy' '.*_cache')
     # tar exits with 1 if a directory changes under it, as when ./dev lint runs too.
     { tar -c --mode=a+rX,go-w "${unneeded[@]/#/--exclude=}" "$@" || (($? == 1)); } |
         tar -C "$tree" -xp --no-same-owner
