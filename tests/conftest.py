@@ -1,5 +1,6 @@
 """Fixtures for tests that drive the real `cox`."""
 
+import signal
 import zlib
 
 import pytest
@@ -8,6 +9,12 @@ from harness import Cox
 from lab import Lab
 from network import Network
 from slurm import Slurm
+
+
+def pytest_configure():
+    """A shell ignores these in what it starts with `&`, and the commands would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):

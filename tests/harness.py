@@ -35,7 +35,7 @@ def until(
     while not (value := condition()):
         waited = time.monotonic() - start
         assert waited < timeout, f"timed out waiting for {what}"
-        time.sleep(min(0.01 + waited / 10, 0.25))  # asking often takes a CPU from other tests
+        time.sleep(min(0.01 + waited / 10, 0.5))  # asking often takes a CPU from other tests
     return value
 
 

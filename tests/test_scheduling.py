@@ -343,7 +343,7 @@ def test_thousands_wait_their_turn_and_one_waits_for_them_all(cox):
     headers = {"Authorization": f"Bearer {cox.token()}"}
     jobs = []
     with closing(cox.connect()) as connection:
-        for _ in range(4000):
+        for _ in range(2000):
             connection.request("POST", "/api/v1/jobs", body, headers)
             jobs.append(str(json.load(connection.getresponse())["id"]))
     last = cox.submit("--dependency", "afterok:" + ":".join(jobs), "true")

@@ -220,6 +220,7 @@ def test_results_outlast_a_slot_of_htcondor_that_shares_no_disk(cox, lab):
     options = ("--array", "1-3", "--in", "form", "--lost-after", "2s")  # our absence is not its
     job = cox.submit("-p", "grid", *options, "point.sh")
     await_left(cox, job)
+    until(condor.jobs, "the pilot to be submitted")
 
     lab.sshd.stop()
     cox.write("form", "changed meanwhile\n")
