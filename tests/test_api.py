@@ -219,6 +219,18 @@ def test_output_resumes_from_any_cursor_with_no_gap_or_repeat(cox):
         assert [frame[:2] for frame in rest] == [frame[:2] for frame in whole[index + 1 :]]
 
 
+def test_only_a_job_that_ended_well_has_a_brief_end(cox):
+    def end(job, query):
+        shown = cox.api("GET", f"/jobs/{job}/logs?format=frames{query}")[1]
+        return json.loads(list(frames(shown))[-1][1])
+
+    cox("run", "true")
+    cox("run", "false", code=1)
+    assert end(1, "&brief=1") == {"id": 1, "state": "done", "exit_code": 0, "stdin_bytes": 0}
+    assert end(1, "&brief=1").items() < end(1, "").items()
+    assert end(2, "&brief=1") == end(2, "")
+
+
 def test_a_cursor_cannot_reach_another_jobs_output(cox):
     cox("run", "echo", "first")
     cox("run", "true")

@@ -39,7 +39,7 @@ static bool is_shell(const char *word)
 }
 
 /* A file that is not executable is data, unless a shell or Python is to read it. */
-static unsigned need_of_file(const char *path, bool for_shell)
+static unsigned need_of_file(const char *path, bool for_shell, bool has_peers)
 {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
@@ -55,7 +55,7 @@ static unsigned need_of_file(const char *path, bool for_shell)
     if (is_binary && cox_elf_needs(path, COX_LIBRARY_NAME))
         return LIBRARY | METER;
     if (is_binary) /* which may have the static library */
-        return cox_elf_names(path, "cox_tracer_meter") ? METER : 0;
+        return has_peers && cox_elf_names(path, "cox_tracer_meter") ? METER : 0;
     text[COX_MAX(size, 0)] = '\0';
     return ANY_PROGRAM | need_of_text(text);
 }
@@ -79,7 +79,7 @@ static unsigned need_of_files(const struct cox_group_plan *plan,
             i ? words[i]
               : cox_lookup_find(program->lookup, words[0], variable(plan, program, "PATH"), dir);
         char *path = name && *name != '-' ? cox_path_join(dir, name) : NULL;
-        need |= path ? need_of_file(path, i && is_shell(words[i - 1])) : 0;
+        need |= path ? need_of_file(path, i && is_shell(words[i - 1]), plan->ranks > 1) : 0;
         free(path);
     }
     return need;

@@ -195,7 +195,7 @@ static int attach(struct cox_client *client, const json_t *submission, const jso
         .err = {.fd = shown_on(submission, "error", STDERR_FILENO)},
         .pty = has_option(submission, "pty"),
     };
-    cox_route_job(&run.feed.path, run.job.text, "logs?follow=1&format=frames");
+    cox_route_job(&run.feed.path, run.job.text, "logs?follow=1&format=frames&brief=1");
     if (run.out.fd < 0 || run.err.fd < 0)
         cox_route_param(&run.feed.path, "stream", run.out.fd < 0 ? "err" : "out");
 

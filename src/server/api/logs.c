@@ -282,6 +282,18 @@ static void wait_for_more(struct cox_exchange *exchange, struct follower *follow
     cox_exchange_delay(exchange, follower->wrote_ms + PING_MS - cox_monotonic_ms());
 }
 
+/* Making and reading the whole view would be a fair part of a short `cox run`. */
+static json_t *view_ending(const struct cox_exchange *exchange)
+{
+    struct cox_job *job = exchange->job;
+    bool has_more_to_say = job->record.state != COX_DONE || job->spec->kind != COX_PLAIN ||
+                           job->spec->trace || job->spec->paused || job->record.live;
+    if (has_more_to_say || !cox_param_flag(exchange, "brief"))
+        return cox_view_job(job, exchange->task, &exchange->caller);
+    return json_pack("{s:I,s:s,s:i,s:I}", "id", (json_int_t)job->record.id, "state", "done",
+                     "exit_code", 0, "stdin_bytes", (json_int_t)job->record.stdin_bytes);
+}
+
 void cox_get_logs(struct cox_exchange *exchange)
 {
     struct follower *follower = exchange->state ? exchange->state : begin(exchange);
@@ -301,7 +313,7 @@ void cox_get_logs(struct cox_exchange *exchange)
         return;
     }
     if (follower->framed) {
-        json_t *view = cox_view_job(exchange->job, exchange->task, &exchange->caller);
+        json_t *view = view_ending(exchange);
         send_job(exchange, "end", view);
         json_decref(view);
     }
