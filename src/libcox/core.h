@@ -36,6 +36,7 @@ struct cox_note *cox_link_await(void);
 
 /* What the other files do when the core asks. */
 
+void cox_panel_start(void);    /* once welcomed */
 void cox_publish_start(void);  /* once welcomed */
 void cox_publish_finish(void); /* in cox_finish, while there may still be a keeper */
 bool cox_publish_keeps(struct cox_shared *shared); /* if true, it is not to be unmapped */

@@ -143,10 +143,12 @@ int cox_init(void)
     const char *key = getenv("COX_KEY");
     int code = errno;
     has_tried = true;
-    if (!path || !key)
+    if (!path || !key) {
         cox_lib_fail("the program runs outside Coxswain");
-    else if (!cox_self.shared && join(path, key))
+    } else if (!cox_self.shared && join(path, key)) {
         cox_publish_start();
+        cox_panel_start();
+    }
     errno = code;
     return cox_self.shared != NULL;
 }

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool given;
+static bool given, overruled;
 
 static bool is_wanted(void)
 {
-    return cox_self.shared && cox_self.rank == 0;
+    return cox_self.shared && cox_self.rank == 0 && !overruled;
 }
 
 static int give(const char *source, size_t size)
@@ -53,4 +53,15 @@ int cox_panel_file(const char *path)
     if (file)
         fclose(file);
     return result;
+}
+
+/* An entry of the catalogue can name a panel, which then stands in for the program's own. */
+void cox_panel_start(void)
+{
+    const char *path = getenv("COX_PANEL");
+    if (!path || !is_wanted())
+        return;
+    overruled = cox_panel_file(path) == 0;
+    if (!overruled)
+        fprintf(stderr, "cox: %s\n", cox_last_error());
 }

@@ -9,6 +9,8 @@
 #include "server/gc.h"
 #include "server/host.h"
 #include "server/parts.h"
+#include "server/portal/apps.h"
+#include "server/portal/apps_uploads.h"
 #include "server/portal/sight.h"
 #include "server/watch.h"
 #include "store/events.h"
@@ -390,6 +392,7 @@ void cox_jobs_load(struct cox_server *server, bool hold)
             load_one(server, ids[i], hold);
         filter.before = ids[count - 1];
     }
+    cox_apps_start(server);
 }
 
 void cox_jobs_unload(struct cox_server *server)
@@ -402,6 +405,7 @@ void cox_jobs_unload(struct cox_server *server)
     }
     cox_map_free(&server->jobs);
     cox_map_free(&server->runs);
+    cox_apps_stop(server);
 }
 
 static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUNT])
@@ -481,6 +485,8 @@ void cox_jobs_saved(struct cox_server *server)
         if (!cox_store_is_stored(server->store, job->batch))
             continue;
         set_stage(job, NULL);
+        if (job->spec->app && job->record.state == COX_DONE)
+            cox_uploads_release(server, &job->record.id, 1);
         if (cox_state_ended(job->record.state)) {
             end_activity(job);
             cox_gc_note_job_ended(server->collector);

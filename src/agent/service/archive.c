@@ -131,6 +131,9 @@ static int add_job_dir(const struct archive *archive, struct cox_error *err)
     cox_strv_add(&visible, "*");
     struct cox_walk selection = {.globs = &visible};
     cox_walk_avoid(&selection, archive->exclude);
+    char *results = cox_path_join(archive->job_dir, "files"); /* a catalogue job's "work" */
+    cox_walk_avoid(&selection, results);
+    free(results);
     int result = cox_tar_add_tree(archive->writer, &selection, AT_FDCWD, archive->job_dir,
                                   archive->prefix, err);
     cox_strv_free(&visible);

@@ -1,0 +1,137 @@
+#include "server/portal/apps_prepare.h"
+
+#include "base/embed.h"
+#include "base/fs.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "server/prepare.h"
+#include "stage/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The program alone may be read, since its directory may be the owner's home. */
+static void add_program(struct cox_spec *spec)
+{
+    char **word = spec->programs->argv.items;
+    if (strchr(*word, '/') && **word != '/') { /* or the job's own files could stand in for it */
+        char *whole = cox_path_join(spec->workdir, *word);
+        free(*word);
+        *word = whole;
+    }
+    char *found = **word == '/'
+                      ? cox_strdup(*word)
+                      : cox_stage_find_program(*word, cox_env_get(&spec->env, "PATH"), NULL);
+    if (found)
+        cox_strv_take(&spec->readable, found);
+}
+
+int cox_apps_prepare(const struct cox_app_order *order, struct cox_submission *submission,
+                     struct cox_error *err)
+{
+    if (cox_prepare(order->submission, submission, err) < 0)
+        return -1;
+    add_program(submission->spec);
+    cox_app_order_apply(order, submission->spec);
+    cox_strv_free(&submission->warnings); /* they are for whoever wrote the entry */
+    return 0;
+}
+
+static int check_program(const struct cox_app *app, const struct cox_strv *queues,
+                         struct cox_strv *warnings, struct cox_error *err)
+{
+    const char *word = app->command.items[0];
+    struct cox_app_order order;
+    struct cox_submission submission = {0};
+    cox_app_order_fill(&order, app, queues, NULL);
+    int result = cox_prepare(order.submission, &submission, err);
+    if (result == 0 && !submission.spec->once && !json_object_get(app->options, "each_rank"))
+        cox_strv_add_all(warnings, submission.warnings.items);
+    if (result < 0 && err->code == ENOENT && !strchr(word, '/'))
+        cox_error_hint(err,
+                       "write ./%s for a program beside the entry, or give its whole path; a job's "
+                       "PATH is %s",
+                       word, cox_env_get(&order.env, "PATH"));
+    cox_submission_free(&submission);
+    cox_app_order_free(&order);
+    return result;
+}
+
+static bool holds(const char *dir, const char *path)
+{
+    size_t length = strlen(dir);
+    return cox_starts_with(path, dir) && (length == 1 || !path[length] || path[length] == '/');
+}
+
+/* What is only read may be on other hosts alone. */
+static int check_path(const char *path, const char *home, struct cox_strv *warnings,
+                      struct cox_error *err)
+{
+    char *real = access(path, R_OK) == 0 ? realpath(path, NULL) : NULL;
+    int result = real ? 0 : cox_fail_errno(err, "cannot read '%s'", path);
+    if (!real && warnings) {
+        cox_strv_take(warnings,
+                      cox_strdupf("%s; a job finds it only on a host that has it", err->message));
+        result = 0;
+    }
+    if (real && (holds(real, home) || holds(home, real))) {
+        cox_fail(err, EINVAL, "'%s' would show members the server's own state, in '%s'", path,
+                 home);
+        result = cox_error_hint(err, "name only the directories that the program needs");
+    }
+    free(real);
+    return result;
+}
+
+/* Returns the line of the first fault, or 0. */
+static int check_paths(const struct cox_app *app, const char *home, struct cox_strv *warnings,
+                       struct cox_error *err)
+{
+    for (size_t i = 0; i < app->files.count; i++) {
+        if (check_path(app->files.items[i], home, NULL, err) < 0)
+            return app->panel_file && i + 1 == app->files.count ? app->panel_line : app->files_line;
+    }
+    for (size_t i = 0; i < app->read.count; i++) {
+        if (check_path(app->read.items[i], home, warnings, err) < 0)
+            return app->read_line;
+    }
+    return 0;
+}
+
+int cox_apps_check_files(const struct cox_entry *entry, const struct cox_strv *queues,
+                         const char *home_dir, struct cox_strv *warnings, struct cox_error *err)
+{
+    char *home = realpath(home_dir, NULL);
+    int line = check_program(entry->app, queues, warnings, err) < 0
+                   ? entry->app->command_line
+                   : check_paths(entry->app, home ? home : home_dir, warnings, err);
+    free(home);
+    if (!line)
+        return 0;
+    err->code = EINVAL;
+    return cox_error_prefix(err, "%.200s, line %d", entry->file, line);
+}
+
+char *cox_apps_unpack_demo(const char *name, const char *home_dir, struct cox_entry *entry,
+                           struct cox_error *err)
+{
+    char *program = cox_strdupf("examples/%s", name);
+    char *file = cox_strdupf("%s.ini", program);
+    char *demos = cox_path_join(home_dir, "demos");
+    const struct cox_embedded *text = cox_embedded_find(file);
+    char *path = text ? cox_embedded_unpack(program, demos, err) : NULL;
+    char *dir = path ? cox_path_dir(path) : NULL;
+    if (text) {
+        entry->file = cox_strdup(cox_path_base(file));
+        cox_buf_add(&entry->text, text->data, text->size);
+    } else {
+        cox_fail(err, EINVAL, "the demos are jacobi and md, and not '%.40s'", name);
+    }
+    free(path);
+    free(demos);
+    free(file);
+    free(program);
+    return dir;
+}
