@@ -7,6 +7,7 @@ from contextlib import closing
 import jsonschema
 
 from harness import BUILD, ROOT, until
+from portal import PASSWORD
 
 
 def merge(whole, part):
@@ -64,7 +65,7 @@ class Checker:
         if isinstance(body, dict):
             validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
             body = json.dumps(body)
-        path = route.format(job=job, pool=pool)
+        path = route.format(job=job, pool=pool, user="member", token="script")
         path += "?" + "&".join(f"{name}={value}" for name, value in query.items())
         with closing(self.cox.connect()) as connection:
             headers = {"Authorization": f"Bearer {self.cox.token()}"}
@@ -110,9 +111,10 @@ def test_the_document_has_every_option_of_a_job():
 def test_only_the_routes_described_as_open_answer_a_stranger(cox):
     for (method, route), operation in OPERATIONS.items():
         with closing(cox.connect()) as connection:
-            connection.request(method, "/api/v1" + route.format(job=1, pool="local"))
+            connection.request(method, "/api/v1" + re.sub(r"{\w+}", "1", route))
             reply = connection.getresponse()
-            assert reply.status == (200 if operation.get("security") == [] else 401), route
+            expected = {"GET": (200,), "POST": (400, 404)} if operation.get("security") == [] else {}
+            assert reply.status in expected.get(method, (401,)), route
             if route == "/openapi.json":
                 served = json.load(reply)
                 for verb, path in OPERATIONS:
@@ -183,6 +185,25 @@ def check_pool(check, lab):
     check("DELETE", "/pools/{pool}", pool="lab", force=1)
 
 
+def check_users(check):
+    invited = check("POST", "/users", {"name": "member", "max_cpus": 2, "disk": "1G"})
+    check("POST", "/invitations/check", {"invitation": json.loads(invited)["invitation"]})
+    invited = json.loads(check("POST", "/invitations", {"user": "member", "expires": "1h"}))
+    accepted = {"invitation": invited["invitation"], "password": PASSWORD}
+    check("POST", "/invitations/accept", accepted)
+    check("POST", "/login", {"name": "member", "password": PASSWORD, "label": "laptop"})
+    check("POST", "/login", {"name": "member", "password": "wrong"}, refused=True)
+    check("POST", "/me/password", {"password": PASSWORD})
+    check("POST", "/tokens", {"name": "script", "expires": "1d"})
+    check("GET", "/tokens", all=1)
+    check("DELETE", "/tokens/{token}")
+    check("PATCH", "/users/{user}", {"role": "developer", "cpu_hours": 1.5})
+    for route in ("/users", "/me", "/audit"):
+        check("GET", route)
+    check("POST", "/logout")
+    check("DELETE", "/users/{user}")
+
+
 def check_server(check):
     check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
     check("POST", "/hosts/drain", {"hosts": "local", "reason": "dusting"})
@@ -236,5 +257,6 @@ def test_every_route_replies_as_described(cox, lab):
 
     check_steering(check)
     check_pool(check, lab.up(1))
+    check_users(check)
     check_server(check)
     assert check.answered == set(OPERATIONS)

@@ -1,11 +1,10 @@
 /* `cox usage`. The server does the sums; times are read and shown in the caller's zone. */
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/report.h"
 #include "cli/route.h"
 #include "cli/table.h"
-#include "timeline/when.h"
 
 #include <errno.h>
 #include <math.h>
@@ -141,37 +140,15 @@ static void print_report(const json_t *report, bool of_hosts)
     print_gaps(json_object_get(report, "gaps"), total, of_hosts);
 }
 
-static int print_csv(struct cox_client *client, const char *path, struct cox_error *err)
-{
-    if (cox_client_begin(client, "GET", path, 0, err) < 0 || cox_client_await(client, err) < 0)
-        return -1;
-    char data[16384];
-    ssize_t size = 0;
-    while ((size = cox_client_read(client, data, sizeof(data), err)) > 0)
-        fwrite(data, 1, (size_t)size, stdout);
-    return (int)size;
-}
-
-/* Here a span such as 7d can only mean so long ago. */
 static int add_time(struct cox_buf *path, const struct cox_args *args, const char *name,
                     struct cox_error *err)
 {
-    const char *text = cox_args_value(args, name);
-    double now = (double)cox_wall_us() / 1e6;
-    struct cox_when when;
-    if (!text)
-        return 0;
-    char *end = NULL;
-    strtod(text, &end);
-    if (!*end || cox_when_parse(text, now, &when, err) < 0) {
-        cox_fail(err, EINVAL, "--%s: '%.100s' is not a time", name, text);
-        return cox_error_hint(err, "write one as 7d, 12h, yesterday, 2026-03-01 or "
-                                   "'2026-03-01 14:00'");
-    }
+    double seconds = -1;
+    if (cox_args_moment(args, name, &seconds, err) < 0)
+        return -1;
     char number[32];
-    snprintf(number, sizeof(number), "%.6f",
-             COX_MAX(when.dated ? when.seconds : now - fabs(when.seconds), 0));
-    cox_route_param(path, name, number);
+    snprintf(number, sizeof(number), "%.6f", seconds);
+    cox_route_param(path, name, seconds < 0 ? NULL : number);
     return 0;
 }
 
@@ -211,7 +188,7 @@ static int usage(struct cox_client *client, const struct cox_args *args, struct 
     if (build_path(&path, args, err) < 0)
         result = cox_usage_failure(args, err);
     else if (cox_args_flag(args, "csv"))
-        result = print_csv(client, path.data, err);
+        result = cox_report_print_as_is(client, path.data, err);
     else if (!(report = cox_route_get(client, &path, err)))
         result = -1;
     else if (cox_args_flag(args, "json"))

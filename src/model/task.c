@@ -44,6 +44,14 @@ static void add_name(const char *name, struct cox_buf *out)
         cox_buf_add(out, *name == '/' ? "_" : name, 1);
 }
 
+/* A removed user's jobs are kept under NAME~ID, and their files must still be found. */
+static void add_user(const char *user, struct cox_buf *out)
+{
+    char *name = user ? cox_memdup(user, strcspn(user, "~")) : NULL;
+    add_name(name, out);
+    free(name);
+}
+
 /* Append what the pattern at `at`, such as %4a, stands for. Returns its length, or 0 if unknown. */
 static size_t add_pattern(const struct cox_task *task, const char *at, struct cox_buf *out)
 {
@@ -73,7 +81,7 @@ static size_t add_pattern(const struct cox_task *task, const char *at, struct co
         add_name(task->spec->name, out);
         break;
     case 'u':
-        add_name(task->spec->user, out);
+        add_user(task->spec->user, out);
         break;
     case 'N':
         add_name(task->host, out);

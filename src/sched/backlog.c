@@ -24,7 +24,8 @@ struct cox_queue *cox_queue_named(struct cox_queues *queues, const char *name)
     if (queue)
         return queue;
     queue = cox_alloc(1, sizeof(*queue));
-    *queue = (struct cox_queue){.name = cox_strdup(name), .rules = cox_default_rules};
+    *queue =
+        (struct cox_queue){.all = queues, .name = cox_strdup(name), .rules = cox_default_rules};
     TAILQ_INSERT_TAIL(queues, queue, link);
     return queue;
 }
@@ -43,6 +44,34 @@ struct cox_account *cox_account_of(struct cox_queue *queue, const char *user)
     *account = (struct cox_account){.queue = queue, .user = cox_strdup(user), .shares = 1};
     cox_map_put(&queue->accounts, (int64_t)cox_text_hash(user), account);
     return account;
+}
+
+int64_t cox_account_all_cpus(const struct cox_account *account)
+{
+    int64_t cpus = 0;
+    const struct cox_queue *queue = NULL;
+    TAILQ_FOREACH (queue, account->queue->all, link) {
+        const struct cox_account *other = cox_account_find(queue, account->user);
+        cpus += other ? other->held.cpus : 0;
+    }
+    return cpus;
+}
+
+int64_t cox_account_allowance(const struct cox_account *account, struct cox_quota promised,
+                              struct cox_quota each)
+{
+    int64_t by_user = INT32_MAX;
+    if (account->max_cpus && each.cpus)
+        by_user = (account->max_cpus - cox_account_all_cpus(account) - promised.cpus) / each.cpus;
+    cox_quota_add(&promised, account->held, 1);
+    int64_t by_queue = cox_rules_allowance(&account->queue->rules, promised, each);
+    return COX_MIN(by_queue, COX_MAX(by_user, 0));
+}
+
+bool cox_account_exceeded(const struct cox_account *account)
+{
+    return cox_rules_exceeded(&account->queue->rules, account->held) ||
+           (account->max_cpus && cox_account_all_cpus(account) > account->max_cpus);
 }
 
 double cox_account_usage(const struct cox_account *account, int64_t now_ms)

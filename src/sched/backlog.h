@@ -59,6 +59,7 @@ struct cox_account {
     struct cox_queue *queue;
     char *user;
     int64_t shares, jobs;
+    int64_t max_cpus; /* for the user in all queues together, or 0 */
     struct cox_quota held;
     double usage_cpu_ms; /* halved at every half-life, up to `usage_at_ms` */
     int64_t usage_at_ms;
@@ -75,6 +76,7 @@ struct cox_account {
 };
 
 struct cox_queue {
+    const struct cox_queues *all; /* which it is one of */
     char *name;
     struct cox_rules rules;  /* the policy may change only while no bid waits */
     struct cox_map accounts; /* by the hash of the user */
@@ -95,6 +97,14 @@ struct cox_account *cox_account_find(const struct cox_queue *queue, const char *
 void cox_queue_drop_lines(struct cox_queue *queue);
 void cox_queue_drop_accounts(struct cox_queue *queue, int64_t now_ms);
 void cox_queues_free(struct cox_queues *queues); /* their bids are not looked at */
+
+/* What its user holds in all queues. */
+int64_t cox_account_all_cpus(const struct cox_account *account);
+/* How many more tasks of this size the queue's limits and `max_cpus` allow, if it had `promised`
+ * too: from 0 to INT32_MAX. */
+int64_t cox_account_allowance(const struct cox_account *account, struct cox_quota promised,
+                              struct cox_quota each);
+bool cox_account_exceeded(const struct cox_account *account); /* as after a limit is lowered */
 
 double cox_account_usage(const struct cox_account *account, int64_t now_ms); /* in CPU ms */
 /* Bring its usage up to now, and set its weight: under fair share the lightest goes first. */

@@ -145,6 +145,7 @@ static struct cox_account *copy_account(struct cox_forecast *forecast,
     if (!copy->jobs) {
         queue->rules = account->queue->rules;
         copy->shares = account->shares;
+        copy->max_cpus = account->max_cpus;
         copy->youngest_served = account->youngest_served;
         copy->usage_cpu_ms = cox_account_usage(account, forecast->scheduler.now_ms);
     }

@@ -11,6 +11,8 @@ enum { HOUR_MS = 3600 * 1000, WEEK_MS = 7 * 24 * HOUR_MS };
 
 const struct cox_rules cox_default_rules = {
     .policy = COX_PRIORITY, .patience_ms = HOUR_MS, .half_life_ms = WEEK_MS};
+const struct cox_rules cox_shared_rules = {
+    .policy = COX_FAIRSHARE, .patience_ms = HOUR_MS, .half_life_ms = WEEK_MS};
 
 const char *cox_policy_name(enum cox_policy policy)
 {
@@ -82,6 +84,17 @@ static struct cox_label count_label(int64_t count)
     struct cox_label label;
     snprintf(label.text, sizeof(label.text), "%lld", (long long)count);
     return label;
+}
+
+int cox_rules_check_user(const char *user, int64_t max_cpus, const struct cox_spec *spec,
+                         struct cox_error *err)
+{
+    int64_t cpus = max_cpus ? cox_task_quota(spec).cpus : 0;
+    if (cpus <= max_cpus)
+        return 0;
+    cox_fail(err, EINVAL, "the job asks for %lld CPUs, and %s has a quota of %lld", (long long)cpus,
+             user, (long long)max_cpus);
+    return cox_error_hint(err, "ask for fewer, or ask the owner to raise the quota");
 }
 
 int cox_rules_check(const struct cox_rules *rules, const char *name, const struct cox_spec *spec,

@@ -27,7 +27,8 @@ struct cox_rules {
     int64_t user_jobs;
 };
 
-extern const struct cox_rules cox_default_rules;
+/* Of a queue that is given none: for a lone owner, and on a server that has other users. */
+extern const struct cox_rules cox_default_rules, cox_shared_rules;
 
 const char *cox_policy_name(enum cox_policy policy);
 bool cox_policy_backfills(enum cox_policy policy);
@@ -43,6 +44,9 @@ bool cox_rules_exceeded(const struct cox_rules *rules, struct cox_quota held);
 /* The span, with no more hosts than the rules allow. */
 struct cox_span cox_rules_span(const struct cox_rules *rules, struct cox_span span);
 
+/* Whether a user who may hold `max_cpus` in all queues together could ever run the job. */
+int cox_rules_check_user(const char *user, int64_t max_cpus, const struct cox_spec *spec,
+                         struct cox_error *err);
 /* Whether the limits of the queue `name` would ever let the job run. */
 int cox_rules_check(const struct cox_rules *rules, const char *name, const struct cox_spec *spec,
                     struct cox_error *err);

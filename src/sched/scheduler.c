@@ -115,9 +115,7 @@ static int64_t halt_key(const struct cox_line *line)
 
 static int64_t allowance(const struct cox_account *account, struct cox_quota each)
 {
-    struct cox_quota spoken_for = account->held;
-    cox_quota_add(&spoken_for, account->kept, 1);
-    return cox_rules_allowance(&account->queue->rules, spoken_for, each);
+    return cox_account_allowance(account, account->kept, each);
 }
 
 /* Whether anything behind the jobs that have been left waiting could still start. */
@@ -174,7 +172,8 @@ static void leave_waiting(struct pass *pass, struct cox_bid *bid, bool for_limit
 static bool takes_turns(const struct cox_bid *bid)
 {
     const struct cox_queue *queue = bid->account->queue;
-    return bid->cohort->due_ms || (bid->spec->exclusive && queue->rules.user_running.cpus) ||
+    return bid->cohort->due_ms ||
+           (bid->spec->exclusive && (queue->rules.user_running.cpus || bid->account->max_cpus)) ||
            (queue->rules.policy == COX_FAIRSHARE && LIST_NEXT(LIST_FIRST(&queue->lines), link));
 }
 
@@ -357,7 +356,7 @@ bool cox_scheduler_may_feed(struct cox_scheduler *scheduler, const struct cox_bi
     if (account->queue->rules.policy == COX_FAIRSHARE)
         cox_account_weigh(account, scheduler->now_ms);
     if (!node->open || cox_shortage_of(node->used, node->offer.total) != COX_ENOUGH ||
-        cox_rules_exceeded(&account->queue->rules, account->held) ||
+        cox_account_exceeded(account) ||
         (account->pass == scheduler->pass && is_behind(bid, account->foremost)))
         return false;
     const struct cox_membership *member = NULL;

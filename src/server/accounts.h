@@ -18,6 +18,8 @@ void cox_accounts_add_run(const struct cox_run *run, const struct cox_result *re
 /* Book one node of a pilot that has ended. `host` is NULL if it has no name. */
 void cox_accounts_add_pilot(struct cox_server *server, const char *pool, const char *host,
                             int64_t cpus, int64_t started_us, int64_t ended_us);
+/* Put another name on all that has been booked under a user's. */
+void cox_accounts_rename(struct cox_server *server, const char *user, const char *new_name);
 /* It may have come up, gone down or changed its size; or it is `gone`. */
 void cox_accounts_note_host(const struct cox_host *host, bool gone);
 

@@ -279,7 +279,8 @@ static int check_hosts(const struct cox_server *server, const struct cox_spec *s
 int cox_admit_check(const struct cox_server *server, const struct cox_spec *spec,
                     struct cox_error *err)
 {
-    if (check_rules(server, spec, err) < 0)
+    if (check_rules(server, spec, err) < 0 ||
+        cox_rules_check_user(spec->user, cox_queues_max_cpus(server, spec->user), spec, err) < 0)
         return -1;
     if (check_hosts(server, spec, spec->pools, err) == 0)
         return 0;

@@ -13,9 +13,7 @@ static int64_t allowance(const struct cox_job *job, struct cox_quota promised)
     uint32_t throttle = job->spec->array.throttle;
     if (!account || job->beyond_limits)
         return 0;
-    cox_quota_add(&promised, account->held, 1);
-    int64_t tasks =
-        cox_rules_allowance(&account->queue->rules, promised, cox_task_quota(job->spec));
+    int64_t tasks = cox_account_allowance(account, promised, cox_task_quota(job->spec));
     return throttle ? COX_MAX(COX_MIN(tasks, throttle - cox_job_width(job)), 0) : tasks;
 }
 

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "server/dependency.h"
 #include "server/monitor.h"
+#include "server/portal/quota.h"
 #include "server/watch.h"
 #include "store/events.h"
 #include "store/jobs.h"
@@ -44,6 +45,7 @@ static void end_removal(void *arg)
 {
     struct removal *removal = arg;
     removal->server->collector->removals--;
+    cox_quota_note_files(removal->server, COX_NOBODY);
     cox_watches_wake(removal->server, 0);
     free(removal);
 }

@@ -277,7 +277,9 @@ static void read_spec(struct cox_job *job, int64_t now_ms)
     bid->spec = job->spec;
     cox_bid_assign(bid, cox_queues_account(job->server, job->spec), now_ms);
     job->choice = choice_key(job->spec);
-    job->beyond_limits = cox_rules_check(&bid->account->queue->rules, "", job->spec, &ignored) < 0;
+    job->beyond_limits =
+        cox_rules_check(&bid->account->queue->rules, "", job->spec, &ignored) < 0 ||
+        cox_rules_check_user("", bid->account->max_cpus, job->spec, &ignored) < 0;
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &job->grants, job_link)
         stir(grant->host);

@@ -228,6 +228,7 @@ static int read_value(const struct reading *reading, struct cox_queue_setup *set
         setup->line = setting->line;
         return read_pools(setup, setting->value, err);
     case POLICY:
+        setup->has_policy = true;
         return read_policy(&setup->rules.policy, setting->value, err);
     case DEFAULT:
         return read_default(reading->setups, setup, setting->value, err);

@@ -10,7 +10,7 @@ struct cox_queue_setup {
     char *name;
     char *pools; /* as given, joined by commas; or NULL */
     int line;    /* of `pools`, or else of its first setting */
-    bool is_default;
+    bool is_default, has_policy;
     struct cox_rules rules;
     json_t *shares; /* an object of those of the users that have other than one */
 };

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "server/candidates.h"
 #include "server/mirror.h"
+#include "server/portal/quota.h"
 #include "store/settings.h"
 
 #include <errno.h>
@@ -25,10 +26,15 @@ const struct cox_queue_setup *cox_queues_setup(const struct cox_server *server, 
     return NULL;
 }
 
+static const struct cox_rules *usual_rules(const struct cox_server *server)
+{
+    return cox_users_exist(server) ? &cox_shared_rules : &cox_default_rules;
+}
+
 const struct cox_rules *cox_queues_rules(const struct cox_server *server, const char *names)
 {
     const struct cox_queue_setup *setup = cox_queues_setup(server, names);
-    return setup ? &setup->rules : &cox_default_rules;
+    return setup ? &setup->rules : usual_rules(server);
 }
 
 const struct cox_queue_setup *cox_queues_default(const struct cox_server *server)
@@ -86,9 +92,16 @@ char *cox_queues_pools(const struct cox_server *server, const char *names, struc
     return result < 0 ? NULL : cox_buf_take(&pools);
 }
 
-static void apply_setup(struct cox_account *account, const struct cox_queue_setup *setup)
+int64_t cox_queues_max_cpus(const struct cox_server *server, const char *user)
 {
-    account->queue->rules = setup ? setup->rules : cox_default_rules;
+    return cox_quota_limit(server, cox_user_find(server, user), COX_MAX_CPUS);
+}
+
+static void apply_setup(const struct cox_server *server, struct cox_account *account,
+                        const struct cox_queue_setup *setup)
+{
+    account->queue->rules = setup ? setup->rules : *usual_rules(server);
+    account->max_cpus = cox_queues_max_cpus(server, account->user);
     account->shares = cox_json_int(setup ? setup->shares : NULL, account->user, 1);
 }
 
@@ -100,7 +113,7 @@ static struct cox_account *account_in(struct cox_server *server, const char *nam
     struct cox_queue *queue = cox_queue_named(&server->mirror->scheduler.queues, name);
     free(name);
     struct cox_account *account = cox_account_of(queue, user);
-    apply_setup(account, setup);
+    apply_setup(server, account, setup);
     return account;
 }
 
@@ -132,14 +145,37 @@ void cox_queues_replace(struct cox_server *server, struct cox_queue_setups *setu
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));)
         follow_queue(job);
+    cox_queues_reconsider(server);
+}
+
+void cox_queues_reconsider(struct cox_server *server)
+{
+    const struct cox_queue_setups *setups = &server->config.queues;
+    for (size_t i = 0; i < setups->count; i++) {
+        if (!setups->items[i].has_policy)
+            setups->items[i].rules.policy = usual_rules(server)->policy;
+    }
     const struct cox_queue *queue = NULL;
     TAILQ_FOREACH (queue, &server->mirror->scheduler.queues, link) {
-        cursor = 0;
+        size_t cursor = 0;
         for (struct cox_account *account; (account = cox_map_next(&queue->accounts, &cursor));)
-            apply_setup(account, cox_queue_setup_find(&server->config.queues, queue->name));
+            apply_setup(server, account, cox_queue_setup_find(setups, queue->name));
     }
     cox_mirror_reconsider_jobs(server->mirror);
     cox_store_commit_now(server->store);
+}
+
+void cox_queues_forget_user(struct cox_server *server, const char *user)
+{
+    cox_queues_reconsider(server); /* so that its jobs have left its accounts */
+    const struct cox_queue *queue = NULL;
+    TAILQ_FOREACH (queue, &server->mirror->scheduler.queues, link) {
+        struct cox_account *account = cox_account_find(queue, user);
+        if (account)
+            account->usage_cpu_ms = 0;
+    }
+    cox_store_set(server->store, usage_key, NULL); /* which saving leaves if nobody has any */
+    cox_queues_save_usage(server, true);
 }
 
 void cox_queues_check_pools(const struct cox_server *server, struct cox_strv *warnings)

@@ -19,6 +19,8 @@
 #include "server/local.h"
 #include "server/mirror.h"
 #include "server/monitor.h"
+#include "server/portal/audit.h"
+#include "server/portal/users.h"
 #include "server/queues.h"
 #include "server/reload.h"
 #include "server/watch.h"
@@ -265,6 +267,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     server->collector = cox_gc_create(server);
     cox_monitor_start(server);
     cox_accounts_start(server);
+    cox_users_start(server);
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
@@ -326,6 +329,8 @@ static void shut_down(struct process *process)
     }
     cox_accounts_stop(server);
     cox_jobs_unload(server);
+    cox_users_stop(server);
+    cox_audit_stop(server);
     cox_store_close(server->store);
     cox_pools_destroy(server);
     cox_mirror_destroy(server->mirror);

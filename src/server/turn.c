@@ -5,6 +5,22 @@
 #include "server/mirror.h"
 #include "server/portal/sight.h"
 
+static bool explain_quota(const struct cox_account *account, int64_t cpus, struct cox_buf *reason,
+                          struct cox_buf *hint)
+{
+    int64_t held = cox_account_all_cpus(account);
+    if (!account->max_cpus || held + cpus <= account->max_cpus)
+        return false;
+    cox_buf_addf(
+        reason,
+        "waiting for its user's other tasks: %s has a quota of %lld CPU%s at once, and has %lld",
+        account->user, (long long)account->max_cpus, cox_plural((uint64_t)account->max_cpus),
+        (long long)held);
+    if (hint && !hint->size)
+        cox_buf_add_str(hint, "`cox user list` shows the quotas");
+    return true;
+}
+
 bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struct cox_buf *hint)
 {
     const struct cox_account *account = job->bid.account;
@@ -32,7 +48,7 @@ bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struc
             cox_buf_add_str(hint, "`cox queues` shows the limits");
         return true;
     }
-    return false;
+    return explain_quota(account, each.cpus, reason, hint);
 }
 
 static bool explain_if_ahead(const struct cox_job *job, const struct cox_caller *reader, int64_t id,

@@ -90,11 +90,24 @@ static const char *const migrations[] = {
     "CREATE INDEX subscriptions_by_job ON subscriptions (job);"
 
     "CREATE TABLE notices (id INTEGER PRIMARY KEY, notice TEXT NOT NULL);",
+
+    "CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT NOT NULL, role INTEGER NOT NULL,"
+    " password TEXT, created INTEGER, login INTEGER, address TEXT, max_cpus INTEGER,"
+    " max_jobs INTEGER, cpu_ms INTEGER, disk_bytes INTEGER);"
+
+    "CREATE TABLE credentials (id INTEGER PRIMARY KEY, user INTEGER NOT NULL,"
+    " kind INTEGER NOT NULL, hash TEXT NOT NULL, name BLOB, address TEXT, agent BLOB, maker BLOB,"
+    " created INTEGER, used INTEGER, expires INTEGER, idle INTEGER);"
+
+    "CREATE TABLE audit (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, book INTEGER NOT NULL,"
+    " name TEXT, role INTEGER, proof INTEGER, credential INTEGER, address TEXT, kind TEXT NOT NULL,"
+    " job INTEGER, task INTEGER, detail BLOB, outcome INTEGER);"
+    "CREATE INDEX audit_by_book ON audit (book, kind);",
 };
 
-static const char *const tables[] = {"settings", "blobs",         "sweeps", "pools",  "hosts",
-                                     "events",   "jobs",          "runs",   "pilots", "usage",
-                                     "shares",   "subscriptions", "notices"};
+static const char *const tables[] = {
+    "settings", "blobs", "sweeps", "pools",         "hosts",   "events", "jobs",        "runs",
+    "pilots",   "usage", "shares", "subscriptions", "notices", "users",  "credentials", "audit"};
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */

@@ -14,6 +14,8 @@
 
 /* Queue a statement in the open batch. The values are copied. */
 void cox_sql_write(struct cox_store *store, const char *sql, const char *types, ...);
+/* The same, but it asks for no commit, and waits for the next that something else asks for. */
+void cox_sql_write_idly(struct cox_store *store, const char *sql, const char *types, ...);
 
 /* A query's current row, whose columns are taken from left to right. */
 struct cox_row {

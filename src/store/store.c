@@ -105,14 +105,27 @@ struct queued {
     const char *sql, *types;
 };
 
-void cox_sql_write(struct cox_store *store, const char *sql, const char *types, ...)
+static void queue(struct cox_store *store, const char *sql, const char *types, va_list args)
 {
     cox_buf_add(&store->open, &(struct queued){sql, types}, sizeof(struct queued));
+    encode_values(&store->open, types, args);
+}
+
+void cox_sql_write(struct cox_store *store, const char *sql, const char *types, ...)
+{
     va_list args;
     va_start(args, types);
-    encode_values(&store->open, types, args);
+    queue(store, sql, types, args);
     va_end(args);
     cox_store_commit_soon(store);
+}
+
+void cox_sql_write_idly(struct cox_store *store, const char *sql, const char *types, ...)
+{
+    va_list args;
+    va_start(args, types);
+    queue(store, sql, types, args);
+    va_end(args);
 }
 
 static void give_up(struct cox_store *store, const struct cox_error *err)

@@ -11,8 +11,10 @@
 #include "server/parts.h"
 #include "server/pool.h"
 #include "server/pools/batch/pilot.h"
+#include "server/portal/quota.h"
 #include "store/settings.h"
 #include "store/usage.h"
+#include "store/users.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,6 +114,7 @@ void cox_accounts_add_run(const struct cox_run *run, const struct cox_result *re
     if (run->parts && !run->record.part) /* each member has been booked on its own host */
         entry.used = COX_MAX(entry.used - (double)cox_parts_members_cpu_us(run) / 1e6, 0);
     book(run->job->server->accounts, &entry);
+    cox_quota_book(run->job->server, run->job->record.owner, &entry);
 }
 
 void cox_accounts_add_pilot(struct cox_server *server, const char *pool, const char *host,
@@ -218,6 +221,15 @@ void cox_accounts_turn_pages(struct cox_accounts *accounts)
     for (struct cox_page *page; (page = cox_map_next(&accounts->pages, &cursor));)
         free_page(page);
     cox_map_free(&accounts->pages);
+}
+
+void cox_accounts_rename(struct cox_server *server, const char *user, const char *new_name)
+{
+    struct cox_accounts *accounts = server->accounts;
+    cox_accounts_turn_pages(accounts);
+    cox_store_rename_usage(server->store, user, new_name);
+    if (accounts->folder.list) /* which would write back the names that it had read */
+        cox_store_when_committed(server->store, &accounts->folder);
 }
 
 void cox_accounts_save(struct cox_server *server)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "server/api/handlers.h"
 #include "server/api/ration.h"
+#include "server/portal/audit.h"
 #include "server/portal/sight.h"
 
 #include <errno.h>
@@ -51,6 +52,7 @@ static void end_chore(void *arg)
 static void on_over(void *arg)
 {
     struct cox_exchange *exchange = arg;
+    cox_audit_request(exchange, 0);
     cox_access_leave(exchange);
     exchange->request = NULL;
     exchange->abandoned = true;

@@ -2,7 +2,9 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/portal/audit.h"
 #include "server/portal/sight.h"
+#include "server/portal/users.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -42,6 +44,7 @@ void cox_reply_begin(struct cox_exchange *exchange, int status, const char *type
                                 "frame-ancestors 'none'; sandbox allow-downloads\r\n";
     struct cox_server *server = exchange->server;
     struct cox_buf all = {0};
+    cox_audit_request(exchange, status);
     cox_buf_add_str(&all, headers ? headers : "");
     if (cox_request_is_tcp(exchange->request)) {
         if (!cox_starts_with(cox_buf_str(&all), "Content-Security-Policy:"))
@@ -94,6 +97,7 @@ void cox_reply_line(struct cox_exchange *exchange, json_t *json)
 
 void cox_reply_when_stored(struct cox_exchange *exchange, json_t *json)
 {
+    cox_audit_request(exchange, 200); /* in the same commit */
     exchange->answer = json;
     cox_exchange_commit(exchange);
 }
@@ -131,8 +135,13 @@ void cox_reply_stranger(struct cox_exchange *exchange)
         return;
     }
     struct cox_error err;
-    cox_fail(&err, EACCES, "this request needs the server's token");
-    cox_error_hint(&err, "open the link that `cox web` prints");
+    if (cox_users_exist(exchange->server)) {
+        cox_fail(&err, EACCES, "this request needs a login, or yours has ended");
+        cox_error_hint(&err, "log in on the console, or with `cox login URL`");
+    } else {
+        cox_fail(&err, EACCES, "this request needs the server's token");
+        cox_error_hint(&err, "open the link that `cox web` prints");
+    }
     cox_reply_json_with(exchange, 401, cox_json_from_error(&err), "WWW-Authenticate: Bearer\r\n");
 }
 

@@ -1,6 +1,5 @@
 /* Steering is settled by the keeper that leads the task. The server only carries the question, and
  * asks again if the link breaks, which a steer's `request_id` makes safe. */
-#include "base/account.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/secret.h"
@@ -185,7 +184,7 @@ static int prepare_steer(struct talk *talk, struct cox_error *err)
     talk->deadline_ms =
         cox_monotonic_ms() + (int64_t)(1000 * fmin(cox_json_real(steer, "wait", 1e9), 1e9));
     json_object_set_new(steer, "request_id", json_string(talk->request_id));
-    cox_json_set_str(steer, "who", cox_account_name());
+    cox_json_set_str(steer, "who", talk->exchange->caller.name);
     cox_json_set_int(steer, "time_ms", cox_wall_us() / 1000);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include "server/api/journal.h"
 #include "server/api/view.h"
 #include "server/pools/batch/view.h"
+#include "server/portal/quota.h"
 #include "server/prepare.h"
 
 #include <errno.h>
@@ -44,11 +45,14 @@ static void load_replay(void *state)
     submit->result = cox_replay_load(submit->journal_path, &submit->submission, &submit->err);
 }
 
-/* Whoever holds the home's token is the owner, under whatever name their environment gives. */
-static void sign(struct cox_submission *submission, const struct cox_caller *caller)
+/* Whoever holds the home's token is the owner, under whatever name their environment gives, unless
+ * that is a user's. */
+static void sign(const struct cox_exchange *exchange, struct cox_submission *submission)
 {
+    const struct cox_caller *caller = &exchange->caller;
     submission->owner = caller->user;
-    if (submission->spec && caller->proof != COX_BY_HOME_TOKEN)
+    if (submission->spec && (caller->proof != COX_BY_HOME_TOKEN ||
+                             cox_user_find(exchange->server, submission->spec->user)))
         cox_str_replace(&submission->spec->user, caller->name);
 }
 
@@ -113,7 +117,8 @@ static int check(const struct cox_exchange *exchange, struct cox_submit *submit,
     if (resolve_dependencies(exchange, &spec->dependencies, err) < 0)
         return -1;
     if (cox_admit(server, spec, &submit->submission.warnings, err) < 0 ||
-        cox_allocation_check_time(server, spec, err) < 0)
+        cox_allocation_check_time(server, spec, err) < 0 ||
+        cox_quota_check(server, exchange->caller.user, spec, 0, NULL, err) < 0)
         return -1;
     return cox_admit_one_more(server, spec, err);
 }
@@ -204,7 +209,7 @@ void cox_submit_step(struct cox_exchange *exchange)
         reply_to_dry_run(exchange, submit);
     } else if (!submit->job) {
         cox_look_end(&submit->look, exchange->server);
-        sign(&submit->submission, &exchange->caller);
+        sign(exchange, &submit->submission);
         accept_job(exchange, submit);
     } else {
         reply_if_stored(exchange, submit);
