@@ -93,15 +93,28 @@ static bool is_signed_number(const char *text)
            (strtod(text, &end), *end == '\0');
 }
 
+/* Some spreadsheets trim a cell before they look at it. */
+static bool begins_formula(const char *text)
+{
+    text += strspn(text, " \"");
+    return *text && strchr("=+-@", *text) && !is_signed_number(text);
+}
+
+/* One that expects semicolons or tabs does not honour our quotes, and begins a cell after those and
+ * after a line's end. */
 void cox_text_csv_field(struct cox_buf *out, const char *text)
 {
-    bool formula = *text && strchr("=+-@\t\r", *text) && !is_signed_number(text);
-    if (!formula && !strpbrk(text, ",;\t\"\r\n")) {
+    if (!begins_formula(text) && !strpbrk(text, ",;\t\"\r\n")) {
         cox_buf_add_str(out, text);
         return;
     }
-    cox_buf_add_str(out, formula ? "\"'" : "\"");
-    add_quoted(out, text, '"', "\"\"");
+    cox_buf_add_str(out, *text == '\t' || *text == '\r' ? "\"'" : "\"");
+    for (const char *at = text; *at; at++) {
+        if ((at == text || strchr(";\t\r\n", at[-1])) && begins_formula(at))
+            cox_buf_add_char(out, '\'');
+        cox_buf_add(out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+    }
+    cox_buf_add_char(out, '"');
 }
 
 void cox_text_url_encode(struct cox_buf *out, const char *text)

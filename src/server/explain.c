@@ -141,10 +141,15 @@ void cox_explain_way_out(const struct cox_job *job, int64_t task, enum cox_state
     if (task >= 0 && job->spec->kind != COX_PLAIN)
         snprintf(name + length, sizeof(name) - (size_t)length, ".%lld", (long long)task);
     int64_t twice_mib = (job->spec->mem_bytes * 2 + (1 << 20) - 1) >> 20;
-    if (state == COX_TIMEOUT)
+    bool lacked_memory = reason && cox_starts_with(reason, "out of memory") && twice_mib;
+    if (job->spec->confined &&
+        (state == COX_TIMEOUT || lacked_memory)) /* a member cannot amend it */
+        cox_buf_addf(hint, "start it again from the catalogue with more %s, if its limits allow",
+                     lacked_memory ? "memory" : "time");
+    else if (state == COX_TIMEOUT)
         cox_buf_addf(hint, "`cox retry %s -t %llds` gives it twice the time", name,
                      (long long)(job->spec->time_limit_ms * 2 + 999) / 1000);
-    else if (reason && cox_starts_with(reason, "out of memory") && twice_mib)
+    else if (lacked_memory)
         cox_buf_addf(hint, "`cox retry %s --mem %lld%c` gives it twice the memory", name,
                      (long long)(twice_mib % 1024 ? twice_mib : twice_mib / 1024),
                      twice_mib % 1024 ? 'M' : 'G');

@@ -72,6 +72,9 @@ static void test_a_csv_field_is_never_a_formula_but_numbers_stay_numbers(void **
     expect(cox_text_csv_field, "=A1", "\"'=A1\"");
     expect(cox_text_csv_field, "-1+A1", "\"'-1+A1\"");
     expect(cox_text_csv_field, "@x", "\"'@x\"");
+    expect(cox_text_csv_field, " =A1", "\"' =A1\"");
+    expect(cox_text_csv_field, "a;=A1;-2", "\"a;'=A1;-2\"");
+    expect(cox_text_csv_field, "a\n+A1\t\"@x", "\"a\n'+A1\t'\"\"@x\"");
 }
 
 static void test_url_encoding_leaves_only_unreserved_characters(void **state)

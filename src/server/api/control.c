@@ -1,9 +1,12 @@
 #include "server/api/handlers.h"
 
 #include "base/mem.h"
+#include "server/admit.h"
 #include "server/api/view.h"
 #include "server/control.h"
 #include "server/gc.h"
+#include "server/portal/apps.h"
+#include "server/portal/quota.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -41,6 +44,27 @@ void cox_post_release(struct cox_exchange *exchange)
     change_whole_job(exchange, cox_job_release);
 }
 
+/* A retry is let in as a new job of its user would be. */
+static int admit_retry(const struct cox_exchange *exchange, struct cox_error *err)
+{
+    struct cox_server *server = exchange->server;
+    struct cox_job *job = exchange->job;
+    bool trusted = cox_caller_is_trusted(&exchange->caller);
+    if (server->ending_all)
+        return cox_fail(err, ESHUTDOWN, "the server is stopping");
+    if (!trusted && json_object_size(json_object_get(exchange->json, "options"))) {
+        cox_fail(err, EACCES, "only the owner and developers may retry a job with other options");
+        return cox_error_hint(err, "retry it as it is, or start a new job from the catalogue");
+    }
+    if (!trusted && job->spec->app && cox_apps_check_retry(job, err) < 0)
+        return -1;
+    if (!cox_state_ended(job->record.state))
+        return 0;
+    if (!trusted && cox_admit_one_more(server, job->spec, err) < 0)
+        return -1;
+    return cox_quota_check(server, job->record.owner, job->spec, 0, NULL, err);
+}
+
 void cox_post_retry(struct cox_exchange *exchange)
 {
     if (!cox_gc_is_stored(exchange->server->collector)) {
@@ -52,8 +76,8 @@ void cox_post_retry(struct cox_exchange *exchange)
         return;
     }
     struct cox_error err;
-    int64_t count = exchange->server->ending_all
-                        ? cox_fail(&err, ESHUTDOWN, "the server is stopping")
+    int64_t count = admit_retry(exchange, &err) < 0
+                        ? -1
                         : cox_job_retry(exchange->job, exchange->task,
                                         json_object_get(exchange->json, "options"), &err);
     if (count < 0) {

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/handlers.h"
+#include "server/api/limits.h"
 #include "server/api/ration.h"
 #include "server/portal/audit.h"
 #include "server/portal/sight.h"
@@ -233,18 +234,6 @@ bool cox_param_int(struct cox_exchange *exchange, const char *name, int64_t min,
     return false;
 }
 
-/* Refuses the request if it is over its route's limit. */
-static bool body_fits(struct cox_exchange *exchange, int64_t size)
-{
-    int64_t limit_mib = exchange->route->body == COX_SUBMISSION_BODY   ? 160
-                        : exchange->route->body == COX_LARGE_JSON_BODY ? 8
-                                                                       : 1;
-    if (size > limit_mib << 20)
-        cox_reply_failure(exchange, E2BIG, "the request is over the limit of %lld MiB",
-                          (long long)limit_mib);
-    return size <= limit_mib << 20;
-}
-
 int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_error *err)
 {
     *json = body->size ? cox_json_parse(body->data, body->size, err) : json_object();
@@ -261,7 +250,7 @@ static void on_body(void *arg, const char *data, size_t size)
     if (exchange->on_body) {
         exchange->on_body(exchange, data, size);
     } else if (size) {
-        if (body_fits(exchange, (int64_t)(exchange->body.size + size)))
+        if (cox_exchange_admit_body(exchange, (int64_t)(exchange->body.size + size)))
             cox_buf_add(&exchange->body, data, size);
     } else if ((exchange->route->body == COX_JSON_BODY ||
                 exchange->route->body == COX_LARGE_JSON_BODY) &&
@@ -340,6 +329,8 @@ static void route(struct cox_exchange *exchange)
         console_file = cox_console_file(exchange);
 
     cox_access_enter(exchange);
+    if (!cox_exchange_admit(exchange))
+        return;
     bool open = console_file || (exchange->route && exchange->route->need == COX_FOR_ANYONE);
     if (!open && exchange->caller.role == COX_STRANGER) {
         cox_reply_stranger(exchange);
@@ -356,7 +347,7 @@ static void route(struct cox_exchange *exchange)
                           cox_request_method(request), cox_request_target(request));
     } else if (exchange->route->body == COX_NO_BODY || exchange->route->body == COX_STREAMED_BODY) {
         cox_exchange_again(exchange);
-    } else if (body_fits(exchange, cox_request_body_bytes(request))) {
+    } else if (cox_exchange_admit_body(exchange, cox_request_body_bytes(request))) {
         cox_request_want_body(request, true);
     }
 }

@@ -65,7 +65,8 @@ static size_t list_visible(struct cox_exchange *exchange, struct cox_job_filter 
 
 static int64_t id_of_user(const struct cox_exchange *exchange, const char *name)
 {
-    return cox_streq(name, exchange->caller.name) ? exchange->caller.user : COX_NOBODY;
+    const struct cox_user *user = cox_user_find(exchange->server, name);
+    return user ? user->record.id : COX_NOBODY;
 }
 
 void cox_get_jobs(struct cox_exchange *exchange)

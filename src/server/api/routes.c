@@ -17,7 +17,7 @@ static const struct cox_route routes[] = {
     {"POST", "/jobs/{job}/cancel", cox_post_cancel, COX_JSON_BODY, COX_FOR_CONTROL},
     {"POST", "/jobs/{job}/hold", cox_post_hold, COX_JSON_BODY, COX_FOR_CONTROL},
     {"POST", "/jobs/{job}/release", cox_post_release, COX_JSON_BODY, COX_FOR_CONTROL},
-    {"POST", "/jobs/{job}/retry", cox_post_retry, COX_JSON_BODY, COX_FOR_DEVELOPERS},
+    {"POST", "/jobs/{job}/retry", cox_post_retry, COX_JSON_BODY, COX_FOR_CONTROL},
     {"POST", "/jobs/{job}/signal", cox_post_signal, COX_JSON_BODY, COX_FOR_CONTROL},
     {"POST", "/jobs/{job}/renice", cox_post_renice, COX_JSON_BODY, COX_FOR_CONTROL},
     {"POST", "/jobs/{job}/stdin", cox_post_stdin, COX_BYTES_BODY, COX_FOR_INPUT},
