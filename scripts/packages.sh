@@ -17,7 +17,7 @@ TEST_PACKAGES=(
     "${MPICH_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium
     python3-mpi4py python3-numpy g++:c++ gfortran:gfortran gdb:gdb elfutils:eu-stack strace:strace zstd:zstd procps:ps
     python3-jsonschema util-linux:setpriv netpipe-mpich2 scalapack-mpi-test
-    zsh:zsh fish:fish groff-base:groff
+    zsh:zsh fish:fish groff-base:groff nginx
     pajeng:pj_dump otf2-tools:otf2-print libotf2-trace-dev pcp:pmrep python3-prometheus-client
 )
 FORMAT_PACKAGES=(clang-format:clang-format cmake:cmake npm:npm ca-certificates git:git)
@@ -116,7 +116,7 @@ need() {
     refresh_apt "${missing[@]}"
     [[ " ${missing[*]} " != *" pcp "* ]] || install_pcp ||
         die "cannot install pcp with its daemons off" "the reason is above"
-    for package in munge slurmctld slurmd; do # each has a daemon of its own name
+    for package in munge slurmctld slurmd nginx; do # each has a daemon of its own name
         [[ " ${missing[*]} " != *" $package "* ]] || install_idle "$package" "$package" ||
             die "cannot install $package with its daemon off" "the reason is above"
     done

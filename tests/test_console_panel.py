@@ -10,7 +10,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import BUILD, ROOT, until
-from prefix_proxy import PrefixProxy
+from nginx import Nginx
 
 pytest_plugins = ["browser"]
 pytestmark = pytest.mark.browser
@@ -98,50 +98,50 @@ def check_parameters(cox, console, job):
 
 
 def test_a_program_is_shown_and_steered_with_no_code_of_its_own(cox, console):
-    with PrefixProxy(urlsplit(console.base).port) as proxy:
-        console.base = proxy.url
-        console.open("submit")
-        console.fill("Working directory", str(cox.dir))
-        console.fill("Ranks", "2")
-        for name in ("More options", "Paused", "Oversubscribe"):
-            console.click(name)
-        console.fill("Command line", str(PROGRAM) + Keys.ENTER)
+    proxy = Nginx(cox).serve(urlsplit(console.base).port)
+    console.base = proxy.url
+    console.open("submit")
+    console.fill("Working directory", str(cox.dir))
+    console.fill("Ranks", "2")
+    for name in ("More options", "Paused", "Oversubscribe"):
+        console.click(name)
+    console.fill("Command line", str(PROGRAM) + Keys.ENTER)
+    console.lists(STATE, ["paused"])
+    check_field(console)
+    check_particles(console)
+
+    console.click("Start")
+    console.sees("watched", ".run-status")
+    console.sees("25%", ".run-bar")
+    console.lists(".series-plot b", ["level", "wave"])
+    console.lists(".rank-load td:last-child", ["0", "7"])
+    check_parameters(cox, console, 1)
+    until(lambda: proxy.streams() == 2, "one stream besides the events")
+
+    first = console.driver.current_window_handle
+    console.driver.switch_to.new_window("tab")
+    try:
+        until(lambda: "alone" in cox.show(1)["status"], "the field to be left alone")
+        console.open("jobs/1")
+        console.click("Pause")
+    finally:
         console.lists(STATE, ["paused"])
-        check_field(console)
-        check_particles(console)
+        console.driver.close()
+        console.driver.switch_to.window(first)
+    paused_at = journal(cox, 1)[-1]["step"]
+    until(lambda: step_shown(console) == paused_at, "the step of the pause")
+    console.fill("Steps to take", "3" + Keys.ENTER)
+    until(lambda: step_shown(console) == paused_at + 3, "three more steps")
 
-        console.click("Start")
-        console.sees("watched", ".run-status")
-        console.sees("25%", ".run-bar")
-        console.lists(".series-plot b", ["level", "wave"])
-        console.lists(".rank-load td:last-child", ["0", "7"])
-        check_parameters(cox, console, 1)
-        until(lambda: proxy.streams() == 2, "one stream besides the events")
-
-        first = console.driver.current_window_handle
-        console.driver.switch_to.new_window("tab")
-        try:
-            until(lambda: "alone" in cox.show(1)["status"], "the field to be left alone")
-            console.open("jobs/1")
-            console.click("Pause")
-        finally:
-            console.lists(STATE, ["paused"])
-            console.driver.close()
-            console.driver.switch_to.window(first)
-        paused_at = journal(cox, 1)[-1]["step"]
-        until(lambda: step_shown(console) == paused_at, "the step of the pause")
-        console.fill("Steps to take", "3" + Keys.ENTER)
-        until(lambda: step_shown(console) == paused_at + 3, "three more steps")
-
-        console.resize(360, 700)
-        until(lambda: console.js("return document.documentElement.scrollWidth") == 360, "a fit")
-        console.click("done")
-        console.click("Resume")
-        console.lists(STATE, ["ended"])
-        console.driver.refresh()
-        await_picture(console)
-        console.sees("done = true", CHANGES)
-        console.lists(".series-plot b", ["level", "wave"])
+    console.resize(360, 700)
+    until(lambda: console.js("return document.documentElement.scrollWidth") == 360, "a fit")
+    console.click("done")
+    console.click("Resume")
+    console.lists(STATE, ["ended"])
+    console.driver.refresh()
+    await_picture(console)
+    console.sees("done = true", CHANGES)
+    console.lists(".series-plot b", ["level", "wave"])
 
 
 def test_many_ranks_are_summed_up_and_a_panel_that_fails_says_why(cox, console):

@@ -30,3 +30,10 @@ foreach(source IN LISTS targets)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE driver timelines parsers)
 endforeach()
+
+add_library(cox_settings INTERFACE)
+include(../../cmake/Llhttp.cmake)
+file(GLOB http "${src}/server/http*.c")
+target_sources(fuzz_http PRIVATE ${http} "${src}/server/api/url.c" "${src}/server/serving/crowd.c"
+                                 "${src}/server/serving/peer.c" "${src}/server/serving/wire.c")
+target_link_libraries(fuzz_http PRIVATE cox_settings llhttp)

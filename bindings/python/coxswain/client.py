@@ -18,15 +18,21 @@ Ranks = Union[int, str, Sequence[int], None]  # noqa: UP007 (Python 3.9 evaluate
 
 
 class Client:
-    """The user's own server, which is started if need be; or with `url` and `token`, that one.
+    """The server that `cox login` has named, or else the user's own, which is started if need be.
 
-    `program` is the path of `cox`, if it is not on the PATH.
+    With `url` and `token` it is that one, and `fingerprint` pins its certificate. `program` is the
+    path of `cox`, if it is not on the PATH.
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, program: str | None = None
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        program: str | None = None,
+        fingerprint: str | None = None,
     ) -> None:
-        self._transport = Transport(url, token, program)
+        self._transport = Transport(url, token, program, fingerprint)
 
     def _get(self, path: str, **query: object) -> Any:
         return decode(self._transport.read("GET", path, query))
@@ -45,14 +51,17 @@ class Client:
     ) -> Job:
         """Run a program, once for each rank. `options` are `cox submit`'s long ones, as ntasks=4.
 
-        `env` adds to this process's variables. With `each_rank` false, a script runs once and holds
-        the slots, as under sbatch.
+        `env` adds to this process's variables, or on a server elsewhere to that server's. With
+        `each_rank` false, a script runs once and holds the slots, as under sbatch.
         """
+        afar = self._transport.is_afar()
+        variables = {**({} if afar else os.environ), **(env or {})}
         given = {name.rstrip("_"): value for name, value in options.items()}
         body = {
             "argv": [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv],
             "cwd": os.path.abspath(cwd or "."),
-            "env": [f"{name}={value}" for name, value in {**os.environ, **(env or {})}.items()],
+            "env": [f"{name}={value}" for name, value in variables.items()],
+            "afar": afar,
             "mode": "run" if each_rank else "submit",
             "options": {name: v for name, v in given.items() if v is not None and v is not False},
         }

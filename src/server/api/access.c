@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/api/api.h"
 #include "server/api/exchange.h"
 #include "server/portal/shares.h"
 #include "server/portal/sight.h"
@@ -51,7 +52,7 @@ struct ticket {
 
 struct cox_access {
     char token[COX_KEY_SIZE];
-    const struct cox_config *config;
+    const struct cox_server *server;
     struct ticket tickets[MOST_TICKETS];
     int64_t revision;
     struct cox_chores chores;
@@ -77,7 +78,7 @@ static int load_token(const char *path, char token[COX_KEY_SIZE], struct cox_err
 struct cox_access *cox_access_create(struct cox_server *server, struct cox_error *err)
 {
     struct cox_access *access = cox_alloc(1, sizeof(*access));
-    access->config = &server->config;
+    access->server = server;
     TAILQ_INIT(&access->chores);
     if (load_token(server->home.token_path, access->token, err) == 0)
         return access;
@@ -356,7 +357,7 @@ static char *name_without_port(const char *authority)
 
 static bool is_listed(const struct cox_access *access, const char *name)
 {
-    const struct cox_strv *allowed = &access->config->allow_hosts;
+    const struct cox_strv *allowed = &access->server->config.allow_hosts;
     for (size_t i = 0; i < allowed->count; i++) {
         if (strcasecmp(allowed->items[i], name) == 0)
             return true;
@@ -369,7 +370,8 @@ static bool is_our_name(const struct cox_access *access, const char *name)
 {
     struct in6_addr address;
     return strcasecmp(name, "localhost") == 0 || inet_pton(AF_INET, name, &address) == 1 ||
-           inet_pton(AF_INET6, name, &address) == 1 || is_listed(access, name);
+           inet_pton(AF_INET6, name, &address) == 1 || is_listed(access, name) ||
+           cox_api_has_name(access->server->api, name);
 }
 
 static bool is_our_origin(const struct cox_access *access, const struct cox_request *request)
@@ -398,7 +400,8 @@ int cox_access_check_origin(const struct cox_access *access, const struct cox_re
     int result = 0;
     if (!is_our_name(access, name)) {
         cox_fail(err, EACCES, "this server does not answer to the name '%s'", name);
-        result = cox_error_hint(err, "behind a proxy, add the name to allow_hosts in cox.ini");
+        result = cox_error_hint(
+            err, "its owner can give the name in --public-url, or in allow_hosts in cox.ini");
     } else if (!is_our_origin(access, request)) {
         result = cox_fail(err, EACCES, "requests from another site are refused");
     }
