@@ -54,6 +54,7 @@ def start_chromium(home: Path) -> webdriver.Chrome:
         options.add_argument(flag)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
+    options.accept_insecure_certs = True  # the server's own, on loopback
     options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
@@ -68,6 +69,8 @@ class Console:
         self.base, self.token = self.link.split("#token=")
         self.downloads = cox.root / "downloads"
         self._requests: list[str] = []
+        self._refusals: list[str] = []
+        self._referrers: set[str] = set()
         self.forget()
         self.resize(1280, 800)
         self.prefer("light")
@@ -92,9 +95,27 @@ class Console:
 
     def open(self, view: str = "") -> None:
         """Sign in with the link, and go to a view such as `jobs/1/log`."""
-        self.driver.get(f"{self.base}#token={self.token}")
-        self.find('.connection[data-status="live"]')
+        self.visit(f"{self.base}#token={self.token}")
         self.go(view)
+
+    def visit(self, link: str) -> None:
+        """Open a link with a secret that lets one in."""
+        self.driver.get(link)
+        self.find('.connection[data-status="live"]')
+
+    def sign_in(self, name: str, password: str) -> None:
+        self.fill("Password", password)
+        self.fill("Name", name + Keys.ENTER)
+
+    @contextlib.contextmanager
+    def new_tab(self) -> Iterator[None]:
+        first = self.driver.current_window_handle
+        self.driver.switch_to.new_window("tab")
+        try:
+            yield
+        finally:
+            self.driver.close()
+            self.driver.switch_to.window(first)
 
     def go(self, view: str) -> None:
         self.driver.get(f"{self.base}#/{view}")
@@ -128,6 +149,10 @@ class Console:
     def control(self, name: str) -> WebElement:
         self._expect(lambda: self.js(FIND_CONTROL, name), f"a control named {name!r}")
         return until(lambda: self.js(FIND_CONTROL, name))
+
+    def offers(self, *names: str) -> set[str]:
+        """Those of these controls that the page has now."""
+        return {name for name in names if self.js(FIND_CONTROL, name)}
 
     def click(self, name: str) -> None:
         def attempt() -> bool:
@@ -203,8 +228,20 @@ class Console:
         for entry in self.driver.get_log("performance"):
             message = json.loads(entry["message"])["message"]
             if message["method"] == "Network.requestWillBeSent":
-                self._requests.append(message["params"]["request"]["url"])
+                request = message["params"]["request"]
+                self._requests.append(request["url"])
+                self._referrers.add(request["headers"].get("Referer", ""))
+            elif message["method"] == "Network.responseReceived":
+                response = message["params"]["response"]
+                if response["status"] in (401, 403, 404):
+                    self._refusals.append(response["url"])
         return self._requests
+
+    def refusals(self) -> list[str]:
+        """The URLs that were answered 401, 403 or 404 since this was last asked."""
+        self.requests()
+        refused, self._refusals = self._refusals, []
+        return refused
 
     def forget(self) -> None:
         """Leave the page, and pass over the errors that a test has caused on purpose."""
@@ -213,7 +250,8 @@ class Console:
         self.driver.get_log("performance")
 
     def close(self) -> None:
-        """Whatever a test did, no script failed, broke the policy or asked another origin."""
+        """Whatever a test did, no script failed, broke the policy, asked another origin or said
+        where it came from."""
         ours = (self.base, f"blob:{self.base.rstrip('/')}", "data:")
         strays = [url for url in self.requests() if not url.startswith(ours)]
         errors = [
@@ -221,8 +259,11 @@ class Console:
             for entry in self.driver.get_log("browser")
             if entry["level"] == "SEVERE" and entry["source"] != "network"
         ]
+        if self.driver.current_url.startswith(self.base):
+            self.js("sessionStorage.clear()")
         self.driver.get("about:blank")
         assert not strays
+        assert self._referrers <= {""}
         assert not errors
 
 

@@ -1,6 +1,6 @@
 """Retakes the console's pictures in docs/images, from real jobs.
 
-    /usr/bin/python3 tests/pictures.py [--fonts DIRECTORY] [panels|jobs|hosts]...
+    /usr/bin/python3 tests/pictures.py [--fonts DIRECTORY] [panels|jobs|hosts|portal]...
 
 Use an idle machine. They are set in Inter: install Debian's fonts-inter, or name a
 directory that has it.
@@ -14,6 +14,7 @@ from pathlib import Path
 from browser import Console, start_chromium
 from harness import BUILD, ROOT, Cox, until
 from lab import Lab
+from portal import Portal
 
 SOLVER = """#!/usr/bin/python3
 import math, os, subprocess, time
@@ -102,8 +103,39 @@ def hosts(cox: Cox, console: Console) -> None:
     save(console, "console-hosts", 1240, 860, linger=3)
 
 
+def portal(cox: Cox, console: Console) -> None:
+    users = Portal(cox)
+    cox("pool", "set", "local", "--cpus", 8)
+    Lab(cox).up(2).add_pool(cpus=8)
+    cox("app", "add", "--demos")
+    students = [users.invite(f"student{number}") for number in (1, 2)]
+    users.invite("assistant", "developer")
+    for name in ("student1", "student2"):
+        quotas = {"max_cpus": 8, "max_jobs": 3, "cpu_hours": 50, "disk": "2G"}
+        users.owner("PATCH", f"/users/{name}", quotas)
+    users.owner("POST", "/users", {"name": "student3"} | quotas)
+    for student, app, queue, ranks in (
+        (0, "jacobi", "lab", 4),
+        (1, "jacobi", "lab", 2),
+        (0, "md", "local", 2),
+    ):
+        students[student]("POST", f"/apps/{app}/jobs", {"values": {"ranks": ranks, "queue": queue}})
+    cox.submit("-p", "lab", "-c", 6, "sleep", 600)
+    students[0]("POST", "/jobs/1/shares", {"user": "student2", "rights": ["view", "steer"]})
+    console.open("account/users")
+    save(console, "console-users", 1240, 480, linger=10)
+    console.visit(f"{console.base}#token={students[0].token}")
+    console.go("machines")
+    save(console, "console-machines", 1085, 480, linger=3)
+    console.go("jobs/1")
+    console.click("Share")
+    console.fill("Label", "supervisor")
+    console.click("Make a link")
+    save(console, "console-share", 1085, 760, linger=3)
+
+
 def main() -> None:
-    scenes = {scene.__name__: scene for scene in (panels, jobs, hosts)}
+    scenes = {scene.__name__: scene for scene in (panels, jobs, hosts, portal)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--fonts", type=Path)
     parser.add_argument("scenes", nargs="*", default=list(scenes))

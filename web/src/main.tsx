@@ -1,5 +1,5 @@
 import { render } from "preact";
-import { restoreToken } from "./api/token";
+import { restoreSecrets } from "./api/token";
 import { App } from "./pages/App";
 import "./styles/app.css";
 import { readAddress } from "./ui/navigation";
@@ -7,7 +7,7 @@ import { handleShortcut } from "./ui/shortcuts";
 import { restoreTheme } from "./ui/theme";
 
 restoreTheme();
-restoreToken();
+restoreSecrets();
 readAddress();
 addEventListener("hashchange", readAddress);
 addEventListener("keydown", handleShortcut);

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { fromBytes, percentEncode, printable } from "../src/lib/bytes";
 import { ago, duration, measure, plural, sentence, size } from "../src/lib/format";
 import { imageType, joinPath, mayHoldColumns, sortEntries } from "../src/lib/paths";
-import { href, parseRoute, tokenOfLink, tokenOfPaste } from "../src/lib/route";
+import { href, linkOfPaste, linkToPassOn, parseRoute, secretOfLink } from "../src/lib/route";
 import { seeded } from "./random";
 
 test("a name's odd bytes and controls are spelled out", () => {
@@ -83,11 +83,13 @@ test("a link holds any view", () => {
   assert.deepEqual(parseRoute("#/jobs/%E0%A4").path, ["jobs", "%E0%A4"]);
 });
 
-test("the token is found in a link, or alone", () => {
-  assert.equal(tokenOfLink("http://127.0.0.1:8750/cox/#token=ab12"), "ab12");
-  assert.equal(tokenOfPaste("  ab12\n"), "ab12");
-  for (const wrong of ["", "http://127.0.0.1:8750/", "#token=", "two words"]) {
-    assert.equal(tokenOfPaste(wrong), null);
+test("a secret is found in a link, and a token also alone", () => {
+  for (const kind of ["token", "link", "invite"]) {
+    assert.deepEqual(secretOfLink(`https://lab:8750/cox/#${kind}=ab12`), { kind, secret: "ab12" });
+  }
+  assert.equal(linkOfPaste("  ab12\n"), "#token=ab12");
+  for (const wrong of ["", "http://127.0.0.1:8750/", "#token=", "#other=ab12", "two words"]) {
+    assert.equal(secretOfLink(linkOfPaste(wrong)), null);
   }
 });
 
@@ -112,4 +114,13 @@ test("directories come first, and numbers sort as numbers", () => {
   const names = (key: string) => sortEntries(entries, key).map(({ name }) => name);
   assert.deepEqual(names("name"), ["z", "s9", "s10"]);
   assert.deepEqual(names("size"), ["z", "s10", "s9"]);
+});
+
+test("a link is passed on with the browser's address, unless only the server's reaches others", () => {
+  const [local, proxied, served] = ["http://127.0.0.1:1/", "https://lab/cox/", "https://lab:2/"];
+  assert.equal(linkToPassOn(local, served), served);
+  assert.equal(linkToPassOn(proxied, served), proxied);
+  assert.equal(linkToPassOn(`${local}cox/`, "https://[::1]:2/"), `${local}cox/`);
+  assert.equal(linkToPassOn(local, ""), local);
+  assert.equal(linkToPassOn("https://localhost.lab/", served), "https://localhost.lab/");
 });

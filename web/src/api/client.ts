@@ -4,8 +4,9 @@ import { percentEncode } from "../lib/bytes";
 import { JsonLines } from "../lib/framing";
 import { Problem } from "../lib/problem";
 import { queryString, type Params } from "../lib/route";
+import { isOwner } from "./me";
 import type { Shape } from "./shape";
-import { refuseToken, token } from "./token";
+import { credential, credentialRefused, type Credential } from "./token";
 import * as types from "./types";
 
 const BASE = "api/v1";
@@ -17,10 +18,13 @@ export function jobUrl(ref: string, route = "", params: Params = {}): string {
 }
 
 const unreachable = () =>
-  new Problem("the server does not answer", "run `cox web` on its host, and check any ssh tunnel");
+  new Problem(
+    "the server does not answer",
+    isOwner() ? "run `cox web` on its host, and check any ssh tunnel" : null,
+  );
 
-function refusal(status: number, body: string, usedToken: string | null): Problem {
-  if (status === 401) refuseToken(usedToken);
+function refusal(status: number, body: string, used: Credential | null): Problem {
+  if (status === 401) credentialRefused(used);
   try {
     const { message, hint, fields } = types.failure(JSON.parse(body)).error;
     return new Problem(message, hint, status, fields);
@@ -31,14 +35,17 @@ function refusal(status: number, body: string, usedToken: string | null): Proble
 }
 
 /** Resolves to a successful response, or throws a Problem. */
-export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const usedToken = token.value;
-  const headers = new Headers({ Authorization: `Bearer ${usedToken ?? ""}` });
+export async function request(
+  path: string,
+  init: RequestInit = {},
+  used = credential.value,
+): Promise<Response> {
+  const headers = new Headers(used ? { Authorization: `Bearer ${used.secret}` } : {});
   if (init.body) headers.set("Content-Type", "application/json");
   const response = await fetch(BASE + path, { ...init, headers, cache: "no-store" }).catch(() => {
     throw unreachable();
   });
-  if (!response.ok) throw refusal(response.status, await response.text(), usedToken);
+  if (!response.ok) throw refusal(response.status, await response.text(), used);
   return response;
 }
 
@@ -53,6 +60,12 @@ export async function send<T>(
   shape: Shape<T>,
 ): Promise<T> {
   return shape(await (await request(path, { method, body: JSON.stringify(body) })).json());
+}
+
+/** For the routes that let one in. Their refusals say nothing of a login that is held. */
+export async function sendAsStranger<T>(path: string, body: object, shape: Shape<T>): Promise<T> {
+  const init = { method: "POST", body: JSON.stringify(body) };
+  return shape(await (await request(path, init, null)).json());
 }
 
 export const remove = (path: string) => request(path, { method: "DELETE" });
@@ -93,15 +106,15 @@ export function upload(
   signal: AbortSignal,
 ): Promise<string> {
   return new Promise((resolve, reject) => {
-    const usedToken = token.value;
+    const used = credential.value;
     const xhr = new XMLHttpRequest();
     xhr.open("PUT", BASE + path);
-    xhr.setRequestHeader("Authorization", `Bearer ${usedToken ?? ""}`);
+    xhr.setRequestHeader("Authorization", `Bearer ${used?.secret ?? ""}`);
     xhr.setRequestHeader("Content-Type", "application/octet-stream");
     xhr.upload.onprogress = (event) => onProgress(event.loaded);
     xhr.onload = () => {
       if (xhr.status < 300) resolve(xhr.responseText);
-      else reject(refusal(xhr.status, xhr.responseText, usedToken));
+      else reject(refusal(xhr.status, xhr.responseText, used));
     };
     xhr.onerror = () =>
       reject(new Problem(`the upload of '${file.name}' broke off`, "a folder cannot be uploaded"));

@@ -14,6 +14,8 @@ export type Change = types.JobEvent | "all";
 
 export const changes = new Emitter<Change>();
 export const connection = new Store<"connecting" | "live" | Problem>("connecting");
+/** The newest event's number when the stream was last opened. */
+export const position = new Store<number | null>(null);
 
 type Reader = (signal: AbortSignal) => Promise<"finished" | "again">;
 
@@ -69,6 +71,7 @@ async function readEvents(signal: AbortSignal): Promise<"again"> {
   const newest = await request(url("/jobs", { limit: 1 }), { signal });
   const after = newest.headers.get("Cox-Seq");
   await newest.arrayBuffer();
+  position.set(Number(after));
   connection.set("live");
   changes.emit("all");
   const response = await request(url("/events", { after, brief: 1, follow: 1 }), { signal });
@@ -79,6 +82,7 @@ async function readEvents(signal: AbortSignal): Promise<"again"> {
 /** Returns the function that stops following. */
 export function followEvents(): () => void {
   connection.set("connecting");
+  position.set(null);
   // Even a refusal is tried again: a proxy may answer anything while the server restarts.
   const read = (signal: AbortSignal) =>
     readEvents(signal).catch((error: unknown) => {

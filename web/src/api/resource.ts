@@ -70,6 +70,18 @@ export function useLoaded<T>(
   return { ...(current ? loaded.state : { phase: "loading" }), reload: () => reload.current() };
 }
 
+/** As `useResource`, but with no path nothing is asked, and there is never a value. */
+export function useOptional<T>(path: string | false, shape: Shape<T>, freshness?: Freshness<T>) {
+  const load = async (signal: AbortSignal) => (path ? get(path, shape, signal) : undefined);
+  const { staleOn, ...rest } = freshness ?? {};
+  return valueOf(
+    useLoaded(path || "", load, {
+      ...rest,
+      staleOn: staleOn && ((event, value) => value !== undefined && staleOn(event, value)),
+    }),
+  );
+}
+
 export function useResource<T>(path: string, shape: Shape<T>, freshness?: Freshness<T>) {
   return useLoaded(path, (signal) => get(path, shape, signal), freshness);
 }

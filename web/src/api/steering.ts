@@ -1,6 +1,7 @@
 // What a program offers to be steered by, and the steers. docs/protocol/steering.md has the fields.
 
 import { pause } from "../lib/coalesce";
+import { Emitter } from "../lib/store";
 import { jobUrl, send } from "./client";
 import { anything, dictionary, flag, list, maybe, number, oneOf, or, record, text } from "./shape";
 
@@ -83,6 +84,9 @@ export type Entry = ReturnType<typeof entry>;
 
 export const ownPanel = record({ source: text });
 
+/** Emits at each answer to a steer, for a page that may not watch the program. */
+export const answers = new Emitter<void>();
+
 let lastTurn: Promise<unknown> = Promise.resolve();
 
 /** Steers share one connection, and so keep their order. */
@@ -106,6 +110,7 @@ export async function steer(
   const body = { ...wish, request_id, wait: WAIT_SECONDS };
   for (;;) {
     const answer = await inTurn(() => send("POST", jobUrl(id, "steer"), body, entry));
+    answers.emit();
     if (answer.awaited === 0) return answer;
     onPending(answer);
     await pause(ASK_AGAIN_MS, signal);

@@ -1,5 +1,6 @@
 // The parts of the API's replies that the console uses. docs/api.md explains each field.
 
+import { RIGHTS } from "../lib/rights";
 import { STATES, type Counts } from "../lib/states";
 import {
   dictionary,
@@ -50,6 +51,10 @@ export const job = record({
   ...run,
   id: number,
   name: text,
+  user: words,
+  app: words,
+  confined: flag,
+  rights: list(oneOf(RIGHTS)),
   command: words,
   queue: words,
   workdir: words,

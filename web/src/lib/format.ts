@@ -69,3 +69,24 @@ export const sentence = (text: string) =>
   text.replace(/^[a-z](?=[a-z]*[ ,:]|[a-z]*$)/, (letter) =>
     /^(cox|cpus|gpus|mem|srun|mpirun|mpiexec|ssh):? /.test(text) ? letter : letter.toUpperCase(),
   );
+
+const BROWSERS = {
+  "Edg/": "Edge",
+  "Firefox/": "Firefox",
+  "Chrome/": "Chrome",
+  "Safari/": "Safari",
+};
+const SYSTEMS = {
+  Android: "Android",
+  "like Mac": "iOS",
+  Mac: "macOS",
+  Windows: "Windows",
+  Linux: "Linux",
+};
+
+/** "Firefox on Linux". A User-Agent also names what it imitates, so the first match counts. */
+export function describeAgent(agent: string): string {
+  const among = (names: Record<string, string>) =>
+    Object.entries(names).find(([mark]) => agent.includes(mark))?.[1];
+  return [among(BROWSERS), among(SYSTEMS)].filter(Boolean).join(" on ") || agent;
+}

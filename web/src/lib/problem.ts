@@ -11,6 +11,10 @@ export class Problem extends Error {
     super(message);
   }
 
+  static ofField(name: string, reason: string): Problem {
+    return new Problem(reason, null, null, { [name]: reason });
+  }
+
   /** False if the server, or the host behind it, is only away for now. */
   get final(): boolean {
     return this.status !== null && ![502, 503, 504].includes(this.status);

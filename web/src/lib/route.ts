@@ -39,15 +39,25 @@ export function href(path: (string | number)[], params: Params = {}): string {
   return `#/${path.map((part) => encodeURIComponent(part)).join("/")}${queryString(params, readable)}`;
 }
 
-/** The token in a link that `cox web` printed. */
-export function tokenOfLink(link: string): string | null {
-  return /#token=([\w.~+/=-]+)/.exec(link)?.[1] ?? null;
+const SECRETS = ["token", "link", "invite"] as const;
+export type SecretKind = (typeof SECRETS)[number];
+
+/** The secret in the link of `cox web`, a share link or an invitation. */
+export function secretOfLink(link: string): { kind: SecretKind; secret: string } | null {
+  const [, name, secret = ""] = /#(\w+)=([\w.~+/=-]+)/.exec(link) ?? [];
+  const kind = SECRETS.find((each) => each === name);
+  return kind ? { kind, secret } : null;
 }
 
 /** The view that such a link opens, which `cox trace view` puts after the token. */
-export const viewOfLink = (link: string) => `#${/#token=[^&]*&(\/.*)/.exec(link)?.[1] ?? "/"}`;
+export const viewOfLink = (link: string) => `#${/#\w+=[^&]*&(\/.*)/.exec(link)?.[1] ?? "/"}`;
 
-/** The token in what was pasted: the link, or the token alone. */
-export function tokenOfPaste(text: string): string | null {
-  return tokenOfLink(text) ?? /^\s*([\w-]+)\s*$/.exec(text)?.[1] ?? null;
-}
+export const isLoopback = (link: string) =>
+  /^\w+:\/\/(localhost|127(\.\d+){3}|\[::1\])[:/]/.test(link);
+
+/** The address that this browser uses has any proxy's prefix, but on loopback is no use to others. */
+export const linkToPassOn = (ours: string, served: string) =>
+  isLoopback(ours) && served && !isLoopback(served) ? served : ours;
+
+/** What was pasted, as a link: a token may come alone. */
+export const linkOfPaste = (text: string) => text.replace(/^\s*([\w-]+)\s*$/, "#token=$1");

@@ -32,6 +32,17 @@ export function describeCounts(counts: Counts): string {
     .join(", ");
 }
 
+const ENDS: Partial<Record<State, string>> = {
+  done: "is done",
+  timeout: "ran out of time",
+  lost: "was lost",
+  cancelled: "was cancelled",
+};
+
+/** "Job 7 (wing) is done" */
+export const describeEnd = ({ id, name, state }: { id: number; name: string; state: State }) =>
+  `Job ${id} (${name}) ${ENDS[state] ?? state}`;
+
 interface Resources {
   ranks: number;
   cpus: number;

@@ -1,5 +1,6 @@
 import { url } from "../api/client";
 import { isNews } from "../api/live";
+import { caller, isTrusted } from "../api/me";
 import { useResource } from "../api/resource";
 import { list } from "../api/shape";
 import * as types from "../api/types";
@@ -23,10 +24,10 @@ const FILTERS = [
 
 export function Jobs({ params, server }: { params: Route["params"]; server?: types.Server }) {
   useTitle("Jobs");
-  const { name = "", state = "", before } = params;
+  const { name = "", state = "", user = "", before } = params;
   // One more than a page tells whether there is another.
   const jobs = useResource(
-    url("/jobs", { name, state, before, limit: PAGE_SIZE + 1 }),
+    url("/jobs", { name, state, user, before, limit: PAGE_SIZE + 1 }),
     list(types.job),
     { staleOn: isNews, keepPrevious: true },
   );
@@ -39,7 +40,9 @@ export function Jobs({ params, server }: { params: Route["params"]; server?: typ
           <p class="muted">
             {server
               ? `${count(server.jobs.running)} running, ${count(server.jobs.queued)} queued`
-              : "\u00a0"}
+              : isTrusted()
+                ? "\u00a0"
+                : "Yours, and those shared with you"}
           </p>
         </div>
         <div class="row filters">
@@ -48,6 +51,18 @@ export function Jobs({ params, server }: { params: Route["params"]; server?: typ
             value={name}
             onChange={(value) => setParams({ name: value, before: null })}
           />
+          {caller().portal && (
+            <Select
+              label="User"
+              choices={[
+                ["", "All users"],
+                [caller().name, "Only mine"],
+                ...(user && user !== caller().name ? [[user, printable(user)] as const] : []),
+              ]}
+              value={user}
+              onChange={(value) => setParams({ user: value, before: null })}
+            />
+          )}
           <Select
             label="State"
             choices={FILTERS}
@@ -63,7 +78,7 @@ export function Jobs({ params, server }: { params: Route["params"]; server?: typ
               {rows.length > 0 ? (
                 <JobTable jobs={rows.slice(0, PAGE_SIZE)} at={at} />
               ) : (
-                <NoJobs filtered={!!(name || state || before)} />
+                <NoJobs filtered={!!(name || state || user || before)} />
               )}
             </div>
             <Pager
@@ -85,6 +100,13 @@ function NoJobs({ filtered }: { filtered: boolean }) {
     <Empty icon="search" title="No jobs match">
       <a href="#/jobs">Show all jobs</a>
     </Empty>
+  ) : !isTrusted() ? (
+    <Empty icon="list" title="No jobs yet">
+      <p>Pick a program, and watch it run. Jobs that others share with you appear here too.</p>
+      <a class="button primary" href="#/catalogue">
+        Open the catalogue
+      </a>
+    </Empty>
   ) : (
     <Empty icon="list" title="No jobs yet">
       <p>Start one here or in a terminal, and watch it appear.</p>
@@ -97,6 +119,7 @@ function NoJobs({ filtered }: { filtered: boolean }) {
 }
 
 function JobTable({ jobs, at }: { jobs: types.Job[]; at: number }) {
+  const several = jobs.some(({ user }) => user !== caller().name) && caller().portal;
   return (
     <table class="table linked jobs" aria-label="Jobs">
       <thead>
@@ -117,7 +140,7 @@ function JobTable({ jobs, at }: { jobs: types.Job[]; at: number }) {
               <a class="row-link clip" href={href(["jobs", job.id])} data-row>
                 {printable(job.name)}
               </a>
-              <div class="clip small muted mono">{printable(job.command)}</div>
+              <div class="clip small muted mono">{printable(job.app || job.command)}</div>
             </td>
             <td>
               <StateBadge state={job.state} />
@@ -131,6 +154,7 @@ function JobTable({ jobs, at }: { jobs: types.Job[]; at: number }) {
             </td>
             <td class="number muted">
               <Ago time={job.submitted_at} />
+              {several && <div class="clip small submitter">{printable(job.user)}</div>}
             </td>
           </tr>
         ))}

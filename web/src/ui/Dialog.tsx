@@ -34,6 +34,8 @@ interface FormDialogProps extends DialogProps {
   confirm: string;
   dismiss?: string;
   danger?: boolean;
+  /** For one that gives way to its result, and so must not close. */
+  stays?: boolean;
   /** The dialog closes if this succeeds, and shows the failure if not. */
   onConfirm: () => Promise<unknown>;
 }
@@ -43,7 +45,7 @@ export function FormDialog(props: FormDialogProps) {
   const action = useAction();
   const submit = (event: Event) => {
     event.preventDefault();
-    action.run(() => onConfirm().then(onClose));
+    action.run(() => onConfirm().then(props.stays ? null : onClose));
   };
   return (
     <Dialog title={title} onClose={onClose}>

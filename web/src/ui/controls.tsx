@@ -162,6 +162,23 @@ export function Select({ label, value, onChange, choices }: Choices<string>) {
   );
 }
 
+/** A select among a form's fields. */
+export function Choice<T extends string>({ label, value, onChange, choices }: Choices<T>) {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <select id={id} value={value} onChange={(e) => onChange(e.currentTarget.value as T)}>
+        {choices.map(([choice, text]) => (
+          <option key={choice} value={choice}>
+            {text}
+          </option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
 interface FilePickerProps {
   label: string;
   multiple?: boolean;

@@ -1,6 +1,7 @@
 // How the console says that something is loading, empty, wrong or done.
 
 import type { ComponentChildren } from "preact";
+import { useEffect } from "preact/hooks";
 import type { Resource } from "../api/resource";
 import { printable } from "../lib/bytes";
 import { sentence } from "../lib/format";
@@ -43,7 +44,9 @@ export function Notice({ tone, title, hint, children }: NoticeProps) {
   );
 }
 
-export function ProblemNotice({ problem }: { problem: Problem | null }) {
+/** `shown` names the fields that show their own reasons. */
+export function ProblemNotice({ problem, shown }: { problem: Problem | null; shown?: string[] }) {
+  if (shown?.some((name) => problem?.fields[name])) return null;
   return problem && <Notice tone="error" title={problem.message} hint={problem.hint} />;
 }
 
@@ -104,22 +107,31 @@ export function Loaded<T>({ resource, children }: LoadedProps<T>) {
 const TOAST_MS = 5000;
 const toast = new Store<NoticeProps | null>(null);
 
-export function announce(title: string): void {
-  const shown: NoticeProps = { tone: "good", title };
+export const announce = (title: string) => tell({ tone: "good", title });
+
+/** An error stays until it is dismissed. */
+export function tell(notice: NoticeProps, link?: string): void {
+  const open = (
+    <a href={link} onClick={() => toast.set(null)}>
+      Open it
+    </a>
+  );
+  const shown = { ...notice, children: link && open };
   toast.set(shown);
+  if (notice.tone === "error") return;
   setTimeout(() => {
     if (toast.value === shown) toast.set(null);
   }, TOAST_MS);
 }
 
-/** A failure stays until it is dismissed. */
 export function complain(error: unknown): void {
   const { message, hint } = toProblem(error);
-  toast.set({ tone: "error", title: message, hint });
+  tell({ tone: "error", title: message, hint });
 }
 
 export function Toast() {
   const shown = useStore(toast);
+  useEffect(() => () => toast.set(null), []); // it is not for the next to sign in
   return (
     <div aria-live="polite">
       {shown && (

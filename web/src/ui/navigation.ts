@@ -1,11 +1,11 @@
-import { takeTokenFromAddress } from "../api/token";
+import { takeSecretFromAddress } from "../api/token";
 import { href, parseRoute, type Params } from "../lib/route";
 import { Store } from "../lib/store";
 
 export const route = new Store(parseRoute(""));
 
 export function readAddress(): void {
-  takeTokenFromAddress();
+  takeSecretFromAddress();
   route.set(parseRoute(location.hash));
 }
 

@@ -1,12 +1,7 @@
 // An element names its own key in aria-keyshortcuts; j and k walk the links marked data-row.
 
+/** Those of the pages; the top bar adds its own. */
 export const SHORTCUTS = [
-  ["l", "List of jobs"],
-  ["h", "Hosts"],
-  ["q", "Queues"],
-  ["v", "Timeline"],
-  ["u", "Usage"],
-  ["n", "New job"],
   ["/", "Search or filter"],
   ["j k", "Next and previous row"],
   ["1 2 3", "A job’s tabs, by position"],

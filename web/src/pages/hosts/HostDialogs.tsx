@@ -1,12 +1,13 @@
 import { useState } from "preact/hooks";
 import { send } from "../../api/client";
+import { isOwner } from "../../api/me";
 import { anything } from "../../api/shape";
 import * as types from "../../api/types";
 import { count, plural, size, timestamp } from "../../lib/format";
 import { foldNames, labelChanges, labelTexts } from "../../lib/hosts";
 import { Problem } from "../../lib/problem";
 import { Button, Field } from "../../ui/controls";
-import { FormDialog } from "../../ui/Dialog";
+import { Dialog, FormDialog } from "../../ui/Dialog";
 import { Ago, Facts } from "../../ui/display";
 import { Notice, announce, complain } from "../../ui/feedback";
 import { HostBadge, JobChips, TimelineLink } from "./HostGroup";
@@ -81,23 +82,10 @@ function RemoveHostDialog({ host, onClose }: HostDialogProps) {
   );
 }
 
-export function HostDialog({ host, onClose }: HostDialogProps) {
-  const [typed, setTyped] = useState(labelTexts(host.labels).join(" "));
-  const [removing, setRemoving] = useState(false);
-  if (removing) return <RemoveHostDialog host={host} onClose={onClose} />;
+function HostFacts({ host }: { host: types.Host }) {
   const down = host.state === "down";
-  const save = async () => {
-    const labels = labelChanges(host.labels, typed);
-    if (!labels) return;
-    await send("POST", "/hosts/label", { hosts: host.name, labels }, anything);
-    announce(`Labelled ${host.name}`);
-  };
-  const retry = () =>
-    void send("POST", "/hosts/resume", { hosts: host.name }, anything)
-      .then(() => announce(`Trying ${host.name} again`), complain)
-      .finally(onClose);
   return (
-    <FormDialog title={host.name} confirm="Save" onConfirm={save} onClose={onClose}>
+    <>
       {host.reason && (
         <Notice tone={down ? "error" : "warning"} title={host.reason} hint={host.hint} />
       )}
@@ -118,6 +106,37 @@ export function HostDialog({ host, onClose }: HostDialogProps) {
           ["Last heard", down && host.seen_at && <Ago time={host.seen_at} />],
         ]}
       />
+    </>
+  );
+}
+
+export function HostDialog({ host, onClose }: HostDialogProps) {
+  const [typed, setTyped] = useState(labelTexts(host.labels).join(" "));
+  const [removing, setRemoving] = useState(false);
+  if (!isOwner()) {
+    return (
+      <Dialog title={host.name} onClose={onClose}>
+        <div class="stack">
+          <HostFacts host={host} />
+        </div>
+      </Dialog>
+    );
+  }
+  if (removing) return <RemoveHostDialog host={host} onClose={onClose} />;
+  const down = host.state === "down";
+  const save = async () => {
+    const labels = labelChanges(host.labels, typed);
+    if (!labels) return;
+    await send("POST", "/hosts/label", { hosts: host.name, labels }, anything);
+    announce(`Labelled ${host.name}`);
+  };
+  const retry = () =>
+    void send("POST", "/hosts/resume", { hosts: host.name }, anything)
+      .then(() => announce(`Trying ${host.name} again`), complain)
+      .finally(onClose);
+  return (
+    <FormDialog title={host.name} confirm="Save" onConfirm={save} onClose={onClose}>
+      <HostFacts host={host} />
       <Field
         code
         label="Labels"

@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { send } from "../../api/client";
+import { isOwner } from "../../api/me";
 import { anything } from "../../api/shape";
 import type * as types from "../../api/types";
 import { UNKNOWN, count, plural, size } from "../../lib/format";
@@ -71,6 +72,7 @@ interface Actions {
 }
 
 function DrainOrResume({ hosts, onDrain, onChange }: Actions & { hosts: types.Host[] }) {
+  if (!isOwner()) return null;
   const names = foldNames(hosts.map((host) => host.name));
   const all = hosts.length > 1 ? " all" : "";
   const resume = () =>

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { isNews } from "../../api/live";
+import { isOwner } from "../../api/me";
 import { useResource, valueOf } from "../../api/resource";
 import { list } from "../../api/shape";
 import * as types from "../../api/types";
@@ -92,7 +93,7 @@ export function Hosts({ params }: { params: Route["params"] }) {
               hosts={members}
               {...{ onDrain, onChange }}
             >
-              {poolButtons(pool)}
+              {isOwner() && poolButtons(pool)}
             </HostGroup>
           );
         });
@@ -122,9 +123,11 @@ export function Hosts({ params }: { params: Route["params"] }) {
             ]}
             onChange={(value) => setParams({ by: value })}
           />
-          <Button icon="plus" aria-label="Add a pool" onClick={() => setTask({ kind: "add" })}>
-            <span class="wide">Add a pool</span>
-          </Button>
+          {isOwner() && (
+            <Button icon="plus" aria-label="Add a pool" onClick={() => setTask({ kind: "add" })}>
+              <span class="wide">Add a pool</span>
+            </Button>
+          )}
         </div>
       </div>
       <Loaded resource={hosts}>

@@ -10,12 +10,9 @@ import { quantity } from "../../lib/timeline/units";
 
 type Switch = ReturnType<typeof top>["switches"][number];
 
-/** Fetched again whenever the hosts' timeline grows. */
-export function useSwitches(wanted: boolean): Switch[] {
-  const load = async (signal: AbortSignal) =>
-    wanted ? (await get("/top", top, signal)).switches : [];
-  const resource = useLoaded(String(wanted), load, { gapMs: 2000 });
-  const reload = useRef(resource.reload).current;
+/** Reloads a resource whenever the hosts' timeline grows. */
+export function useSamples(wanted: boolean, reloadResource: () => void): void {
+  const reload = useRef(reloadResource).current;
   useEffect(() => {
     if (!wanted) return undefined;
     const follow = async (signal: AbortSignal) => {
@@ -26,6 +23,13 @@ export function useSwitches(wanted: boolean): Switch[] {
     };
     return keepReading(follow, () => undefined);
   }, [wanted, reload]);
+}
+
+export function useSwitches(wanted: boolean): Switch[] {
+  const load = async (signal: AbortSignal) =>
+    wanted ? (await get("/top", top, signal)).switches : [];
+  const resource = useLoaded(String(wanted), load, { gapMs: 2000 });
+  useSamples(wanted, resource.reload);
   return valueOf(resource) ?? [];
 }
 

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { download, jobUrl, send } from "../../api/client";
+import { isTrusted } from "../../api/me";
 import { anything } from "../../api/shape";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
@@ -11,10 +12,17 @@ import { Button, Field } from "../../ui/controls";
 import { FormDialog } from "../../ui/Dialog";
 import { announce, complain } from "../../ui/feedback";
 import { OptionFields } from "../OptionFields";
-import { isMany, type JobView } from "./context";
+import { isMany, may, type JobView } from "./context";
+import { mayShare, ShareDialog } from "./Share";
 
 const SIGNALS = ["USR1", "USR2", "HUP", "INT", "TERM", "STOP", "CONT", "KILL"];
-const DIALOGS = { cancel: Cancel, retry: Retry, signal: Signal, renice: Renice };
+const DIALOGS = {
+  cancel: Cancel,
+  retry: Retry,
+  signal: Signal,
+  renice: Renice,
+  share: ShareDialog,
+};
 
 type DialogProps = JobView & { onClose: () => void };
 
@@ -36,26 +44,27 @@ export function Controls(view: JobView) {
   const [open, setOpen] = useState<keyof typeof DIALOGS | null>(null);
   const Dialog = open && DIALOGS[open];
   const wholeJob = !id.includes(".");
+  const control = may(job, "control");
   const direct = (route: string, done: string) => void order(id, route, {}, done).catch(complain);
 
   return (
     <div class="controls" role="group" aria-label="Controls">
-      {wholeJob && job.tasks.held > 0 && (
+      {control && wholeJob && job.tasks.held > 0 && (
         <Button icon="play" tone="primary" onClick={() => direct("release", "Released")}>
           Release
         </Button>
       )}
-      {wholeJob && job.tasks.queued > 0 && (
+      {control && wholeJob && job.tasks.queued > 0 && (
         <Button icon="pause" onClick={() => direct("hold", "Held")}>
           Hold
         </Button>
       )}
-      {(wholeJob ? tally(job.tasks, canRetry) > 0 : canRetry(job.state)) && (
+      {control && (wholeJob ? tally(job.tasks, canRetry) > 0 : canRetry(job.state)) && (
         <Button icon="refresh" onClick={() => setOpen("retry")}>
           Retry
         </Button>
       )}
-      {job.state === "running" && (
+      {control && job.state === "running" && (
         <>
           <Button icon="signal" onClick={() => setOpen("signal")}>
             Signal
@@ -65,12 +74,17 @@ export function Controls(view: JobView) {
           </Button>
         </>
       )}
-      {job.started_at !== null && (
+      {may(job, "files") && job.started_at !== null && (
         <Button icon="archive" onClick={() => void download(jobUrl(id, "archive")).catch(complain)}>
           Archive
         </Button>
       )}
-      {!hasEnded(job.state) && (
+      {mayShare(job) && (
+        <Button icon="share" onClick={() => setOpen("share")}>
+          Share
+        </Button>
+      )}
+      {control && !hasEnded(job.state) && (
         <Button icon="stop" tone="danger" onClick={() => setOpen("cancel")}>
           Cancel
         </Button>
@@ -111,23 +125,25 @@ function Retry(props: DialogProps) {
     <FormDialog title={`Retry ${noun(id)}`} confirm="Retry" onConfirm={retry} onClose={onClose}>
       <p class="muted">
         {isMany(props) && "Tasks that are done do not run again. "}
-        Earlier output is kept. An empty field stays as it is.
+        Earlier output is kept. {isTrusted() && "An empty field stays as it is."}
       </p>
-      <div class="fields">
-        <OptionFields
-          names={["mem", "time", "cpus_per_task", "ntasks", "gpus", "retries"]}
-          options={options}
-          onChange={setOptions}
-          placeholders={{
-            mem: resources.mem_bytes ? size(resources.mem_bytes) : "no limit",
-            time: job.time_limit ? duration(job.time_limit) : "no limit",
-            cpus_per_task: String(resources.cpus_per_rank),
-            ntasks: String(resources.ranks),
-            gpus: String(resources.gpus),
-            retries: String(job.retries),
-          }}
-        />
-      </div>
+      {isTrusted() && (
+        <div class="fields">
+          <OptionFields
+            names={["mem", "time", "cpus_per_task", "ntasks", "gpus", "retries"]}
+            options={options}
+            onChange={setOptions}
+            placeholders={{
+              mem: resources.mem_bytes ? size(resources.mem_bytes) : "no limit",
+              time: job.time_limit ? duration(job.time_limit) : "no limit",
+              cpus_per_task: String(resources.cpus_per_rank),
+              ntasks: String(resources.ranks),
+              gpus: String(resources.gpus),
+              retries: String(job.retries),
+            }}
+          />
+        </div>
+      )}
     </FormDialog>
   );
 }

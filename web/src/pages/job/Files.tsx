@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { download, jobUrl, request } from "../../api/client";
+import { download, jobUrl, remove } from "../../api/client";
 import { useResource, valueOf } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
@@ -12,7 +12,7 @@ import { Ago } from "../../ui/display";
 import { Empty, Loaded, announce, complain } from "../../ui/feedback";
 import { Icon, type IconName } from "../../ui/Icon";
 import { setParams } from "../../ui/navigation";
-import { about, type JobView } from "./context";
+import { about, mayWrite, type JobView } from "./context";
 import { FileView } from "./FileView";
 import { PathCrumbs } from "./PathCrumbs";
 import { useUploads } from "./Uploads";
@@ -44,13 +44,15 @@ function Directory(props: DirectoryProps) {
 
   const drop = (event: DragEvent) => {
     setDragging(false);
-    uploads.start([...(event.dataTransfer?.files ?? [])]);
+    if (mayWrite(job)) uploads.start([...(event.dataTransfer?.files ?? [])]);
   };
 
   return (
     <div
       class={dragging ? "card files dragging" : "card files"}
-      onDragOver={(event) => setDragging(event.dataTransfer?.types.includes("Files") ?? false)}
+      onDragOver={(event) =>
+        setDragging(mayWrite(job) && !!event.dataTransfer?.types.includes("Files"))
+      }
       onDragLeave={() => setDragging(false)}
       onDrop={drop}
     >
@@ -62,7 +64,7 @@ function Directory(props: DirectoryProps) {
           onChange={(filter) => setParams({ filter })}
         />
         <IconButton icon="refresh" label="Refresh" onClick={refresh} />
-        <FilePicker label="Upload" multiple onPick={uploads.start} />
+        {mayWrite(job) && <FilePicker label="Upload" multiple onPick={uploads.start} />}
       </div>
       {uploads.view}
       <Loaded resource={listing}>
@@ -89,7 +91,7 @@ function Entries({ listing, ...props }: EntriesProps & { listing: types.Listing 
       <Empty icon="search" title="No names match" />
     ) : (
       <Empty icon="folder" title="This directory is empty">
-        <p>Drop files here to upload them.</p>
+        {mayWrite(props.job) && <p>Drop files here to upload them.</p>}
       </Empty>
     );
   }
@@ -140,7 +142,7 @@ function iconOf({ type, name }: types.Entry): IconName {
   return imageType(name) ? "image" : "file";
 }
 
-function EntryRow({ id, path, entry, onDelete }: EntriesProps & { entry: types.Entry }) {
+function EntryRow({ job, id, path, entry, onDelete }: EntriesProps & { entry: types.Entry }) {
   const full = joinPath(path, entry.name);
   const name = printable(entry.name);
   const isDir = entry.type === "dir";
@@ -170,7 +172,9 @@ function EntryRow({ id, path, entry, onDelete }: EntriesProps & { entry: types.E
           </a>
         )}
         <IconButton icon="download" label={`Download ${name}`} onClick={() => void save()} />
-        <IconButton icon="trash" label={`Delete ${name}`} onClick={() => onDelete(entry)} />
+        {mayWrite(job) && (
+          <IconButton icon="trash" label={`Delete ${name}`} onClick={() => onDelete(entry)} />
+        )}
       </td>
     </tr>
   );
@@ -184,9 +188,9 @@ type DeleteProps = DirectoryProps & {
 
 function Delete({ id, path, entry, onDeleted, onClose }: DeleteProps) {
   const isDir = entry.type === "dir";
-  const remove = async () => {
+  const confirm = async () => {
     const params = { path: joinPath(path, entry.name), recursive: isDir ? 1 : null };
-    await request(jobUrl(id, "file", params), { method: "DELETE" });
+    await remove(jobUrl(id, "file", params));
     announce(`Deleted ${entry.name}`);
     onDeleted();
   };
@@ -195,7 +199,7 @@ function Delete({ id, path, entry, onDeleted, onClose }: DeleteProps) {
       danger
       title={isDir ? "Delete this directory?" : "Delete this file?"}
       confirm="Delete"
-      onConfirm={remove}
+      onConfirm={confirm}
       onClose={onClose}
     >
       <p>

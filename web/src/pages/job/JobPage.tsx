@@ -1,9 +1,11 @@
 import type { ComponentType } from "preact";
 import { jobUrl } from "../../api/client";
+import { caller, isGuest } from "../../api/me";
 import { useResource, valueOf } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
 import { count } from "../../lib/format";
+import { describeRights, RIGHTS, type Right } from "../../lib/rights";
 import { href, type Route } from "../../lib/route";
 import { isFailure, tally } from "../../lib/states";
 import { StateBadge } from "../../ui/display";
@@ -11,7 +13,7 @@ import { Loaded, Notice } from "../../ui/feedback";
 import { useTitle } from "../../ui/hooks";
 import { Icon } from "../../ui/Icon";
 import { Viewer } from "../timeline/Viewer";
-import { isMany, type JobView } from "./context";
+import { isMany, may, type JobView } from "./context";
 import { Controls } from "./Controls";
 import { Events } from "./Events";
 import { Files } from "./Files";
@@ -27,25 +29,39 @@ interface Tab {
   path: string;
   label: string;
   Content: ComponentType<JobView>;
+  /** Any one of them will do. */
+  rights: readonly Right[];
   shownFor?: (view: JobView) => boolean;
 }
 
-const OVERVIEW: Tab = { path: "overview", label: "Overview", Content: Overview };
+const OVERVIEW: Tab = { path: "overview", label: "Overview", Content: Overview, rights: RIGHTS };
 const TABS: Tab[] = [
   {
     path: "panel",
     label: "Panel",
     Content: Panel,
+    rights: ["view", "steer"],
     shownFor: (view) => view.job.live && !isMany(view),
   },
   OVERVIEW,
-  { path: "tasks", label: "Tasks", Content: Tasks, shownFor: isMany },
-  { path: "log", label: "Log", Content: Log },
-  { path: "files", label: "Files", Content: Files },
-  { path: "plot", label: "Plot", Content: Plot },
-  { path: "ranks", label: "Ranks", Content: Ranks, shownFor: (view) => !isMany(view) },
-  { path: "events", label: "Events", Content: Events },
-  { path: "timeline", label: "Timeline", Content: ({ id }) => <Viewer home={id} /> },
+  { path: "tasks", label: "Tasks", Content: Tasks, rights: ["view"], shownFor: isMany },
+  { path: "log", label: "Log", Content: Log, rights: ["view"] },
+  { path: "files", label: "Files", Content: Files, rights: ["files"] },
+  { path: "plot", label: "Plot", Content: Plot, rights: ["files"] },
+  {
+    path: "ranks",
+    label: "Ranks",
+    Content: Ranks,
+    rights: ["view"],
+    shownFor: (view) => !isMany(view),
+  },
+  { path: "events", label: "Events", Content: Events, rights: ["view"] },
+  {
+    path: "timeline",
+    label: "Timeline",
+    Content: ({ id }) => <Viewer home={id} />,
+    rights: ["view"],
+  },
 ];
 
 interface JobPageProps {
@@ -73,7 +89,10 @@ export function JobPage({ jobRef, tab, params }: JobPageProps) {
 
 function Page({ view, tab }: { view: JobView; tab: string }) {
   useUsageRecorder(view);
-  const tabs = TABS.filter(({ shownFor }) => shownFor?.(view) ?? true);
+  const tabs = TABS.filter(
+    ({ rights, shownFor }) =>
+      rights.some((right) => may(view.job, right)) && (shownFor?.(view) ?? true),
+  );
   const current = tabs.find(({ path }) => path === tab) ?? tabs[0] ?? OVERVIEW;
   return (
     <>
@@ -91,8 +110,20 @@ function Page({ view, tab }: { view: JobView; tab: string }) {
           </a>
         ))}
       </nav>
-      <current.Content {...view} />
+      <current.Content key={view.job.rights.join()} {...view} />
     </>
+  );
+}
+
+/** Whose it is, and what may be done with it, where that is not plain. */
+function Provenance({ job }: { job: types.Job }) {
+  const mine = !isGuest() && job.user === caller().name;
+  if (mine || !(isGuest() || caller().portal)) return null;
+  return (
+    <span class="provenance">
+      {job.user && `· by ${printable(job.user)} `}
+      {job.rights.length < RIGHTS.length && `· your rights: ${describeRights(job.rights)}`}
+    </span>
   );
 }
 
@@ -104,8 +135,12 @@ function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
   return (
     <div class="job-head">
       <nav class="crumbs small" aria-label="Breadcrumbs">
-        <a href="#/jobs">Jobs</a>
-        <Icon name="next" />
+        {!isGuest() && (
+          <>
+            <a href="#/jobs">Jobs</a>
+            <Icon name="next" />
+          </>
+        )}
         {id.includes(".") ? (
           <>
             <a href={href(["jobs", job.id, "tasks"])}>Job {job.id}</a>
@@ -115,6 +150,7 @@ function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
         ) : (
           <span>Job {id}</span>
         )}
+        <Provenance job={job} />
       </nav>
       <div class="page-head">
         <div class="job-title">

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { jobUrl } from "../../api/client";
-import { useResource, valueOf } from "../../api/resource";
+import { isTrusted } from "../../api/me";
+import { useOptional } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
 import { UNKNOWN, count, duration, plural, size, timestamp } from "../../lib/format";
@@ -9,7 +10,7 @@ import { href } from "../../lib/route";
 import { describeResources, hasEnded, presentStates, tally } from "../../lib/states";
 import { Ago, Card, Elapsed, Facts, StateBadge, TaskBar, Ticking } from "../../ui/display";
 import { worded } from "../../ui/feedback";
-import { isMany, newsOf, type JobView } from "./context";
+import { isMany, may, newsOf, type JobView } from "./context";
 import { History } from "./History";
 import { LogPreview } from "./Log";
 
@@ -18,9 +19,12 @@ const MAX_LISTED_PARTS = 8;
 
 export function Overview(view: JobView) {
   const { job, id } = view;
-  const why = valueOf(
-    useResource(jobUrl(id, "why"), types.why, { staleOn: newsOf(job), gapMs: 1000 }),
-  );
+  const sees = may(job, "view");
+  const why = useOptional(sees && jobUrl(id, "why"), types.why, {
+    staleOn: newsOf(job),
+    gapMs: 1000,
+  });
+  if (!sees) return <Details {...view} />;
   const started = job.started_at !== null;
   return (
     <div class="stack">
@@ -97,12 +101,10 @@ function timeNote(view: JobView): ComponentChildren {
 function Readings(view: JobView) {
   const { job, id, at } = view;
   // Counting a directory is real work for the host, so it is asked for seldom.
-  const disk = valueOf(
-    useResource(jobUrl(id, "disk"), types.disk, {
-      staleOn: (event) => event.job === job.id,
-      gapMs: hasEnded(job.state) ? DISK_GAP_MS / 10 : DISK_GAP_MS,
-    }),
-  );
+  const disk = useOptional(may(job, "files") && jobUrl(id, "disk"), types.disk, {
+    staleOn: (event) => event.job === job.id,
+    gapMs: hasEnded(job.state) ? DISK_GAP_MS / 10 : DISK_GAP_MS,
+  });
   const limit = job.resources.mem_bytes;
   return (
     <div class="card tiles">
@@ -132,9 +134,11 @@ function Readings(view: JobView) {
       >
         {size(job.output_bytes)}
       </Tile>
-      <Tile label="Directory size" note={disk && `${size(disk.free_bytes)} free`}>
-        {disk ? `${disk.partial ? "≥ " : ""}${size(disk.used_bytes)}` : UNKNOWN}
-      </Tile>
+      {may(job, "files") && (
+        <Tile label="Directory size" note={disk && `${size(disk.free_bytes)} free`}>
+          {disk ? `${disk.partial ? "≥ " : ""}${size(disk.used_bytes)}` : UNKNOWN}
+        </Tile>
+      )}
     </div>
   );
 }
@@ -142,7 +146,12 @@ function Readings(view: JobView) {
 const code = (text: string) => text && <code>{printable(text)}</code>;
 
 function HostsOf({ job }: { job: types.Job }) {
-  const link = (host: string) => <a href={href(["hosts"], { host })}>{printable(host)}</a>;
+  const link = (host: string) =>
+    isTrusted() ? (
+      <a href={href(["hosts"], { host })}>{printable(host)}</a>
+    ) : (
+      <>{printable(host)}</>
+    );
   const [only] = job.hosts;
   if (only && job.hosts.length === 1) return link(only);
   if (job.parts.length < 2 || job.parts.length > MAX_LISTED_PARTS)
@@ -171,6 +180,7 @@ function Details(view: JobView) {
     <Card title="Details">
       <Facts
         rows={[
+          ["Program", printable(job.app)],
           ["Command", code(job.command)],
           ...values,
           ["Directory", code(job.workdir)],

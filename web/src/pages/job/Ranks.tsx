@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { get, jobUrl } from "../../api/client";
+import { isTrusted } from "../../api/me";
 import { useResource } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
@@ -29,7 +30,7 @@ export function Ranks(view: JobView) {
     <div class="stack">
       {traced && <Activity {...view} />}
       <RankTable {...view} />
-      <Stacks {...view} />
+      {isTrusted() && <Stacks {...view} />}
     </div>
   );
 }

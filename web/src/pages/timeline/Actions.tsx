@@ -2,6 +2,7 @@
 
 import { useState } from "preact/hooks";
 import { send } from "../../api/client";
+import { isTrusted } from "../../api/me";
 import { outcome, timelineUrl, type Action, type Subject } from "../../api/timeline";
 import { printable } from "../../lib/bytes";
 import { Button } from "../../ui/controls";
@@ -61,6 +62,7 @@ function ActionButton({ subject, action }: { subject: Subject; action: Action })
 }
 
 export function Actions({ subject, actions }: { subject: Subject; actions: Action[] }) {
+  if (!isTrusted()) return null;
   return (
     <>
       {actions.map((action) => (

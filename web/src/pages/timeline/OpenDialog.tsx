@@ -2,7 +2,8 @@
 
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { get, jobUrl, upload, url } from "../../api/client";
-import { useResource, valueOf } from "../../api/resource";
+import { isTrusted } from "../../api/me";
+import { useOptional, useResource, valueOf } from "../../api/resource";
 import { list, record, text } from "../../api/shape";
 import { sources } from "../../api/timeline";
 import * as types from "../../api/types";
@@ -34,7 +35,8 @@ export function OpenDialog({ open, fixed, onOpen, onClose }: OpenDialogProps) {
   const action = useAction();
   const life = useMemo(() => new AbortController(), []);
   useEffect(() => () => life.abort(), [life]);
-  const known = valueOf(useResource("/timelines", sources))?.sources ?? [];
+  const trusted = isTrusted();
+  const known = useOptional(trusted && "/timelines", sources)?.sources ?? [];
   const jobs = valueOf(useResource(url("/jobs", { limit: MOST_LISTED }), list(types.job))) ?? [];
 
   const choose = (source: string) => {
@@ -81,24 +83,26 @@ export function OpenDialog({ open, fixed, onOpen, onClose }: OpenDialogProps) {
     <FormDialog title="Open a timeline" confirm="Open" onConfirm={chooseTyped} onClose={onClose}>
       <Field
         code
-        label="Job or file"
-        placeholder="7, last, or /scratch/run.paje"
-        help="A job’s id or name, or the full path of a trace on the server’s host"
+        label={trusted ? "Job or file" : "Job"}
+        placeholder={trusted ? "7, last, or /scratch/run.paje" : "7, or last"}
+        help={`A job’s id or name${trusted ? ", or the full path of a trace on the server’s host" : ""}`}
         value={typed}
         onChange={setTyped}
       />
       <ul class="offers">
         {offer("hosts", "host", "Hosts", "their load, and who held them")}
-        {jobs.map(({ id, name, state, trace }) =>
-          offer(String(id), state, `${name} (${id})`, trace ? `${state}, traced` : state),
-        )}
+        {jobs
+          .filter(({ rights }) => rights.includes("view"))
+          .map(({ id, name, state, trace }) =>
+            offer(String(id), state, `${name} (${id})`, trace ? `${state}, traced` : state),
+          )}
         {known
           .filter(({ kind }) => kind === "file")
           .slice(0, MOST_LISTED)
           .map(({ source, name }) => offer(source, "file", name, source))}
       </ul>
       <div class="row wrap">
-        <FilePicker label="Upload a trace" onPick={([file]) => file && send(file)} />
+        {trusted && <FilePicker label="Upload a trace" onPick={([file]) => file && send(file)} />}
         {!fixed && (
           <span class="push">
             <Checkbox label="Beside those in view" value={beside} onChange={setBeside} />

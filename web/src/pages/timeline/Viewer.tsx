@@ -1,6 +1,7 @@
 // The viewer: timelines in panels that share one stretch of time.
 
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { isGuest, isOwner } from "../../api/me";
 import { printable } from "../../lib/bytes";
 import { size } from "../../lib/format";
 import { Palette } from "../../lib/timeline/colours";
@@ -163,11 +164,13 @@ export function Viewer({ home }: { home?: string }) {
             const close = () => open(without(sources, subject.source));
             return <Tag key={key} text={title} onRemove={closable ? close : undefined} />;
           })}
-        <Button icon="plus" onClick={() => setDialog("open")}>
-          {home ? "Compare" : "Open"}
-        </Button>
+        {!isGuest() && (
+          <Button icon="plus" onClick={() => setDialog("open")}>
+            {home ? "Compare" : "Open"}
+          </Button>
+        )}
         <span class="push" />
-        {panes.some(({ role }) => role !== "run") && (
+        {isOwner() && panes.some(({ role }) => role !== "run") && (
           <Button icon="sliders" aria-label="Collect" onClick={() => setDialog("collect")}>
             <span class="wide">Collect</span>
           </Button>

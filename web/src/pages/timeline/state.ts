@@ -2,6 +2,7 @@
 
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Album, Feed } from "../../api/feed";
+import { isGuest } from "../../api/me";
 import type { Subject, Timeline } from "../../api/timeline";
 import { href, parseRoute } from "../../lib/route";
 import { layOut, type Choices, type Layout } from "../../lib/timeline/layout";
@@ -134,7 +135,7 @@ export function usePanes(sources: readonly string[], view: View) {
   );
   const first = panes[0]?.feed.timeline;
   const jobHosts = first?.job?.hosts ?? [];
-  const hasLoad = panes.length === 1 && jobHosts.length > 0 && first?.origin !== null;
+  const hasLoad = !isGuest() && panes.length === 1 && jobHosts.length > 0 && first?.origin !== null;
   if (hasLoad && view.load !== "0") panes.push(paneFor({ source: "hosts", filter: [] }, "load"));
   for (const pane of open.values()) {
     if (!panes.includes(pane) && open.delete(pane.key)) pane.close();

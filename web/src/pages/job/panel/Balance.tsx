@@ -8,6 +8,7 @@ import { Problem } from "../../../lib/problem";
 import { css } from "../../../lib/timeline/colours";
 import { Button, Select } from "../../../ui/controls";
 import { Card } from "../../../ui/display";
+import type { Program } from "./context";
 import { Outcome, useSteering } from "./Outcome";
 
 const MOST_BARS = 64;
@@ -40,7 +41,7 @@ function Bars({ loads, objects }: steering.Balance) {
   );
 }
 
-export function Balance({ id, balance }: { id: string; balance: steering.Balance }) {
+export function Balance({ id, maySteer, balance }: Program & { balance: steering.Balance }) {
   const [strategy, setStrategy] = useState(balance.threshold ? balance.strategy : "greedy");
   const { outcome, busy, send } = useSteering(id);
   const { imbalance, threshold } = balance;
@@ -59,34 +60,36 @@ export function Balance({ id, balance }: { id: string; balance: steering.Balance
       }
     >
       <Bars {...balance} />
-      <div class="balance-controls">
-        <Button
-          icon="balance"
-          aria-busy={busy || balance.balancing}
-          onClick={() => void send({ balance: { strategy } })}
-        >
-          Load Balance
-        </Button>
-        <Select
-          label="Strategy"
-          value={strategy}
-          onChange={setStrategy}
-          choices={[
-            ["gentle", "Gentle"],
-            ["greedy", "Greedy"],
-          ]}
-        />
-        <Select
-          label="When to balance"
-          value={String(threshold)}
-          onChange={(value) => void send({ balance: { strategy, threshold: Number(value) } })}
-          choices={[...new Set([...THRESHOLDS, threshold])].map((share) => [
-            String(share),
-            share ? `Automatically above ${percent(share)}` : "Only when asked",
-          ])}
-        />
-        <Outcome outcome={outcome} note={moved === null ? "" : `moved ${count(moved)}`} />
-      </div>
+      {maySteer && (
+        <div class="balance-controls">
+          <Button
+            icon="balance"
+            aria-busy={busy || balance.balancing}
+            onClick={() => void send({ balance: { strategy } })}
+          >
+            Load Balance
+          </Button>
+          <Select
+            label="Strategy"
+            value={strategy}
+            onChange={setStrategy}
+            choices={[
+              ["gentle", "Gentle"],
+              ["greedy", "Greedy"],
+            ]}
+          />
+          <Select
+            label="When to balance"
+            value={String(threshold)}
+            onChange={(value) => void send({ balance: { strategy, threshold: Number(value) } })}
+            choices={[...new Set([...THRESHOLDS, threshold])].map((share) => [
+              String(share),
+              share ? `Automatically above ${percent(share)}` : "Only when asked",
+            ])}
+          />
+          <Outcome outcome={outcome} note={moved === null ? "" : `moved ${count(moved)}`} />
+        </div>
+      )}
     </Card>
   );
 }

@@ -1,5 +1,6 @@
 import { useEffect, useMemo } from "preact/hooks";
 import { jobUrl } from "../../../api/client";
+import { isTrusted } from "../../../api/me";
 import { useResource, valueOf } from "../../../api/resource";
 import { list } from "../../../api/shape";
 import { entry, type Offer } from "../../../api/steering";
@@ -47,9 +48,11 @@ export function Journal({ id, offer }: { id: string; offer: Offer }) {
       flush
       title="Journal"
       aside={
-        <span class="muted">
-          <code>--replay {id}</code> repeats these changes
-        </span>
+        isTrusted() && (
+          <span class="muted">
+            <code>--replay {id}</code> repeats these changes
+          </span>
+        )
       }
     >
       <div class="scroller">

@@ -27,7 +27,7 @@ export function OwnPanel(program: Program) {
   );
 }
 
-function Frame({ offer, published, source }: Program & { source: string }) {
+function Frame({ maySteer, offer, published, source }: Program & { source: string }) {
   const frame = useRef<HTMLIFrameElement>(null);
   const host = useRef<PanelHost>();
   const [height, setHeight] = useState(LEAST_HEIGHT_PX);
@@ -48,8 +48,8 @@ function Frame({ offer, published, source }: Program & { source: string }) {
     ...{ step, progress, status, params },
   };
   const size = clamp(Math.round((frame.current?.clientWidth ?? 0) * devicePixelRatio), 256, 2048);
-  const around = useRef<Surroundings>({ state, colours, size, setHeight, setError });
-  around.current = { state, colours, size, setHeight, setError };
+  const around = useRef<Surroundings>({ state, maySteer, colours, size, setHeight, setError });
+  around.current = { state, maySteer, colours, size, setHeight, setError };
 
   const stateText = JSON.stringify(state);
   useEffect(() => host.current?.refresh(), [stateText]);

@@ -10,10 +10,10 @@ import { Problem } from "../../../lib/problem";
 import { hasEnded } from "../../../lib/states";
 import { Failed, Loading, Notice } from "../../../ui/feedback";
 import { useStore } from "../../../ui/hooks";
-import { newsOf, type JobView } from "../context";
+import { may, newsOf, type JobView } from "../context";
 import { Actions } from "./Actions";
 import { Balance } from "./Balance";
-import { isSteerable, type Program, type Selections } from "./context";
+import { isStepping, type Program, type Selections } from "./context";
 import { Journal } from "./Journal";
 import { Load } from "./Load";
 import { Params } from "./Params";
@@ -23,17 +23,17 @@ import { Stage, exhibitsOf } from "./Stage";
 
 const OFFER_GAP_MS = 100;
 
-function usePublished(id: string): Published {
+function usePublished(id: string, watched: boolean): Published {
   const published = useMemo(() => new Published(id), [id]);
   const [, setUpdates] = useState(0);
   useLayoutEffect(() => {
-    published.watch({});
+    if (watched) published.watch({});
     const stopListening = published.listen(() => setUpdates((updates) => updates + 1));
     return () => {
       stopListening();
       published.close();
     };
-  }, [published]);
+  }, [published, watched]);
   return published;
 }
 
@@ -47,7 +47,8 @@ export function Panel(view: JobView) {
 }
 
 function Run({ id, job, params }: JobView) {
-  const published = usePublished(id);
+  const [sees, maySteer] = [may(job, "view"), may(job, "steer")];
+  const published = usePublished(id, sees);
   const [selections, select] = useState<Selections>({ regions: new Map(), particles: new Map() });
   const resource = useResource(jobUrl(id, "steering"), steering.offer, {
     staleOn: newsOf(job),
@@ -56,6 +57,8 @@ function Run({ id, job, params }: JobView) {
   const { summary, problem } = published;
   // eslint-disable-next-line react-hooks/exhaustive-deps -- `reload` is new at each drawing
   useEffect(resource.reload, [summary?.revision, summary?.state]);
+  // eslint-disable-next-line react-hooks/exhaustive-deps -- as above
+  useEffect(() => (sees ? undefined : steering.answers.listen(resource.reload)), [sees]);
   const ended = summary?.state === "ended";
   useEffect(() => {
     if (ended) published.watchAll();
@@ -69,35 +72,38 @@ function Run({ id, job, params }: JobView) {
   if (!summary && problem) {
     return <Failed problem={problem} retry={() => published.watch({}, true)} />;
   }
-  if (!offer || !summary) return <Loading />;
+  if (!offer || (sees && !summary)) return <Loading />;
 
-  const program: Program = { id, offer, published, selections, select };
-  const exhibits = exhibitsOf(program);
-  const controls = isSteerable(offer) && offer.params.length + offer.actions.length > 0;
+  const program: Program = { id, maySteer, offer, published, selections, select };
+  const exhibits = sees ? exhibitsOf(program) : [];
+  const controls =
+    isStepping(offer) && offer.params.length + (maySteer ? offer.actions.length : 0) > 0;
   return (
     <div class="stack">
       <RunBar {...program} />
       {problem && !disconnected && (
         <Notice tone="warning" title={problem.message} hint={problem.hint} />
       )}
-      {[...offer.problems, ...summary.problems].map((text) => (
+      {[...offer.problems, ...(summary?.problems ?? [])].map((text) => (
         <Notice key={text} tone="warning" title={text} />
       ))}
       <div class="dashboard">
         {exhibits.length > 0 && <Stage {...program} exhibits={exhibits} chosen={params.show} />}
-        <div class="dashboard-readings">
-          <Series published={published} chosen={params.series} />
-          {published.load && <Load load={published.load} ended={ended} />}
-        </div>
+        {sees && (
+          <div class="dashboard-readings">
+            <Series published={published} chosen={params.series} />
+            {published.load && <Load load={published.load} ended={ended} />}
+          </div>
+        )}
         {(controls || offer.balance) && (
           <div class="dashboard-controls stack">
-            <Actions {...program} />
-            {offer.balance && <Balance id={id} balance={offer.balance} />}
+            {maySteer && <Actions {...program} />}
+            {offer.balance && <Balance {...program} balance={offer.balance} />}
             <Params {...program} />
           </div>
         )}
       </div>
-      <Journal id={id} offer={offer} />
+      {sees && <Journal id={id} offer={offer} />}
     </div>
   );
 }

@@ -3,16 +3,23 @@ import type { Argument, Param } from "../../../api/steering";
 import { printable } from "../../../lib/bytes";
 import { measure } from "../../../lib/format";
 import { typed } from "../../../lib/panel/words";
-import { Card } from "../../../ui/display";
+import { Card, Facts } from "../../../ui/display";
 import type { Program } from "./context";
 import { Outcome, useSteering } from "./Outcome";
 
 /** Wider than this, a slider's every notch would be a leap. */
 const WIDEST_SLIDER = 10_000;
 
-export function Params({ id, offer }: Program) {
+export function Params({ id, maySteer, offer }: Program) {
   const [ranks, setRanks] = useState("");
   if (offer.params.length === 0) return null;
+  if (!maySteer) {
+    return (
+      <Card title="Parameters">
+        <Facts rows={offer.params.map(({ name, value }) => [name, printable(typed(value))])} />
+      </Card>
+    );
+  }
   return (
     <Card
       title="Parameters"

@@ -6,7 +6,7 @@ import { Problem } from "../../../lib/problem";
 import { Button } from "../../../ui/controls";
 import { Meter } from "../../../ui/display";
 import { Icon } from "../../../ui/Icon";
-import { isSteerable, type Program } from "./context";
+import { isStepping, type Program } from "./context";
 import { Outcome, useSteering } from "./Outcome";
 
 const LOOKS = {
@@ -19,7 +19,12 @@ const LOOKS = {
 
 export function RunBar(program: Program) {
   const { offer, published } = program;
-  const { step = 0, lowest_step: lowest = 0, progress = null, status } = published.summary ?? {};
+  const {
+    step = offer.step,
+    lowest_step: lowest = step,
+    progress = null,
+    status,
+  } = published.summary ?? {};
   const [look, words] = LOOKS[offer.state];
   return (
     <section class="card run-bar" aria-label="The program">
@@ -39,7 +44,7 @@ export function RunBar(program: Program) {
         </span>
       )}
       <span class="run-status clip muted">{printable(status ?? "")}</span>
-      {isSteerable(offer) && <Pace {...program} />}
+      {program.maySteer && isStepping(offer) && <Pace {...program} />}
     </section>
   );
 }

@@ -11,10 +11,11 @@ export interface Selections {
 /** What every part of the panel is given. */
 export interface Program {
   id: string;
+  maySteer: boolean;
   offer: Offer;
   published: Published;
   selections: Selections;
   select: (selections: Selections) => void;
 }
 
-export const isSteerable = ({ state }: Offer) => state !== "waiting" && state !== "ended";
+export const isStepping = ({ state }: Offer) => state !== "waiting" && state !== "ended";

@@ -35,6 +35,7 @@ function faultOf({ series, fields, particles, tags }: Interests): string | null 
 
 export interface Surroundings {
   state: State;
+  maySteer: boolean;
   colours: News["colours"];
   /** Of the pictures to ask for, in pixels. */
   size: number;
@@ -150,6 +151,7 @@ export class PanelHost {
     const wish = Object.fromEntries(STEER_FIELDS.map((field) => [field, given[field]]));
     this.steers++;
     try {
+      if (!this.around().maySteer) throw new Error("you may watch this job, but not steer it");
       if (this.steers > MOST_STEERS) throw new Error(`${MOST_STEERS} steers are waiting already`);
       const entry = await steer(this.published.id, wish, this.life.signal);
       if (entry.state !== "applied") throw new Error(describeOutcome(entry));
