@@ -68,7 +68,9 @@ class Portal:
         """A new user who has accepted an invitation with PASSWORD, and holds the login."""
         invitation = self.owner("POST", "/users", {"name": name, "role": role})["invitation"]
         body = {"invitation": invitation, "password": PASSWORD}
-        return self.stranger.holding(self.stranger("POST", "/invitations/accept", body)["token"], name)
+        return self.stranger.holding(
+            self.stranger("POST", "/invitations/accept", body)["token"], name
+        )
 
     def login(self, name: str, password: str = PASSWORD) -> Caller:
         token = self.stranger("POST", "/login", {"name": name, "password": password})["token"]

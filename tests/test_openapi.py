@@ -65,7 +65,7 @@ class Checker:
         if isinstance(body, dict):
             validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
             body = json.dumps(body)
-        path = route.format(job=job, pool=pool, user="member", token="script")
+        path = route.format(job=job, pool=pool, user="member", token="script", app="md")
         path += "?" + "&".join(f"{name}={value}" for name, value in query.items())
         with closing(self.cox.connect()) as connection:
             headers = {"Authorization": f"Bearer {self.cox.token()}"}
@@ -113,7 +113,9 @@ def test_only_the_routes_described_as_open_answer_a_stranger(cox):
         with closing(cox.connect()) as connection:
             connection.request(method, "/api/v1" + re.sub(r"{\w+}", "1", route))
             reply = connection.getresponse()
-            expected = {"GET": (200,), "POST": (400, 404)} if operation.get("security") == [] else {}
+            expected = (
+                {"GET": (200,), "POST": (400, 404)} if operation.get("security") == [] else {}
+            )
             assert reply.status in expected.get(method, (401,)), route
             if route == "/openapi.json":
                 served = json.load(reply)
@@ -204,6 +206,15 @@ def check_users(check):
     check("DELETE", "/users/{user}")
 
 
+def check_catalogue(check):
+    check("POST", "/apps", {"demo": "md"})
+    check("GET", "/apps")
+    check("GET", "/apps/{app}")
+    check("POST", "/apps/{app}/jobs", {"values": {"atoms": 1}}, refused=True)
+    check("POST", "/apps/{app}/jobs", {"values": {"atoms": 2}, "dry_run": True})
+    check("DELETE", "/apps/{app}")
+
+
 def check_server(check):
     check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
     check("POST", "/hosts/drain", {"hosts": "local", "reason": "dusting"})
@@ -258,5 +269,6 @@ def test_every_route_replies_as_described(cox, lab):
     check_steering(check)
     check_pool(check, lab.up(1))
     check_users(check)
+    check_catalogue(check)
     check_server(check)
     assert check.answered == set(OPERATIONS)

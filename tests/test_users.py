@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import alive, until
+from harness import BUILD, alive, until
 from portal import PASSWORD, Portal
 
 
@@ -52,7 +52,9 @@ def test_an_invitation_works_once_and_all_survives_a_crash_with_no_secret_stored
 
     body = {"invitation": first, "password": PASSWORD}
     with ThreadPoolExecutor(4) as pool:
-        race = [pool.submit(portal.stranger.api, "POST", "/invitations/accept", body) for _ in "1234"]
+        race = [
+            pool.submit(portal.stranger.api, "POST", "/invitations/accept", body) for _ in "1234"
+        ]
     replies = sorted((future.result() for future in race), key=lambda reply: reply[0])
     assert [status for status, _ in replies] == [200, 404, 404, 404]
     student = portal.stranger.holding(replies[0][1]["token"])
@@ -167,9 +169,11 @@ def test_credentials_expire_and_take_their_streams_along(cox, setting):
 
 def test_the_audit_log_says_who_did_what_and_outlives_the_job_and_the_user(cox):
     portal = Portal(cox)
-    developer, member = portal.user("helper", "developer"), portal.user("member")
-    job = cox.submit("sleep", 600)
-    cox.await_state(job, "running")
+    developer, member = portal.user("assistant", "developer"), portal.user("member")
+    job = cox.submit("--paused", BUILD / "tests/steered_counter")
+    until(lambda: cox.json("steer", job)["params"], "the program to register")
+    developer("POST", f"/jobs/{job}/steer", {"set": {"n": 7}})
+    assert cox.json("steer", job, "--journal")[-1]["who"] == "assistant"
     developer("PUT", f"/jobs/{job}/file?path=a%1b[2J", b"text")
     developer("DELETE", f"/jobs/{job}/file?path=a%1b[2J")
     developer("POST", f"/jobs/{job}/signal", {"signal": "CONT"})
@@ -178,17 +182,18 @@ def test_the_audit_log_says_who_did_what_and_outlives_the_job_and_the_user(cox):
     member("POST", "/gc", {"keep": 0}, 403)
     member("GET", "/audit", status=403)
     developer("POST", f"/jobs/{job}/cancel")
-    assert "cancelled by helper" in cox.await_state(job, "cancelled")["reason"]
+    assert "cancelled by assistant" in cox.await_state(job, "cancelled")["reason"]
     crash(cox)
     cox("gc", "--older-than", "0")
     cox("show", job, code=1)
-    kept_as = cox.json("user", "remove", "helper")["kept_as"]
+    kept_as = cox.json("user", "remove", "assistant")["kept_as"]
 
     lines = cox.json("audit", "--job", job)[::-1]
     assert {(line["user"], line["via"], line["outcome"]) for line in lines} == {
         (kept_as, "token 2", "done")
     }
     assert [(line["action"], line["detail"]) for line in lines] == [
+        ("steer", 'set={"n":7}'),
         ("put", "path=a\x1b[2J"),
         ("rm", "path=a\x1b[2J"),
         ("signal", "signal=CONT"),
@@ -199,7 +204,7 @@ def test_the_audit_log_says_who_did_what_and_outlives_the_job_and_the_user(cox):
     assert (refused["action"], refused["outcome"]) == ("gc", "refused")
     assert cox.json("audit", "--until", "1h") == []
     changes = cox.json("audit", "--action", "user-add,user-remove", "-n", 2)
-    assert [line["detail"] for line in changes] == ["helper", "member role=member"]
+    assert [line["detail"] for line in changes] == ["assistant", "member role=member"]
     table, sheet = cox("audit").stdout, cox("audit", "--csv").stdout
     assert len(list(csv.DictReader(io.StringIO(sheet)))) == len(table.splitlines()) - 1
     assert "\x1b" not in table + sheet

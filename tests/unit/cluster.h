@@ -60,7 +60,7 @@ static inline void start(struct cluster *cluster, struct job *job, struct cox_no
     assert_non_null(cox_node_membership(node, job->bid.domain));
     assert_int_equal(cox_shortage_of(node->used, node->offer.total), COX_ENOUGH);
     assert_true(cox_spec_fits_in(&job->spec, node->ends_ms - now_ms));
-    assert_false(cox_rules_exceeded(&job->bid.account->queue->rules, job->bid.account->held));
+    assert_false(cox_account_exceeded(job->bid.account));
 }
 
 static inline int64_t wanted(void *cluster, struct cox_bid *bid)

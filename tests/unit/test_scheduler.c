@@ -315,6 +315,29 @@ static struct cox_prospect prospect_of(const struct cox_bid *bid)
     return (struct cox_prospect){job->waiting, job->duration_ms};
 }
 
+static void a_users_quota_holds_over_all_queues_and_in_the_forecast(void **state)
+{
+    (void)state;
+    struct cluster cluster;
+    cluster_open(&cluster, 4, four);
+    struct cox_spec spec = {.cpus_per_rank = 2, .time_limit_ms = MINUTE};
+    struct job *first = submit(&cluster, (struct request){.spec = spec, .queue = "a", .tasks = 2});
+    struct job *second = submit(&cluster, (struct request){.spec = spec, .queue = "b"});
+    struct job *others =
+        submit(&cluster, (struct request){.spec = spec, .queue = "b", .user = "b"});
+    first->bid.account->max_cpus = second->bid.account->max_cpus = 5;
+    pass(&cluster);
+    assert_int_equal(cox_account_all_cpus(second->bid.account), 4);
+    struct cox_forecast *forecast = cox_forecast_create(&cluster.scheduler, cluster.nodes,
+                                                        cluster.count, prospect_of, cluster.now_ms);
+    assert_int_equal(cox_forecast_start_ms(forecast, &second->bid), EPOCH + MINUTE);
+    cox_forecast_destroy(forecast);
+    run_out(&cluster);
+    assert_int_equal(minute_of(others), 0);
+    assert_int_equal(minute_of(second), 1);
+    cluster_close(&cluster);
+}
+
 static void the_forecast_comes_true_if_tasks_last_as_expected(void **state)
 {
     (void)state;
@@ -416,6 +439,7 @@ int main(void)
         cmocka_unit_test(a_wide_job_waits_only_for_what_ran_or_waited_before_it),
         cmocka_unit_test(jobs_that_the_policy_favours_starve_no_wide_one),
         cmocka_unit_test(a_task_that_never_ends_starves_no_job_that_other_hosts_could_hold),
+        cmocka_unit_test(a_users_quota_holds_over_all_queues_and_in_the_forecast),
         cmocka_unit_test(the_forecast_comes_true_if_tasks_last_as_expected),
         cmocka_unit_test(nothing_is_foreseen_behind_a_task_of_unknown_length_or_an_endless_sweep),
         cmocka_unit_test(a_search_finds_what_a_look_at_every_node_would),

@@ -7,6 +7,7 @@
 #include "server/api/view.h"
 #include "server/gc.h"
 #include "server/local.h"
+#include "server/portal/users.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,7 +15,9 @@
 
 void cox_get_health(struct cox_exchange *exchange)
 {
-    cox_reply_json(exchange, json_pack("{s:b}", "ok", true));
+    const struct cox_server *server = exchange->server;
+    bool portal = cox_users_exist(server) || cox_user_get(server, COX_OWNER_ID)->record.password;
+    cox_reply_json(exchange, json_pack("{s:b, s:b}", "ok", true, "portal", portal));
 }
 
 static json_t *count_jobs(const struct cox_server *server)
