@@ -10,6 +10,7 @@ import pytest
 
 from cluster import Cluster
 from harness import BUILD, until
+from portal import Caller
 
 
 @pytest.mark.slow
@@ -71,6 +72,10 @@ def test_an_mpi_run_on_slurm_from_a_laptop_that_sleeps(cox, net):
     assert {"residual.log", "slice_0004.vtk", "wing.cfg"} <= set(listing.split())
     cox("get", f"{job}:slice_0004.vtk")
     assert (cox.dir / "slice_0004.vtk").read_text() == "a slice\n"
+    supervisor = Caller(cox.connect().path, cox("share", job).stdout.strip().split("#link=")[1])
+    assert supervisor("GET", f"/jobs/{job}/logs").startswith(b"step 1\n")
+    supervisor("POST", f"/jobs/{job}/cancel", status=403)
+    assert cox.json("share", job, "--list")[0]["expires_at"]
     cox.write("wing.cfg", "0\n")
     cox("put", "wing.cfg", f"{job}:wing.cfg")
     cox("signal", job, "USR1")

@@ -53,6 +53,12 @@ void cox_timer_ensure(struct cox_timer *timer, int64_t delay_ms)
         cox_timer_set(timer, delay_ms);
 }
 
+void cox_timer_yield(struct cox_timer *timer)
+{
+    timer->set = true;
+    evtimer_add(timer->event, &(struct timeval){0});
+}
+
 void cox_timer_stop(struct cox_timer *timer)
 {
     timer->set = false;

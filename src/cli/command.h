@@ -53,8 +53,8 @@ extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_l
     cox_trace_commands[], cox_trace_view_commands[], cox_steer_commands[], cox_live_commands[],
     cox_balance_commands[], cox_ccs_commands[], cox_script_commands[], cox_pilot_commands[],
     cox_queue_commands[], cox_usage_commands[], cox_login_commands[], cox_user_commands[],
-    cox_app_commands[], cox_share_commands[], cox_plan_commands[], cox_token_commands[],
-    cox_audit_commands[];
+    cox_app_commands[], cox_share_commands[], cox_notify_commands[], cox_plan_commands[],
+    cox_token_commands[], cox_audit_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

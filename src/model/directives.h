@@ -13,6 +13,7 @@ struct cox_directives {
     /* What was found. */
     bool sbatch, pbs;
     bool pbs_shape;    /* the ranks and CPUs are as #PBS lines gave them */
+    bool pbs_mail;     /* -m has said when to send mail */
     bool torque_array; /* -t, not -J: the two name their files differently */
     enum { COX_JOIN_NONE, COX_JOIN_IN_OUTPUT, COX_JOIN_IN_ERROR } pbs_join;
 
@@ -45,7 +46,6 @@ int cox_directive_stray(const char *word, struct cox_error *err);
 
 /* Reasons that both engines give. */
 #define COX_NO_MEANING "it has no meaning here"
-#define COX_NO_MAIL "cox sends no mail"
 #define COX_OTHER_MACHINE "it names part of another machine"
 #define COX_NO_START_TIME "the job starts as soon as there is room"
 

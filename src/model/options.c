@@ -14,6 +14,7 @@ static const char limits[] = "Time and order";
 static const char sweeps[] = "Sweeps";
 static const char streams[] = "Input and output";
 static const char files[] = "Files";
+static const char notices[] = "Notices";
 static const char program[] = "The program";
 
 const struct cox_option cox_job_options[] = {
@@ -62,6 +63,11 @@ const struct cox_option cox_job_options[] = {
     {"in", 0, "FILE", true, files, "a file that the job needs; may be repeated"},
     {"out", 0, "GLOB", true, files, "files that are its results; may be repeated"},
     {"archive", 0, NULL, false, files, "keep an archive of the results"},
+
+    {"notify", 0, "TARGET", true, notices, "tell a mail address, a URL or a command of its end"},
+    {"notify-on", 0, "LIST", false, notices, "some of start,end,fail, in place of end"},
+    {"mail-type", 0, "LIST", false, notices, "send mail at BEGIN, END, FAIL or ALL"},
+    {"mail-user", 0, "ADDRESS", false, notices, "send that mail here"},
 
     {"job-name", 'J', "NAME", false, program, "a name, which works in place of the id"},
     {"trace", 0, NULL, false, program, "record its MPI calls and messages; see cox trace view"},

@@ -197,12 +197,23 @@ static int apply_attribute(struct cox_directives *directives, const char *value,
     return 0;
 }
 
+/* With -M alone, mail is sent on a failure, as under PBS. */
+static void apply_mail(struct cox_directives *directives, const char *spelling, const char *value)
+{
+    struct cox_notice_wishes *wishes = &directives->settings->notices;
+    struct cox_error flaw;
+    bool is_when = spelling[1] == 'm';
+    directives->pbs_mail |= is_when;
+    if ((is_when ? cox_occasions_parse_pbs(value, &wishes->mail_occasions, &flaw)
+                 : cox_notice_wishes_mail(wishes, value, &flaw)) < 0)
+        cox_directive_ignore(directives, spelling, value, flaw.message);
+    else if (!directives->pbs_mail)
+        wishes->mail_occasions = COX_ON_FAIL;
+}
+
 static const char *why_ignored(char letter)
 {
     switch (letter) {
-    case 'm':
-    case 'M':
-        return COX_NO_MAIL;
     case 'q':
         return COX_OTHER_MACHINE;
     case 'a':
@@ -240,6 +251,10 @@ static int apply_option(struct cox_directives *directives, const char *spelling,
         return cox_settings_set(settings, "priority", value + (*value == '+'), err);
     case 'v':
         return apply_variables(settings, value, err);
+    case 'm':
+    case 'M':
+        apply_mail(directives, spelling, value);
+        return 0;
     case 'W':
         return apply_attribute(directives, value, err);
     default:

@@ -300,6 +300,8 @@ static int settle_tasks(struct cox_proposal *proposal, struct cox_error *err)
     if (spec->kind == COX_PLAIN && cox_array_parse("0", &spec->array, err) < 0)
         return -1;
     spec->stdin_attached &= spec->kind == COX_PLAIN && !spec->input;
+    proposal->submission->notices = proposal->settings.notices;
+    proposal->settings.notices = (struct cox_notice_wishes){0};
     if (cox_settings_resolve(&proposal->settings, err) < 0)
         return -1;
     if (proposal->settings.nodes > spec->ranks && !spec->nodes_line)

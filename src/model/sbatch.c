@@ -37,6 +37,8 @@ static const struct sbatch_option known[] = {
     {"hold", 'H', NOTHING, "hold", NULL},
     {"input", 'i', VALUE, "input", NULL},
     {"job-name", 'J', VALUE, "job_name", NULL},
+    {"mail-type", 0, VALUE, "mail_type", NULL},
+    {"mail-user", 0, VALUE, "mail_user", NULL},
     {"mem", 0, VALUE, "mem", NULL},
     {"mem-per-cpu", 0, VALUE, "mem_per_cpu", NULL},
     {"nodes", 'N', VALUE, "nodes", NULL},
@@ -50,8 +52,6 @@ static const struct sbatch_option known[] = {
     {"time", 't', VALUE, "time", NULL},
 
     {"begin", 'b', VALUE, NULL, COX_NO_START_TIME},
-    {"mail-type", 0, VALUE, NULL, COX_NO_MAIL},
-    {"mail-user", 0, VALUE, NULL, COX_NO_MAIL},
     {"clusters", 'M', VALUE, NULL, COX_OTHER_MACHINE},
     {"constraint", 'C', VALUE, NULL, COX_OTHER_MACHINE},
     {"exclude", 'x', VALUE, NULL, COX_OTHER_MACHINE},
@@ -215,7 +215,10 @@ static int apply_option(struct cox_directives *directives, const struct sbatch_o
     int result = cox_streq(option->key, "gres")
                      ? apply_gres(directives, value ? value : "", err)
                      : cox_settings_set(settings, option->key, value ? value : "", err);
-    if (result < 0)
+    /* Scripts are copied with a blank left for the address, and must still run. */
+    if (result < 0 && cox_starts_with(option->name, "mail-"))
+        cox_directive_ignore(directives, spelling, value, err->message);
+    else if (result < 0)
         return cox_error_prefix(err, "%s", spelling);
     if (cox_streq(option->name, "gpus-per-task"))
         settings->gpus_per = COX_PER_RANK;

@@ -330,6 +330,26 @@ static int set_wrap(struct cox_settings *settings, const char *text, struct cox_
     return set_text(&settings->wrap, text, COX_MAX_WORD_BYTES, err);
 }
 
+static int set_notify(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return cox_notice_wishes_add(&settings->notices, text, err);
+}
+
+static int set_notify_on(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return cox_occasions_parse(text, &settings->notices.occasions, err);
+}
+
+static int set_mail_type(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return cox_occasions_parse_slurm(text, &settings->notices.mail_occasions, err);
+}
+
+static int set_mail_user(struct cox_settings *settings, const char *text, struct cox_error *err)
+{
+    return cox_notice_wishes_mail(&settings->notices, text, err);
+}
+
 static const struct {
     const char *key;
     int (*set)(struct cox_settings *settings, const char *text, struct cox_error *err);
@@ -372,6 +392,10 @@ static const struct {
     {"wrap", set_wrap},
     {"trace_limit", set_trace_limit},
     {"replay", set_replay},
+    {"notify", set_notify},
+    {"notify_on", set_notify_on},
+    {"mail_type", set_mail_type},
+    {"mail_user", set_mail_user},
 };
 
 /* --dry-run is not here: it is the server's business. */
@@ -579,5 +603,6 @@ void cox_settings_free(struct cox_settings *settings)
     free(settings->export);
     free(settings->sweep_file);
     free(settings->wrap);
+    cox_notice_wishes_free(&settings->notices);
     *settings = (struct cox_settings){0};
 }

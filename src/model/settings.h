@@ -5,6 +5,7 @@
 #ifndef COX_SETTINGS_H
 #define COX_SETTINGS_H
 
+#include "model/notice.h"
 #include "model/spec.h"
 
 enum { COX_MAX_CPUS = 1000000, COX_MAX_GPUS = 10000, COX_MAX_RETRIES = 1000 };
@@ -29,6 +30,7 @@ struct cox_settings {
     char *sweep_file;
     bool each_line; /* sweep_file is a list of lines */
     char *wrap;
+    struct cox_notice_wishes notices;
 };
 
 /* Apply one option by its key, such as "cpus_per_task". A flag is on with any `text` but NULL. */

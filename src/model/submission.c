@@ -72,5 +72,6 @@ void cox_submission_free(struct cox_submission *submission)
     cox_spec_destroy(submission->spec);
     cox_buf_free(&submission->rows);
     cox_strv_free(&submission->warnings);
+    cox_notice_wishes_free(&submission->notices);
     submission->spec = NULL;
 }

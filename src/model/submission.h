@@ -2,6 +2,7 @@
 #ifndef COX_SUBMISSION_H
 #define COX_SUBMISSION_H
 
+#include "model/notice.h"
 #include "model/spec.h"
 
 enum { COX_MAX_SCRIPT_BYTES = 4 << 20, COX_MAX_SWEEP_BYTES = 64 << 20 };
@@ -12,7 +13,8 @@ struct cox_submission {
      * one row for each task, in their order: rows that --array left out are not here. */
     struct cox_buf rows;
     struct cox_strv warnings; /* such as each directive that was ignored */
-    int64_t owner;            /* the user's id, which the server fills in */
+    struct cox_notice_wishes notices;
+    int64_t owner; /* the user's id, which the server fills in */
 };
 
 /* Apply to a stored spec the options that `cox retry` may change: resources, limits, retries. On

@@ -66,8 +66,9 @@ struct cox_server {
     int64_t last_remote_id;
     struct cox_map operations; /* of exec and copy */
     int64_t last_operation_id;
-    struct cox_trips *trips; /* see trip.h */
-    struct cox_map watches;  /* by job */
+    struct cox_trips *trips;   /* see trip.h */
+    struct cox_map watches;    /* by job */
+    struct cox_map live_feeds; /* see api/live_feed.h */
 };
 
 /* The local host has an agent, or there is no use in waiting longer for one: open the API. */

@@ -5,7 +5,9 @@
 #include "base/mem.h"
 #include "server/dependency.h"
 #include "server/monitor.h"
+#include "server/portal/apps_uploads.h"
 #include "server/portal/quota.h"
+#include "server/portal/shares.h"
 #include "server/watch.h"
 #include "store/events.h"
 #include "store/jobs.h"
@@ -81,6 +83,8 @@ bool cox_gc_step(struct cox_server *server, struct cox_gc_sweep *sweep)
         &(struct cox_event){.kind = "server", .task = -1, .state = -1, .text = text});
     free(text);
     cox_monitor_read_log(server);
+    cox_uploads_release(server, removal->ids, removal->count);
+    cox_shares_forget_jobs(server, removal->ids, removal->count);
     cox_store_remove_jobs(server->store, removal->ids, removal->count);
     server->collector->batch = cox_store_open_batch(server->store);
     cox_store_commit_now(server->store);

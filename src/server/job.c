@@ -8,8 +8,8 @@
 #include "server/explain.h"
 #include "server/gc.h"
 #include "server/host.h"
+#include "server/notify/notifier.h"
 #include "server/parts.h"
-#include "server/portal/apps.h"
 #include "server/portal/apps_uploads.h"
 #include "server/portal/sight.h"
 #include "server/watch.h"
@@ -111,6 +111,7 @@ static void begin_activity(struct cox_job *job)
 
 static void end_activity(struct cox_job *job)
 {
+    cox_notifier_unload_job(job);
     cox_runs_discard(job);
     cox_dispatch_forget_job(job);
     set_line(job, NULL);
@@ -130,6 +131,8 @@ static void announce_state(struct cox_job *job, int64_t time_us)
                                                                 .task = -1,
                                                                 .state = job->record.state,
                                                                 .text = reason.data});
+    if (cox_state_ended(job->record.state))
+        cox_notifier_announce(job, job->record.state, reason.data);
     cox_buf_free(&reason);
 }
 
@@ -179,6 +182,7 @@ struct cox_job *cox_job_create(struct cox_server *server, struct cox_submission 
     cox_store_add_job(server->store, &job->record, job->spec, &submission->rows, request_id);
     announce_state(job, job->record.submitted_us);
     begin_activity(job);
+    cox_notifier_grant_wishes(job, &submission->notices);
     cox_job_touch(job);
     return job;
 }
@@ -358,6 +362,7 @@ void cox_job_activate(struct cox_job *job)
     if (job->active)
         return;
     begin_activity(job);
+    cox_notifier_load_job(job);
     job->awaited = cox_state_ended(job->record.state); /* who waits for it was not kept */
     cox_store_scan_runs(job->server->store, job->record.id, 0, ~0U, restore_run, job);
     cox_job_touch(job);
@@ -392,7 +397,6 @@ void cox_jobs_load(struct cox_server *server, bool hold)
             load_one(server, ids[i], hold);
         filter.before = ids[count - 1];
     }
-    cox_apps_start(server);
 }
 
 void cox_jobs_unload(struct cox_server *server)
@@ -405,7 +409,6 @@ void cox_jobs_unload(struct cox_server *server)
     }
     cox_map_free(&server->jobs);
     cox_map_free(&server->runs);
-    cox_apps_stop(server);
 }
 
 static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUNT])
@@ -438,6 +441,18 @@ void cox_job_refresh(struct cox_job *job, int64_t time_us)
     cox_job_touch(job);
     if (state >= COX_RUNNING)
         cox_dependents_notify(job);
+}
+
+int cox_job_exit_code(const struct cox_job *job)
+{
+    const struct cox_job_record *record = &job->record;
+    if (record->state == COX_DONE)
+        return 0;
+    bool speaks = record->worst.state != COX_DONE &&
+                  (record->state != COX_CANCELLED || record->worst.state == COX_CANCELLED);
+    if (speaks && record->worst.exit_code)
+        return record->worst.exit_code;
+    return record->cancelled ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
 }
 
 void cox_job_save_spec(struct cox_job *job)

@@ -85,6 +85,7 @@ void cox_jobs_unload(struct cox_server *server);
 void cox_job_touch(struct cox_job *job);
 /* Bring the record's counts and state up to date, with an event if the state has changed. */
 void cox_job_refresh(struct cox_job *job, int64_t time_us);
+int cox_job_exit_code(const struct cox_job *job); /* of one that has ended */
 void cox_job_save_spec(struct cox_job *job);
 void cox_jobs_save(struct cox_server *server);
 /* After a commit: wake the watchers of what was saved, and let go of what has ended. */

@@ -11,6 +11,7 @@
 #include "model/task.h"
 #include "model/warning.h"
 #include "server/afar.h"
+#include "server/notify/delivery.h"
 #include "server/prepare_files.h"
 #include "stage/files.h"
 
@@ -369,6 +370,18 @@ static struct cox_strv minimal_env(void)
     return env;
 }
 
+static int locate_notice_commands(struct cox_submission *submission, struct cox_error *err)
+{
+    const struct cox_spec *spec = submission->spec;
+    const struct cox_strv *targets = &submission->notices.targets;
+    for (size_t i = 0; i < targets->count; i++) {
+        if (cox_target_kind_of(targets->items[i]) == COX_TO_COMMAND &&
+            cox_delivery_locate(&targets->items[i], spec->submit_dir, path_of(&spec->env), err) < 0)
+            return cox_error_prefix(err, "--notify");
+    }
+    return 0;
+}
+
 int cox_prepare(const json_t *request, struct cox_submission *submission, struct cox_error *err)
 {
     struct cox_strv env = minimal_env();
@@ -397,6 +410,8 @@ int cox_prepare(const json_t *request, struct cox_submission *submission, struct
             free_place(&places[i]);
         free(places);
     }
+    if (result == 0)
+        result = locate_notice_commands(submission, err);
     cox_proposal_close(&proposal);
     json_decref(adapted);
     if (result < 0)

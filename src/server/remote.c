@@ -1,14 +1,19 @@
 #include "server/remote.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+enum { SHARED_FOR_MS = 1000 };
+
 void cox_remote_accept(struct cox_remote *remote, struct cox_host *host, int64_t id)
 {
     remote->host = host;
-    remote->run = 0;
+    remote->run = remote->call = 0;
+    remote->question = 0;
     remote->stream = (struct cox_stream){.conn = host->conn, .id = id};
     cox_map_put(&host->remotes, id, remote);
 }
@@ -25,9 +30,43 @@ static void detach(struct cox_remote *remote)
     remote->host = NULL;
 }
 
+static uint64_t hash_question(const json_t *request)
+{
+    const char *op = cox_json_word(request, "op");
+    if (!cox_streq(op, "offer") && !cox_streq(op, "inspect") && !cox_streq(op, "panel"))
+        return 0;
+    struct cox_buf text = {0};
+    cox_json_dump(request, &text);
+    uint64_t hash = cox_text_hash(text.data);
+    cox_buf_free(&text);
+    return hash;
+}
+
+/* Replies come in order, so one that is still awaited is no older than any that a client has had.
+ */
+static const struct cox_remote *find_same_call(const struct cox_host *host, int64_t run,
+                                               uint64_t question)
+{
+    int64_t since_ms = cox_monotonic_ms() - SHARED_FOR_MS;
+    size_t cursor = 0;
+    for (const struct cox_remote *other;
+         question && (other = cox_map_next(&host->remotes, &cursor));) {
+        if (other->question == question && other->run == run && other->called_ms > since_ms)
+            return other;
+    }
+    return NULL;
+}
+
 void cox_remote_call(struct cox_remote *remote, struct cox_host *host, const struct cox_call *call)
 {
+    uint64_t question = hash_question(call->request);
+    const struct cox_remote *same = find_same_call(host, call->run, question);
     attach(remote, host, call->run);
+    remote->question = question;
+    remote->call = same ? same->call : remote->stream.id;
+    remote->called_ms = same ? same->called_ms : cox_monotonic_ms();
+    if (same)
+        return;
     struct cox_buf payload = {0};
     cox_call_encode(call, &payload);
     cox_host_send(host, COX_MSG_CALL, remote->stream.id, payload.data, payload.size);
@@ -63,11 +102,41 @@ static void fail(struct cox_remote *remote, const struct cox_error *err)
     cox_buf_free(&text);
 }
 
+/* The ids of the remotes of a run and of a call, where 0 matches all, and then a 0. Each is to be
+ * looked up afresh, since a callback may close others. */
+static int64_t *list_matching(const struct cox_host *host, int64_t run, int64_t call)
+{
+    int64_t *ids = cox_alloc(host->remotes.count + 1, sizeof(*ids));
+    size_t count = 0;
+    size_t cursor = 0;
+    for (const struct cox_remote *remote; (remote = cox_map_next(&host->remotes, &cursor));) {
+        if ((!run || remote->run == run) && (!call || remote->call == call))
+            ids[count++] = remote->stream.id;
+    }
+    return ids;
+}
+
+static void on_reply(struct cox_host *host, const struct cox_frame *frame)
+{
+    int64_t *ids = list_matching(host, 0, frame->id);
+    for (const int64_t *id = ids; *id && frame->id; id++) {
+        struct cox_remote *remote = cox_map_get(&host->remotes, *id);
+        if (!remote)
+            continue;
+        detach(remote);
+        remote->frame(remote->arg, frame);
+    }
+    free(ids);
+}
+
 void cox_remote_on_frame(struct cox_host *host, const struct cox_frame *frame)
 {
-    bool is_reply = frame->type == COX_MSG_REPLY;
+    if (frame->type == COX_MSG_REPLY) {
+        on_reply(host, frame);
+        return;
+    }
     struct cox_remote *remote = cox_map_get(&host->remotes, frame->id);
-    if (!remote || is_reply != (remote->run != 0))
+    if (!remote || remote->run)
         return;
     if (frame->type == COX_MSG_DATA && !cox_stream_receive(&remote->stream, frame)) {
         struct cox_error err;
@@ -75,23 +144,16 @@ void cox_remote_on_frame(struct cox_host *host, const struct cox_frame *frame)
         fail(remote, &err);
         return;
     }
-    if (is_reply || frame->type == COX_MSG_END)
+    if (frame->type == COX_MSG_END)
         detach(remote);
     remote->frame(remote->arg, frame);
 }
 
-/* `run` of 0 matches all. Each is looked up afresh, since a callback may close others. */
 static void fail_matching(struct cox_host *host, int64_t run, const struct cox_error *err)
 {
-    int64_t *ids = cox_alloc(host->remotes.count, sizeof(*ids));
-    size_t count = 0;
-    size_t cursor = 0;
-    for (const struct cox_remote *remote; (remote = cox_map_next(&host->remotes, &cursor));) {
-        if (!run || remote->run == run)
-            ids[count++] = remote->stream.id;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct cox_remote *remote = cox_map_get(&host->remotes, ids[i]);
+    int64_t *ids = list_matching(host, run, 0);
+    for (const int64_t *id = ids; *id; id++) {
+        struct cox_remote *remote = cox_map_get(&host->remotes, *id);
         if (remote)
             fail(remote, err);
     }

@@ -16,9 +16,12 @@ struct cox_remote {
     struct cox_host *host; /* NULL while it is closed */
     int64_t run;           /* 0 for a stream */
     struct cox_stream stream;
+    int64_t call, called_ms; /* the id whose REPLY it gets, which may be another's; or 0 */
+    uint64_t question;       /* the hash of a call that others may share, or 0 */
 };
 
-/* For both, the host must be connected. */
+/* For both, the host must be connected. A call that only asks is not sent if the same one is under
+ * way, and gets that one's reply. */
 void cox_remote_call(struct cox_remote *remote, struct cox_host *host, const struct cox_call *call);
 void cox_remote_open(struct cox_remote *remote, struct cox_host *host, json_t *request); /* takes */
 /* For a stream that the agent has opened, and given the negative `id`. */

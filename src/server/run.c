@@ -10,9 +10,10 @@
 #include "server/cargo.h"
 #include "server/control.h"
 #include "server/host.h"
-#include "server/notices.h"
+#include "server/notify/notifier.h"
 #include "server/parts.h"
 #include "server/quarantine.h"
+#include "server/remarks.h"
 #include "server/remote.h"
 #include "server/run_steps.h"
 #include "server/watch.h"
@@ -258,9 +259,12 @@ static void mark_started(struct cox_run *run, int64_t time_us)
     if (run->record.part)
         return;
     job->running++;
-    if (!job->record.started_us)
+    bool is_first = !job->record.started_us;
+    if (is_first)
         job->record.started_us = time_us;
     cox_job_refresh(job, time_us);
+    if (is_first)
+        cox_notifier_announce(job, COX_RUNNING, NULL);
     task_event(job, &run->record, time_us, COX_RUNNING, NULL);
     cox_job_touch(job);
 }
@@ -603,7 +607,7 @@ static void on_progress(struct cox_run *run, const struct cox_frame *frame)
     json_t *news = cox_frame_json(frame);
     cox_run_take_sample(run, news);
     note_live(run, cox_json_bool(news, "live"));
-    cox_run_take_notices(run, news);
+    cox_run_take_remarks(run, news);
     run->output_us = within(cox_json_int(news, "output_us", 0), run->output_us, cox_wall_us());
     run->sampled_ms = cox_monotonic_ms();
     take_text(news, "run_dir", &run->run_dir);

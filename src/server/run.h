@@ -20,7 +20,7 @@ struct cox_run {
         blamed[COX_HOST_NAME_SIZE]; /* once it has ended: the member's host that ended it, if any */
     char avoided[COX_HOST_NAME_SIZE]; /* from its task's history, in case it is returned */
     struct cox_cargo *cargo;          /* NULL while nothing has to travel for it */
-    int64_t mem_bytes, output_us, sampled_ms, sent_us, last_notice;
+    int64_t mem_bytes, output_us, sampled_ms, sent_us, last_remark;
     char *trouble, *run_dir;
     TAILQ_ENTRY(cox_run) job_link, grant_link;
     bool in_outbox;

@@ -19,7 +19,10 @@
 #include "server/local.h"
 #include "server/mirror.h"
 #include "server/monitor.h"
+#include "server/notify/notifier.h"
+#include "server/portal/apps.h"
 #include "server/portal/audit.h"
+#include "server/portal/shares.h"
 #include "server/portal/users.h"
 #include "server/queues.h"
 #include "server/reload.h"
@@ -268,9 +271,12 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     cox_monitor_start(server);
     cox_accounts_start(server);
     cox_users_start(server);
+    cox_shares_start(server);
+    cox_notifier_start(server);
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
+    cox_apps_start(server);
     cox_queues_load_usage(server);
     for (size_t i = 0; i < server->problems.count; i++) {
         const char *text = server->problems.items[i];
@@ -329,6 +335,9 @@ static void shut_down(struct process *process)
     }
     cox_accounts_stop(server);
     cox_jobs_unload(server);
+    cox_apps_stop(server);
+    cox_notifier_stop(server);
+    cox_shares_stop(server);
     cox_users_stop(server);
     cox_audit_stop(server);
     cox_store_close(server->store);

@@ -138,7 +138,8 @@ void cox_store_remove_jobs(struct cox_store *store, const int64_t *ids, size_t c
 {
     static const char *const removals[] = {
         "DELETE FROM runs WHERE job = ?", "DELETE FROM events WHERE job = ?",
-        "DELETE FROM sweeps WHERE job = ?", "DELETE FROM jobs WHERE id = ?"};
+        "DELETE FROM sweeps WHERE job = ?", "DELETE FROM subscriptions WHERE job = ?",
+        "DELETE FROM jobs WHERE id = ?"};
     cox_sql_save_counters(store);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < COX_COUNT(removals); j++)

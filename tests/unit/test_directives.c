@@ -51,9 +51,9 @@ static void test_precedence(void **state)
 static void test_each_ignored_directive_is_reported_by_line(void **state)
 {
     const struct cox_spec *spec = submit_script(
-        *state, "#!/bin/sh\n#SBATCH -p long --mail-type END\n #SBATCH -n 2\n#sbatch -n 2\n"
+        *state, "#!/bin/sh\n#SBATCH -p long --mail-user @x\n #SBATCH -n 2\n#sbatch -n 2\n"
                 "#SBATCH --gres=gpu:1,tmp:5 -w n1\n#BSUB -n 2\ntrue\n#SBATCH -n 2\n");
-    expect_warnings(*state, WORDS("j:2: ignored '-p long'", "j:2: ignored '--mail-type=END'",
+    expect_warnings(*state, WORDS("j:2: ignored '-p long'", "j:2: ignored '--mail-user=@x'",
                                   "j:3: ignored '#SBATCH -n 2': it must start in the first column",
                                   "j:4: ", "j:5: ignored '--gres=tmp:5'", "j:5: ignored '-w n1'",
                                   "j:6: ", "j:8: ignored '#SBATCH -n 2': it comes after"));

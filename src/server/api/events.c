@@ -20,7 +20,7 @@ struct reader {
     int64_t wrote_ms, briefed_ms;
     bool wrote; /* in this turn */
 
-    struct cox_sighted *shared; /* with the caller, as of that revision of access */
+    struct cox_shared *shared; /* with the caller, as of that revision of access */
     size_t shared_count;
     int64_t revision;
     int64_t job;     /* of the last event, */
@@ -138,14 +138,14 @@ static void send_usage_lines(struct reader *reader)
 
 /* A line for each job of `these` that is not the same in `those`; or with `only_gone`, not there.
  */
-static void send_differences(struct reader *reader, const struct cox_sighted *these, size_t count,
-                             const struct cox_sighted *those, size_t other_count, bool only_gone)
+static void send_differences(struct reader *reader, const struct cox_shared *these, size_t count,
+                             const struct cox_shared *those, size_t other_count, bool only_gone)
 {
     struct cox_map others = {0};
     for (size_t i = 0; i < other_count; i++)
         cox_map_put(&others, those[i].job, (void *)&those[i]);
     for (size_t i = 0; i < count; i++) {
-        const struct cox_sighted *other = cox_map_get(&others, these[i].job);
+        const struct cox_shared *other = cox_map_get(&others, these[i].job);
         if (!other || (!only_gone && other->rights != these[i].rights))
             send_line(reader,
                       json_pack("{s:s, s:I}", "kind", "access", "job", (json_int_t)these[i].job));
@@ -158,8 +158,8 @@ static void send_access_lines(struct reader *reader)
     struct cox_server *server = reader->exchange->server;
     if (reader->revision == cox_access_revision(server->access) || reader->filter.job)
         return;
-    struct cox_sighted *now = NULL;
-    size_t count = cox_sight_held(server, &reader->exchange->caller, &now);
+    struct cox_shared *now = NULL;
+    size_t count = cox_shares_held(server, &reader->exchange->caller, &now);
     send_differences(reader, now, count, reader->shared, reader->shared_count, false);
     send_differences(reader, reader->shared, reader->shared_count, now, count, true);
     free(reader->shared);
@@ -232,7 +232,7 @@ static struct reader *begin(struct cox_exchange *exchange)
         return NULL;
     }
     reader->filter = (struct cox_event_filter){exchange->job_id, exchange->task};
-    reader->shared_count = cox_sight_held(exchange->server, &exchange->caller, &reader->shared);
+    reader->shared_count = cox_shares_held(exchange->server, &exchange->caller, &reader->shared);
     reader->revision = cox_access_revision(exchange->server->access);
     if (exchange->caller.role == COX_GUEST && reader->shared_count)
         reader->filter.job = reader->shared[0].job;

@@ -35,7 +35,8 @@ struct cox_route {
 /* Each table ends with a NULL method, and the list of them with NULL. */
 extern const struct cox_route cox_monitor_routes[], cox_timeline_routes[], cox_pilot_routes[],
     cox_queue_routes[], cox_accounting_routes[], cox_steering_routes[], cox_live_routes[],
-    cox_user_routes[], cox_app_routes[], cox_share_routes[], cox_machine_routes[];
+    cox_user_routes[], cox_app_routes[], cox_share_routes[], cox_notice_routes[],
+    cox_machine_routes[];
 extern const struct cox_route *const cox_route_tables[];
 
 struct cox_exchange {

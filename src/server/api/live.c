@@ -1,5 +1,5 @@
-/* What a program publishes. The server keeps none of it: for each viewer it asks the task's keeper,
- * and asks again only once the answer has been read. Afterwards there is the task's keepsake. */
+/* What a program publishes. The server keeps none of it: while the task runs a viewer listens to a
+ * feed from its keeper, and afterwards there is the task's keepsake. */
 #include "model/live.h"
 
 #include "base/clock.h"
@@ -7,8 +7,10 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/journal.h"
+#include "server/api/live_feed.h"
 #include "server/api/reach.h"
 #include "server/api/tasks.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <math.h>
@@ -25,39 +27,42 @@ enum {
 
 struct viewer {
     struct cox_exchange *exchange;
-    json_t *request; /* the next call, which says what has been told */
+    json_t *wish;
     bool follows;
-    struct cox_remote remote;
-    json_t *reply;
-    int64_t run, called_ms, due_ms;
+    struct cox_live_listener listener;
+    int64_t run, joined_ms;
+    bool is_held_up; /* the handler is to run once the output has drained */
 
     json_t *told; /* the head of the latest update, or NULL */
     int64_t told_ms, last_message;
 
     char *keepsake_path;
+    struct cox_live_update keepsake; /* with no JSON if there is none */
     struct cox_error keepsake_error;
 };
 
 static void release(void *state)
 {
     struct viewer *viewer = state;
-    json_decref(viewer->request);
-    json_decref(viewer->reply);
+    json_decref(viewer->wish);
     json_decref(viewer->told);
+    cox_live_update_free(&viewer->keepsake);
     free(viewer->keepsake_path);
 }
 
 static void hang_up(struct cox_exchange *exchange)
 {
     struct viewer *viewer = exchange->state;
-    cox_remote_close(&viewer->remote);
+    cox_live_feed_leave(&viewer->listener);
 }
 
-static void on_reply(void *arg, const struct cox_frame *frame)
+static void on_drained(struct cox_exchange *exchange)
 {
-    struct viewer *viewer = arg;
-    viewer->reply = cox_frame_json(frame);
-    cox_exchange_again(viewer->exchange);
+    struct viewer *viewer = exchange->state;
+    viewer->listener.is_busy = false;
+    cox_live_feed_nudge(&viewer->listener);
+    if (viewer->is_held_up)
+        cox_exchange_again(exchange);
 }
 
 static bool read_number(struct cox_exchange *exchange, json_t *request, const char *name,
@@ -128,6 +133,71 @@ static bool read_request(struct cox_exchange *exchange, json_t *request)
     return false;
 }
 
+/* Unlike history, a message must not come twice. */
+static void write_without_old_messages(struct viewer *viewer, const struct cox_live_update *update)
+{
+    json_t *own = json_copy(update->json);
+    json_t *messages = json_copy(json_object_get(own, "messages"));
+    while (cox_json_int(json_array_get(messages, 0), "number", INT64_MAX) <= viewer->last_message)
+        json_array_remove(messages, 0);
+    json_object_set_new(own, "messages", messages);
+    if (!json_array_size(messages))
+        json_object_del(own, "messages");
+    cox_reply_line(viewer->exchange, own);
+}
+
+static void hear(void *arg, const struct cox_live_update *update)
+{
+    struct viewer *viewer = arg;
+    struct cox_exchange *exchange = viewer->exchange;
+    if (update->place.launch != viewer->listener.place.launch)
+        viewer->last_message = 0;
+    viewer->listener.place = update->place;
+    if (!viewer->follows) {
+        viewer->listener.is_busy = true;
+        cox_reply_bytes(exchange, 200, "application/json", update->line.data, update->line.size,
+                        NULL);
+        return;
+    }
+    if (!viewer->told)
+        cox_reply_begin(exchange, 200, "application/x-ndjson", -1, NULL);
+    if (json_equal(update->json, viewer->told))
+        return;
+    const json_t *messages = json_object_get(update->json, "messages");
+    if (cox_json_int(json_array_get(messages, 0), "number", INT64_MAX) <= viewer->last_message)
+        write_without_old_messages(viewer, update);
+    else
+        cox_request_write(exchange->request, update->line.data, update->line.size);
+    viewer->last_message = cox_json_int(json_array_get(messages, json_array_size(messages) - 1),
+                                        "number", viewer->last_message);
+    json_decref(viewer->told);
+    viewer->told = json_incref(update->head);
+    viewer->told_ms = cox_monotonic_ms();
+    viewer->listener.is_busy = true;
+}
+
+/* Takes `json`. */
+static void tell(struct viewer *viewer, json_t *json)
+{
+    struct cox_live_update update = cox_live_update_make(json);
+    hear(viewer, &update);
+    cox_live_update_free(&update);
+}
+
+static void on_trouble(void *arg, const struct cox_error *err)
+{
+    struct viewer *viewer = arg;
+    if (err->code != ENOSYS) {
+        viewer->joined_ms = cox_monotonic_ms();
+        cox_exchange_again(viewer->exchange);
+    } else if (!viewer->told) {
+        cox_reply_error(viewer->exchange, err);
+    } else {
+        cox_reply_line(viewer->exchange, cox_json_from_error(err));
+        cox_request_finish(viewer->exchange->request);
+    }
+}
+
 /* NULL if an error has been sent. */
 static struct viewer *viewer_of(struct cox_exchange *exchange)
 {
@@ -141,70 +211,22 @@ static struct viewer *viewer_of(struct cox_exchange *exchange)
     struct viewer *viewer = cox_exchange_keep(exchange, sizeof(*viewer), release);
     *viewer = (struct viewer){exchange, json_pack("{s:s}", "op", "live"),
                               cox_param_flag(exchange, "follow"),
-                              .remote = {.frame = on_reply, .arg = viewer}};
+                              .listener = {hear, on_trouble, viewer, .place.revision = -1}};
     exchange->on_over = hang_up;
+    exchange->on_drained = on_drained;
     cox_exchange_watch(exchange, exchange->job_id);
-    return read_request(exchange, viewer->request) ? viewer : NULL;
-}
-
-static json_t *head_of(json_t *update)
-{
-    static const char *const news[] = {"series", "load", "fields", "particles", "messages"};
-    json_t *head = json_copy(update);
-    for (size_t i = 0; i < COX_COUNT(news); i++)
-        json_object_del(head, news[i]);
-    return head;
-}
-
-/* Takes `update`. */
-static void tell(struct viewer *viewer, json_t *update)
-{
-    struct cox_exchange *exchange = viewer->exchange;
-    if (cox_json_int(update, "launch", 0) != cox_json_int(viewer->request, "launch", 0))
-        viewer->last_message = 0;
-    cox_json_set_int(viewer->request, "launch", cox_json_int(update, "launch", 0));
-    cox_json_set_int(viewer->request, "after", cox_json_int(update, "serial", 0));
-    cox_json_set_int(viewer->request, "revision",
-                     json_object_del(update, "serial") == 0 ? cox_json_int(update, "revision", 0)
-                                                            : -1);
-    if (!viewer->follows) {
-        cox_reply_json(exchange, update);
-        return;
-    }
-    const json_t *messages = json_object_get(update, "messages");
-    viewer->last_message = cox_json_int(json_array_get(messages, json_array_size(messages) - 1),
-                                        "number", viewer->last_message);
-    if (!viewer->told)
-        cox_reply_begin(exchange, 200, "application/x-ndjson", -1, NULL);
-    if (json_equal(update, viewer->told)) {
-        json_decref(update);
-        return;
-    }
-    json_decref(viewer->told);
-    viewer->told = head_of(update);
-    viewer->told_ms = cox_monotonic_ms();
-    cox_reply_line(exchange, update);
-}
-
-static void fail(struct viewer *viewer, const struct cox_error *err)
-{
-    if (!viewer->told) {
-        cox_reply_error(viewer->exchange, err);
-        return;
-    }
-    cox_reply_line(viewer->exchange, cox_json_from_error(err));
-    cox_request_finish(viewer->exchange->request);
+    return read_request(exchange, viewer->wish) ? viewer : NULL;
 }
 
 static void keep_wanted(const struct viewer *viewer, json_t *keepsake, const char *list,
                         const char *wishes, const char *key)
 {
-    bool same = cox_json_int(keepsake, "launch", 0) == cox_json_int(viewer->request, "launch", 0);
+    bool same = cox_json_int(keepsake, "launch", 0) == viewer->listener.place.launch;
     const json_t *items = json_object_get(keepsake, list);
     json_t *wanted = json_array();
     for (size_t i = 0; i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
-        if (cox_live_lists(viewer->request, wishes, cox_json_word(item, key)) &&
+        if (cox_live_lists(viewer->wish, wishes, cox_json_word(item, key)) &&
             (!same || cox_json_int(item, "number", INT64_MAX) > viewer->last_message))
             json_array_append(wanted, item);
     }
@@ -230,48 +252,38 @@ static void load_keepsake(void *state)
         return;
     }
     json_object_del(keepsake, "version");
-    if (!cox_json_bool(viewer->request, "history")) {
+    if (!cox_json_bool(viewer->wish, "history")) {
         json_object_del(keepsake, "series");
         json_object_del(keepsake, "load");
     }
     keep_wanted(viewer, keepsake, "fields", "fields", "name");
     keep_wanted(viewer, keepsake, "particles", "particles", "name");
     keep_wanted(viewer, keepsake, "messages", "tags", "tag");
-    viewer->reply = keepsake;
+    cox_json_set_str(keepsake, "state", "ended");
+    viewer->keepsake = cox_live_update_make(keepsake);
 }
 
 /* A task that was lost has no keepsake. A viewer that was there keeps what it has seen. */
-static void tell_end(struct viewer *viewer)
+static json_t *bare_end(const struct viewer *viewer)
 {
-    struct cox_exchange *exchange = viewer->exchange;
-    json_t *update = viewer->reply;
-    viewer->reply = NULL;
-    if (!update)
-        update = viewer->told ? json_copy(viewer->told) : cox_live_blank("ended");
-    if (viewer->keepsake_error.code && viewer->keepsake_error.code != ENOENT)
-        json_object_set_new(update, "problems",
-                            json_pack("[o]", cox_json_str(viewer->keepsake_error.message)));
+    json_t *update = viewer->told ? json_copy(viewer->told) : cox_live_blank("ended");
+    const struct cox_exchange *exchange = viewer->exchange;
+    char *problem =
+        cox_sight_text(exchange->server, &exchange->caller, viewer->keepsake_error.message);
+    if (viewer->keepsake_error.code != ENOENT)
+        json_object_set_new(update, "problems", json_pack("[o]", cox_json_str(problem)));
+    free(problem);
     cox_json_set_str(update, "state", "ended");
-    tell(viewer, update);
-    if (viewer->follows)
-        cox_request_finish(exchange->request);
+    return update;
 }
 
-/* False if the exchange is over. */
-static bool take_reply(struct viewer *viewer)
+static void tell_end(struct viewer *viewer)
 {
-    json_t *reply = viewer->reply;
-    struct cox_error err = {0};
-    viewer->reply = NULL;
-    if (cox_json_to_error(reply, &err) == 0 && json_is_object(reply)) {
-        tell(viewer, reply);
-        return viewer->follows;
-    }
-    json_decref(reply); /* the task is ending, or its host is away */
-    viewer->due_ms = cox_monotonic_ms() + ASK_AGAIN_MS;
-    if (err.code == ENOSYS)
-        fail(viewer, &err);
-    return err.code != ENOSYS;
+    if (viewer->keepsake.json)
+        hear(viewer, &viewer->keepsake);
+    else
+        tell(viewer, bare_end(viewer));
+    cox_request_finish(viewer->exchange->request);
 }
 
 static void wait_at_most(struct viewer *viewer, int64_t delay_ms)
@@ -283,28 +295,19 @@ static void wait_at_most(struct viewer *viewer, int64_t delay_ms)
     cox_exchange_delay(viewer->exchange, COX_MIN(delay_ms, KEEP_ALIVE_MS));
 }
 
-static void call(struct viewer *viewer, const struct cox_run *lead)
+static void listen_to(struct viewer *viewer, const struct cox_run *lead)
 {
-    int64_t now_ms = cox_monotonic_ms();
-    if (now_ms < viewer->due_ms || (viewer->told && !lead->host->conn)) {
-        wait_at_most(viewer, COX_MAX(viewer->due_ms - now_ms, lead->host->conn ? 0 : 1000));
-    } else if (cox_reach_host(viewer->exchange, lead->host)) {
-        viewer->called_ms = now_ms;
-        viewer->due_ms = now_ms + 1000 / cox_json_int(viewer->request, "fps", 1);
-        cox_remote_call(&viewer->remote, lead->host,
-                        &(struct cox_call){.run = lead->record.id, .request = viewer->request});
-        wait_at_most(viewer, ANSWER_MS);
-    }
-}
-
-static void await_reply(struct viewer *viewer)
-{
-    int64_t left_ms = viewer->called_ms + ANSWER_MS - cox_monotonic_ms();
+    if (!viewer->told && !cox_reach_host(viewer->exchange, lead->host))
+        return;
+    if (!viewer->listener.feed)
+        viewer->joined_ms = cox_monotonic_ms();
+    cox_live_feed_join(&viewer->listener, lead, viewer->wish);
+    int64_t left_ms = viewer->joined_ms + ANSWER_MS - cox_monotonic_ms();
     if (viewer->told || left_ms > 0)
         wait_at_most(viewer, viewer->told ? KEEP_ALIVE_MS : left_ms);
     else
         cox_reply_failure(viewer->exchange, ETIMEDOUT, "%s did not answer in time",
-                          viewer->remote.host->record.name);
+                          lead->host->record.name);
 }
 
 static void seek_keepsake(struct viewer *viewer, uint32_t attempt)
@@ -324,28 +327,28 @@ static void get_live(struct cox_exchange *exchange)
         tell_end(viewer);
         return;
     }
-    if (viewer->remote.host) {
-        await_reply(viewer);
-        return;
-    }
-    if ((viewer->reply && !take_reply(viewer)) || cox_request_congested(exchange->request))
+    viewer->is_held_up = cox_request_congested(exchange->request);
+    if (viewer->is_held_up)
         return;
     struct cox_run_record current = cox_task_current(exchange->job, (uint32_t)exchange->task);
     const struct cox_run *lead = cox_reach_next_run(exchange, NULL);
+    /* Another attempt starts afresh, and one that has ended on its host is on its way. */
+    bool has_begun = exchange->job->record.live && current.result.state == COX_RUNNING;
+    bool is_afresh = !has_begun || (viewer->run && viewer->run != current.id);
+    if (!lead || is_afresh)
+        cox_live_feed_leave(&viewer->listener);
     if (!lead && cox_state_ended(current.result.state)) {
         seek_keepsake(viewer, current.attempt);
         return;
     }
-    /* Another attempt starts afresh, and one that has ended on its host is on its way. */
-    bool has_begun = exchange->job->record.live && current.result.state == COX_RUNNING;
-    if (!has_begun || (viewer->run && viewer->run != current.id)) {
+    if (is_afresh) {
         tell(viewer, cox_live_blank("waiting"));
         if (!viewer->follows)
             return;
     }
     viewer->run = current.id;
     if (has_begun && lead)
-        call(viewer, lead);
+        listen_to(viewer, lead);
     else
         wait_at_most(viewer, has_begun ? ASK_AGAIN_MS : KEEP_ALIVE_MS);
 }

@@ -8,6 +8,7 @@
 #include "server/portal/hasher.h"
 #include "server/portal/password.h"
 #include "server/portal/quota.h"
+#include "server/portal/shares.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -104,6 +105,12 @@ void cox_get_me(struct cox_exchange *exchange)
         cox_view_set_seconds(view, "expires_at", credential ? credential->record.expires_us : 0);
         cox_quota_tally(server);
         cox_view_add_quota(view, server, user);
+    }
+    int64_t job = cox_shares_job(server, caller);
+    if (job) {
+        cox_json_set_int(view, "job", job);
+        json_object_set_new(view, "rights",
+                            cox_view_rights(cox_shares_rights(server, caller, job)));
     }
     cox_reply_json(exchange, view);
 }

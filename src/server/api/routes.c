@@ -70,5 +70,6 @@ const struct cox_route *const cox_route_tables[] = {routes,
                                                     cox_user_routes,
                                                     cox_app_routes,
                                                     cox_share_routes,
+                                                    cox_notice_routes,
                                                     cox_machine_routes,
                                                     NULL};

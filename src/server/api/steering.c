@@ -305,7 +305,7 @@ static void post_steer(struct cox_exchange *exchange)
 }
 
 const struct cox_route cox_steering_routes[] = {
-    {"GET", "/jobs/{job}/steering", get_steering, COX_NO_BODY, COX_FOR_VIEW},
+    {"GET", "/jobs/{job}/steering", get_steering, COX_NO_BODY, COX_FOR_VIEW_OR_STEER},
     {"POST", "/jobs/{job}/steer", post_steer, COX_LARGE_JSON_BODY, COX_FOR_STEER},
     {"GET", "/jobs/{job}/journal", cox_get_journal, COX_NO_BODY, COX_FOR_VIEW},
     {0},

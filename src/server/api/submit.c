@@ -8,6 +8,7 @@
 #include "server/api/handlers.h"
 #include "server/api/journal.h"
 #include "server/api/view.h"
+#include "server/notify/notifier.h"
 #include "server/pools/batch/view.h"
 #include "server/portal/quota.h"
 #include "server/prepare.h"
@@ -114,7 +115,8 @@ static int check(const struct cox_exchange *exchange, struct cox_submit *submit,
         *err = *trouble;
         return cox_error_prefix(err, "the job was not accepted");
     }
-    if (resolve_dependencies(exchange, &spec->dependencies, err) < 0)
+    if (cox_notifier_check_wishes(server, &submit->submission, err) < 0 ||
+        resolve_dependencies(exchange, &spec->dependencies, err) < 0)
         return -1;
     if (cox_admit(server, spec, &submit->submission.warnings, err) < 0 ||
         cox_allocation_check_time(server, spec, err) < 0 ||

@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "server/api/api.h"
 #include "server/api/view.h"
+#include "server/notify/notifier.h"
 #include "server/portal/audit.h"
 #include "server/portal/hasher.h"
 #include "server/portal/quota.h"
+#include "server/portal/shares.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,6 +28,8 @@ struct change {
 /* After a user has lost a credential, a role or their place. */
 static void review(struct cox_exchange *exchange)
 {
+    cox_shares_review(exchange->server);
+    cox_notifier_review(exchange->server);
     cox_access_review(exchange->server, exchange);
 }
 

@@ -290,17 +290,6 @@ static void set_places(json_t *view, struct cox_job *job, const struct cox_run_r
                                   : 0);
 }
 
-static int exit_code_of(const struct cox_job_record *record)
-{
-    if (record->state == COX_DONE)
-        return 0;
-    bool speaks = record->worst.state != COX_DONE &&
-                  (record->state != COX_CANCELLED || record->worst.state == COX_CANCELLED);
-    if (speaks && record->worst.exit_code)
-        return record->worst.exit_code;
-    return record->cancelled ? COX_EXIT_CANCELLED : COX_EXIT_REFUSED;
-}
-
 static json_t *view_in_full(struct cox_job *job, int64_t task, const struct cox_caller *reader)
 {
     json_t *view = json_object();
@@ -310,7 +299,7 @@ static json_t *view_in_full(struct cox_job *job, int64_t task, const struct cox_
     cox_explain_job(job, reader, &reason, &hint);
     cox_view_set_count(view, "id", job->record.id);
     cox_json_set_str(view, "name", job->spec->name);
-    set_outcome(view, job->record.state, exit_code_of(&job->record), &reason, &hint);
+    set_outcome(view, job->record.state, cox_job_exit_code(job), &reason, &hint);
     set_request(view, job);
     set_progress(view, job);
     json_object_set_new_nocheck(view, "stdout", json_null());

@@ -28,18 +28,10 @@ unsigned cox_sight_rights_by_id(struct cox_server *server, const struct cox_call
                                                         : COX_NOBODY);
 }
 
-size_t cox_sight_held(struct cox_server *server, const struct cox_caller *reader,
-                      struct cox_sighted **held)
-{
-    (void)server, (void)reader;
-    *held = NULL;
-    return 0;
-}
-
 char *cox_sight_shared_ids(struct cox_server *server, const struct cox_caller *reader)
 {
-    struct cox_sighted *held = NULL;
-    size_t count = cox_sight_held(server, reader, &held);
+    struct cox_shared *held = NULL;
+    size_t count = cox_shares_held(server, reader, &held);
     struct cox_buf text = {0};
     cox_buf_add_char(&text, '[');
     for (size_t i = 0; i < count; i++)

@@ -17,12 +17,6 @@ unsigned cox_sight_rights(const struct cox_caller *reader, const struct cox_job 
 /* Reads. The same for a job that may have ended, or may not exist. */
 unsigned cox_sight_rights_by_id(struct cox_server *server, const struct cox_caller *reader,
                                 int64_t job);
-struct cox_sighted {
-    int64_t job;
-    unsigned rights;
-};
-size_t cox_sight_held(struct cox_server *server, const struct cox_caller *reader,
-                      struct cox_sighted **held);
 /* The jobs that have been shared with the reader, as the text of a JSON array: a new string. */
 char *cox_sight_shared_ids(struct cox_server *server, const struct cox_caller *reader);
 bool cox_sight_is_submitter(const struct cox_caller *reader, int64_t job_owner);

@@ -45,6 +45,18 @@ struct cox_user *cox_user_find(const struct cox_server *server, const char *name
     return user && strcasecmp(user->record.name, name) == 0 ? user : NULL;
 }
 
+enum cox_role cox_users_role(const struct cox_server *server, int64_t id)
+{
+    const struct cox_user *user = cox_user_get(server, id);
+    return user ? (enum cox_role)user->record.role : COX_STRANGER;
+}
+
+const char *cox_users_name(const struct cox_server *server, int64_t id)
+{
+    const struct cox_user *user = cox_user_get(server, id);
+    return user ? user->record.name : "";
+}
+
 const char *cox_role_name(enum cox_role role)
 {
     static const char *const names[] = {"stranger", "guest", "member", "developer", "owner"};

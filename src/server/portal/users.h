@@ -44,6 +44,8 @@ bool cox_users_exist(const struct cox_server *server); /* other than the owner *
 /* Each is NULL if there is none. The case of a name does not count, and it may be NULL. */
 struct cox_user *cox_user_get(const struct cox_server *server, int64_t id);
 struct cox_user *cox_user_find(const struct cox_server *server, const char *name);
+enum cox_role cox_users_role(const struct cox_server *server, int64_t id); /* or a stranger's */
+const char *cox_users_name(const struct cox_server *server, int64_t id);   /* or "" */
 const char *cox_role_name(enum cox_role role);
 const char *cox_proof_name(enum cox_proof proof); /* NULL for none */
 

@@ -12,19 +12,34 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { LOOK_EVERY_MS = 10 };
 
+/* A file in memory, so that nobody has to feed it to the program. -1 sets errno. */
+static int make_input(const struct cox_buf *input)
+{
+    int fd = memfd_create("input", MFD_CLOEXEC);
+    if (fd < 0 || pwrite(fd, cox_buf_str(input), input->size, 0) == (ssize_t)input->size)
+        return fd;
+    close(fd);
+    errno = ENOSPC;
+    return -1;
+}
+
 /* Returns an errno. */
 static int spawn(const struct cox_action_errand *errand, int output_fd, pid_t *pid)
 {
+    int input_fd = make_input(&errand->input);
+    if (input_fd < 0)
+        return errno;
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, output_fd, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, output_fd, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, input_fd, STDIN_FILENO);
     sigset_t all;
     sigset_t none;
     sigfillset(&all);
@@ -39,6 +54,7 @@ static int spawn(const struct cox_action_errand *errand, int output_fd, pid_t *p
     int code = posix_spawnp(pid, argv[0], &files, &attributes, argv, errand->env.items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
+    close(input_fd);
     return code;
 }
 
@@ -71,7 +87,8 @@ static void attend(struct cox_action_errand *errand, pid_t pid, int fd)
     bool exited = false;
     while (!(exited = has_exited(pid)) && cox_monotonic_ms() < deadline_ms && !*errand->stopping)
         read_output(errand, &watch, LOOK_EVERY_MS);
-    kill(-pid, SIGKILL);
+    if (!exited || !errand->may_leave_children)
+        kill(-pid, SIGKILL);
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     while (errand->output.size < COX_MOST_ERRAND_OUTPUT && read_output(errand, &watch, 0))
@@ -119,5 +136,6 @@ void cox_action_errand_free(struct cox_action_errand *errand)
 {
     cox_strv_free(&errand->argv);
     cox_strv_free(&errand->env);
+    cox_buf_free(&errand->input);
     cox_buf_free(&errand->output);
 }

@@ -1,4 +1,4 @@
-/* errand.h - running an action's program, within bounds of time and output. */
+/* errand.h - running an action's or a notice's program, within bounds of time and output. */
 #ifndef COX_ACTION_ERRAND_H
 #define COX_ACTION_ERRAND_H
 
@@ -6,12 +6,15 @@
 #include "base/strv.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { COX_MOST_ERRAND_OUTPUT = 64 << 10 };
 
 struct cox_action_errand {
     struct cox_strv argv, env;
+    struct cox_buf input;
+    bool may_leave_children; /* as `mail` leaves sendmail */
     int64_t timeout_ms;
     const atomic_bool *stopping;
 
@@ -20,7 +23,7 @@ struct cox_action_errand {
     struct cox_buf output; /* both streams */
 };
 
-/* Blocks. The program has no input and a process group of its own, which ends with it. */
+/* Blocks. The program has a process group of its own, which as a rule ends with it. */
 void cox_action_errand_run(struct cox_action_errand *errand);
 void cox_action_errand_free(struct cox_action_errand *errand);
 
