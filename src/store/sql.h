@@ -38,6 +38,12 @@ char *cox_row_dup(struct cox_row *row);        /* NULL for NULL */
 json_t *cox_row_object(struct cox_row *row);
 void cox_row_bytes(struct cox_row *row, struct cox_buf *out);
 
+/* JSON that is likely to be read back soon. The first takes `value` and returns its text, which the
+ * caller frees. The second returns a reference to a value that must not be changed, or NULL. It
+ * parses nothing if the column has the text that was made last. */
+char *cox_sql_json_text(struct cox_store *store, json_t *value);
+json_t *cox_row_shared_json(struct cox_row *row);
+
 /* Record the counters in the database, as is needed before the newest rows are removed. */
 void cox_sql_save_counters(struct cox_store *store);
 

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/timer.h"
 #include "base/worker.h"
 #include "store/database.h"
@@ -31,6 +32,8 @@ struct cox_store {
     char *path;
     int ids_fd;
     struct cox_map statements;
+    char *last_text; /* see cox_sql_json_text */
+    json_t *last_json;
     const struct cox_store_hooks *hooks;
     void *arg;
 
@@ -167,6 +170,29 @@ bool cox_row_next(struct cox_row *row)
     }
     cox_row_end(row);
     return false;
+}
+
+char *cox_sql_json_text(struct cox_store *store, json_t *value)
+{
+    enum { MOST_KEPT_BYTES = 16 << 10 };
+    struct cox_buf text = {0};
+    cox_json_dump(value, &text);
+    if (text.size <= MOST_KEPT_BYTES) {
+        cox_str_replace(&store->last_text, text.data);
+        json_decref(store->last_json);
+        store->last_json = json_incref(value);
+    }
+    json_decref(value);
+    return cox_buf_take(&text);
+}
+
+json_t *cox_row_shared_json(struct cox_row *row)
+{
+    const char *text = cox_row_text(row);
+    if (cox_streq(text, row->store->last_text))
+        return json_incref(row->store->last_json);
+    struct cox_error ignored;
+    return cox_json_parse(text, strlen(text), &ignored);
 }
 
 void cox_sql_save_counters(struct cox_store *store)
@@ -435,6 +461,8 @@ void cox_store_close(struct cox_store *store)
     for (sqlite3_stmt *statement; (statement = cox_map_next(&store->statements, &cursor));)
         sqlite3_finalize(statement);
     cox_map_free(&store->statements);
+    free(store->last_text);
+    json_decref(store->last_json);
     sqlite3_close(store->db);
     if (store->ids_fd >= 0)
         close(store->ids_fd);
