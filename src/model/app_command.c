@@ -22,21 +22,21 @@ enum stage {
     DATA,
     PROGRAM, /* by a wrapper such as env or mpirun, until one has named a program */
     CODE,    /* by an interpreter, until one has given it a script */
-    SHELL    /* by ssh and its like, which join them all into a line of shell */
+    SHELL    /* by ssh, make and their like, to which any of them may be code */
 };
 
 static const char *const wrappers[] = {
-    "env",     "nice",      "nohup",       "time",     "timeout", "stdbuf",     "setsid",
-    "taskset", "numactl",   "ionice",      "chrt",     "prlimit", "xargs",      "sudo",
-    "doas",    "flock",     "busybox",     "valgrind", "strace",  "ltrace",     "perf",
-    "gdb",     "xvfb-run",  "cox",         "conda",    "mamba",   "micromamba", "docker",
-    "podman",  "apptainer", "singularity", NULL};
+    "env",        "nice",      "nohup",       "time", "timeout",  "stdbuf", "setsid",
+    "taskset",    "numactl",   "ionice",      "chrt", "prlimit",  "xargs",  "busybox",
+    "valgrind",   "strace",    "ltrace",      "perf", "xvfb-run", "conda",  "mamba",
+    "micromamba", "apptainer", "singularity", NULL};
 static const char *const interpreters[] = {
     "python", "python[23]*", "pypy*",  "perl",    "perl5*", "ruby",    "node",    "nodejs",
     "php*",   "lua*",        "tclsh*", "*awk",    "sed",    "R",       "Rscript", "julia",
     "octave", "octave-cli",  "matlab", "gnuplot", "java",   "sqlite3", NULL};
-static const char *const joiners[] = {"ssh",    "su",   "watch", "parallel", "script",
-                                      "expect", "make", "find",  NULL};
+static const char *const joiners[] = {"ssh",    "su",     "sudo",   "doas", "watch", "parallel",
+                                      "script", "expect", "make",   "find", "flock", "chroot",
+                                      "gdb",    "docker", "podman", "cox",  NULL};
 static const char *const scripts[] = {"*.py", "*.sh", "*.pl",  "*.R",   "*.jl",  "*.rb", "*.js",
                                       "*.m",  "*.gp", "*.awk", "*.lua", "*.jar", NULL};
 /* Variables that choose programs or libraries, or hold options or code. */
@@ -236,7 +236,15 @@ static bool ends_code(const char *program, const char *before, const char *word)
 static bool names_program(const char *before, const char *word)
 {
     return !cox_app_looks_like_option(word) && !may_take_value(before) && !strchr(word, '=') &&
-           (strchr(word, '/') || cox_streq(before, "--"));
+           (strchr(word, '/') || cox_streq(before, "--")) && !cox_streq(before, "exec") &&
+           !cox_ends_with(word, ".sif");
+}
+
+/* As in `mpirun -n {ranks}`, `env THREADS={cpus}` and `timeout {seconds}`. */
+static bool is_setting(const char *before, const char *word)
+{
+    return may_take_value(before) || cox_app_looks_like_option(word) || strchr(word, '=') ||
+           cox_streq(cox_path_base(before), "timeout");
 }
 
 static int refuse_place(const struct cox_app_field *field, enum stage stage, const char *program,
@@ -261,7 +269,8 @@ static int check_places(const struct cox_app *app, struct cox_error *err)
     const char *launcher = NULL;
     enum stage stage = stage_after(program);
     for (size_t i = 1; i < app->command.count; i++) {
-        const struct cox_app_field *field = field_in(app, words[i], stage != PROGRAM);
+        bool takes_numbers = stage == PROGRAM && is_setting(words[i - 1], words[i]);
+        const struct cox_app_field *field = field_in(app, words[i], !takes_numbers);
         if (field && stage != DATA)
             return refuse_place(field, stage, program, err);
         launcher = cox_is_launcher(program) ? program : launcher;

@@ -122,8 +122,8 @@ static json_t *take_file(const struct cox_app_field *field, const json_t *size,
         return misfit(field, "must be", err);
     if (bytes <= most_of(field))
         return json_integer(bytes);
-    cox_fail(err, E2BIG, "has %s, which is over the limit of %s", cox_size_label(bytes).text,
-             cox_size_label(most_of(field)).text);
+    cox_fail(err, E2BIG, "is over the limit of %s, by %s", cox_size_label(most_of(field)).text,
+             cox_size_label(bytes - most_of(field)).text);
     return NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "server/pools/batch/view.h"
 #include "server/portal/apps.h"
 #include "server/portal/apps_uploads.h"
+#include "server/portal/quota.h"
 #include "server/queues.h"
 
 #include <stdlib.h>
@@ -80,7 +81,20 @@ static const char *largest_input(const struct cox_app_order *order)
     const struct cox_app_input *largest = order->inputs;
     for (size_t i = 1; i < order->input_count; i++)
         largest = order->inputs[i].size_bytes > largest->size_bytes ? &order->inputs[i] : largest;
-    return order->input_count ? largest->field : "quota";
+    return largest->field;
+}
+
+static void check_quota(struct cox_server *server, struct cox_app_order *order, int64_t user,
+                        const struct cox_spec *spec)
+{
+    struct cox_error err;
+    const char *field = NULL;
+    struct cox_spec smallest = *spec;
+    smallest.ranks = smallest.cpus_per_rank = 1;
+    if (cox_quota_check(server, user, spec, 0, &field, &err) < 0 && cox_streq(field, "cpus"))
+        cox_app_order_refuse(order, spec->ranks > 1 ? "ranks" : "cpus", "%s", err.message);
+    if (cox_quota_check(server, user, &smallest, 0, NULL, &err) < 0)
+        cox_app_order_refuse(order, "quota", "%s", err.message);
 }
 
 void cox_apps_admit(struct cox_server *server, struct cox_app_order *order, int64_t user,
@@ -97,14 +111,18 @@ void cox_apps_admit(struct cox_server *server, struct cox_app_order *order, int6
         blame(server, order, spec, &err);
     if (has_queue && cox_admit_one_more(server, spec, &err) < 0)
         cox_app_order_refuse(order, "queue", "%s", err.message);
-    (void)user; /*QUOTA*/
+    check_quota(server, order, user, spec);
 }
 
 void cox_apps_admit_inputs(struct cox_server *server, struct cox_app_order *order, int64_t user)
 {
+    if (!order->input_count)
+        return;
     struct cox_error err;
-    if (order->input_count &&
-        cox_uploads_check_room(cox_apps_uploads(server), user, order->input_bytes, &err) < 0)
+    const struct cox_uploads *uploads = cox_apps_uploads(server);
+    int64_t all_bytes = cox_uploads_needed_bytes(uploads, user) + order->input_bytes;
+    if (cox_quota_check_disk(server, user, all_bytes, &err) < 0 ||
+        cox_uploads_check_room(uploads, user, order->input_bytes, &err) < 0)
         cox_app_order_refuse(order, largest_input(order), "%s", err.message);
 }
 

@@ -108,6 +108,11 @@ static struct holding holding_of(const struct cox_uploads *uploads, int64_t user
     return held;
 }
 
+int64_t cox_uploads_needed_bytes(const struct cox_uploads *uploads, int64_t user)
+{
+    return holding_of(uploads, user, true).size_bytes;
+}
+
 static bool has_room(struct holding held, int64_t size_bytes)
 {
     return held.dirs < MAX_DIRS_OF_A_USER && held.size_bytes + size_bytes <= COX_MAX_UPLOAD_BYTES;

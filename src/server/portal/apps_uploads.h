@@ -21,6 +21,8 @@ struct cox_upload_dir {
 struct cox_uploads *cox_uploads_load(struct cox_server *server);
 void cox_uploads_destroy(struct cox_uploads *uploads);
 
+/* What a user's unfinished jobs and requests have. */
+int64_t cox_uploads_needed_bytes(const struct cox_uploads *uploads, int64_t user);
 int cox_uploads_check_room(const struct cox_uploads *uploads, int64_t user, int64_t size_bytes,
                            struct cox_error *err);
 /* Take that room. The caller makes the directory, and then either sets `job` or drops it.

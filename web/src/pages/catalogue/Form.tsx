@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { checkOrder, startOrder, type App, type AppField, type Order } from "../../api/apps";
-import { isTrusted } from "../../api/me";
+import { caller, isTrusted } from "../../api/me";
 import { printable } from "../../lib/bytes";
 import { Problem } from "../../lib/problem";
 import { href } from "../../lib/route";
@@ -14,6 +14,7 @@ import { Heading } from "./Heading";
 
 // They outlive the page, since the next run is usually much like the last.
 const drafts = new Map<string, Order>();
+const draftKey = (app: App) => `${caller().name}/${app.name}`;
 
 const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
@@ -37,7 +38,7 @@ export function Form({ app, reload }: { app: App; reload: () => void }) {
   const form = useRef<HTMLFormElement>(null);
   const action = useAction();
   const [order, setOrder] = useState<Order>(
-    drafts.get(app.name) ?? { values: {}, files: {}, requestId: newId() },
+    drafts.get(draftKey(app)) ?? { values: {}, files: {}, requestId: newId() },
   );
   const [accepted, setAccepted] = useState(false);
   const reasons = action.problem?.fields ?? {};
@@ -45,7 +46,7 @@ export function Form({ app, reload }: { app: App; reload: () => void }) {
   // The id stays while nothing changes, so that pressing Start again cannot make a second job.
   const edit = (change: Partial<Order>) => {
     const next = { ...order, ...change, requestId: newId() };
-    drafts.set(app.name, next);
+    drafts.set(draftKey(app), next);
     setOrder(next);
     setAccepted(false);
   };
