@@ -46,15 +46,6 @@ static void add_sweep(struct cox_store *store, int64_t job, size_t columns,
     }
 }
 
-static char *spec_text(const struct cox_spec *spec)
-{
-    struct cox_buf text = {0};
-    json_t *json = cox_spec_to_json(spec);
-    cox_json_dump(json, &text);
-    json_decref(json);
-    return cox_buf_take(&text);
-}
-
 void cox_store_add_job(struct cox_store *store, const struct cox_job_record *record,
                        const struct cox_spec *spec, const struct cox_buf *rows,
                        const char *request_id)
@@ -69,7 +60,7 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
     cox_buf_free(&env);
     add_sweep(store, record->id, spec->columns.count, rows);
 
-    char *text = spec_text(spec);
+    char *text = cox_sql_json_text(store, cox_spec_to_json(spec));
     cox_sql_write(store,
                   "INSERT INTO jobs (id, owner, request, name, spec, env, script, submitted, state,"
                   " pending_state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -129,7 +120,7 @@ static void read_record(struct cox_row *row, struct cox_job_record *record)
 
 void cox_store_update_spec(struct cox_store *store, int64_t job, const struct cox_spec *spec)
 {
-    char *text = spec_text(spec);
+    char *text = cox_sql_json_text(store, cox_spec_to_json(spec));
     cox_sql_write(store, "UPDATE jobs SET spec = ? WHERE id = ?", "ti", text, job);
     free(text);
 }
@@ -161,8 +152,7 @@ struct cox_spec *cox_store_load_job(struct cox_store *store, int64_t id,
     if (!cox_row_next(&row))
         return NULL;
     struct cox_error err;
-    const char *text = cox_row_text(&row);
-    json_t *json = cox_json_parse(text, strlen(text), &err);
+    json_t *json = cox_row_shared_json(&row);
     struct cox_spec *spec = json ? cox_spec_from_json(json, &err) : NULL;
     json_decref(json);
     if (spec) {
