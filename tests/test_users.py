@@ -32,6 +32,10 @@ def assert_cut(stream):
         stream.read()
 
 
+def stored(cox):
+    return b"".join(path.read_bytes() for path in cox.home.glob("[cs]*.*"))
+
+
 def crash(cox):
     pid = cox.server_pid()
     os.kill(pid, signal.SIGKILL)
@@ -62,16 +66,20 @@ def test_an_invitation_works_once_and_all_survives_a_crash_with_no_secret_stored
     ended = portal.login("STUDENT1")
     ended("POST", "/logout")
 
+    (cox.home / "cox.ini").write_text("[users]\npassword_cost = 11\nlogin_idle = soon\n")
     crash(cox)
+    assert "line 3: login_idle is a time" in cox.json("server", "status")["problems"][0]
     assert (is_in(student), is_in(script), is_in(ended)) == (True, True, False)
     me = portal.login("student1")("GET", "/me")
     assert (me["name"], me["role"], me["portal"]) == ("student1", "member", True)
+    assert me["quota"]["max_jobs"] == 1000
+    threads = os.listdir(f"/proc/{cox.server_pid()}/task")
+    assert os.SCHED_BATCH in {os.sched_getscheduler(int(thread)) for thread in threads}
     assert [user["state"] for user in cox.json("user", "list")] == ["active", "active", "invited"]
+    assert b"scrypt$11$8$3$" in stored(cox)
     assert accept(portal, second)["name"] == "student2"
-    stored = b"".join(path.read_bytes() for path in cox.home.iterdir() if path.is_file())
-    assert b"scrypt$10$8$3$" in stored
     for secret in (first, second, student.token, script.token, PASSWORD):
-        assert secret.encode() not in stored
+        assert secret.encode() not in stored(cox)
 
 
 def test_wrong_passwords_are_throttled_and_tell_nothing_of_names(cox):
@@ -123,6 +131,7 @@ def test_each_change_ends_the_credentials_and_streams_that_it_should(cox):
     other("DELETE", "/tokens/all?user=member", status=403)
     other("GET", "/tokens?all=1", status=403)
     other("POST", "/tokens", {"name": "theft", "user": "member"}, status=403)
+    assert "not the token itself" in cox("token", "revoke", script.token, code=2).stderr
     with script.open("GET", "/events?follow=1") as stream:
         cox("token", "revoke", "script", "--user", "member")
         assert_cut(stream)
@@ -139,7 +148,10 @@ def test_each_change_ends_the_credentials_and_streams_that_it_should(cox):
         assert_cut(stream)
     developer = portal.login("member", "battery staple")
     job = developer("POST", "/jobs", {"argv": ["true"], "cwd": str(cox.dir)})["id"]
+    link = developer.holding(developer("POST", f"/jobs/{job}/shares", {})["secret"])
+    assert is_in(link)
     cox("user", "set", "member", "--role", "member")
+    assert not is_in(link)
     demoted = portal.login("member", "battery staple")
     demoted("GET", f"/jobs/{job}", status=404)
 

@@ -1,9 +1,12 @@
 /* API tokens and logins. */
 #include "base/mem.h"
+#include "base/secret.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/route.h"
 #include "cli/table.h"
+
+#include <string.h>
 
 static int add(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
@@ -78,9 +81,12 @@ static int list(struct cox_client *client, const struct cox_args *args, struct c
 static int revoke_token(struct cox_client *client, const struct cox_args *args,
                         struct cox_error *err)
 {
+    const char *word = args->words[0];
+    if (strlen(word) == COX_KEY_SIZE - 1 && !word[strspn(word, "0123456789abcdef")])
+        return cox_usage_error(args, "give the token's name or id, and not the token itself");
     struct cox_buf path = {0};
     cox_buf_add_str(&path, "/tokens/");
-    cox_text_url_encode(&path, args->words[0]);
+    cox_text_url_encode(&path, word);
     cox_route_param(&path, "user", cox_args_value(args, "user"));
     json_t *reply = cox_client_call(client, "DELETE", path.data, NULL, err);
     cox_buf_free(&path);

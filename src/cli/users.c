@@ -151,7 +151,8 @@ static int remove_users(struct cox_client *client, const struct cox_args *args,
     return for_each_name(client, args, remove_one, err);
 }
 
-static int change_own_password(struct cox_client *client, const json_t *me, struct cox_error *err)
+static int change_own_password(struct cox_client *client, const json_t *me, bool as_json,
+                               struct cox_error *err)
 {
     bool needs_old = !cox_streq(cox_json_word(me, "via"), "home token");
     char *old = needs_old ? cox_password_read("Present password: ", err) : NULL;
@@ -163,6 +164,8 @@ static int change_own_password(struct cox_client *client, const json_t *me, stru
                                     err)
                              : NULL;
     int result = reply ? 0 : -1;
+    if (reply && as_json)
+        cox_print_json(reply);
     json_decref(reply);
     free(old);
     free(name);
@@ -184,7 +187,7 @@ static int passwd(struct cox_client *client, const struct cox_args *args, struct
         return -1;
     int result =
         names_self(args, me)
-            ? change_own_password(client, me, err)
+            ? change_own_password(client, me, cox_args_flag(args, "json"), err)
             : for_each_name(client, args,
                             cox_args_flag(args, "password-stdin") ? set_one : reset_one, err);
     json_decref(me);
@@ -215,8 +218,8 @@ static void print_users(const json_t *users)
     static const struct cox_column columns[] = {
         {.title = "USER"},
         {.title = "ROLE"},
-        {.title = "STATE"},
-        {.title = "LAST LOGIN"},
+        {.title = "STATE", .optional = true},
+        {.title = "LAST LOGIN", .optional = true},
         {.title = "JOBS", .right = true},
         {.title = "CPUS", .right = true},
         {.title = "CORE-H", .right = true, .optional = true},
@@ -228,7 +231,7 @@ static void print_users(const json_t *users)
         cox_table_add_field(table, COX_PLAIN_TEXT, user, "name");
         cox_table_add_field(table, COX_PLAIN_TEXT, user, "role");
         cox_table_add_field(table, COX_PLAIN_TEXT, user, "state");
-        cox_table_add(table, COX_PLAIN_TEXT, "%s", login > 0 ? cox_time_label(login).text : "-");
+        cox_table_add(table, COX_PLAIN_TEXT, "%s", login > 0 ? cox_time_label(login).text : "");
         add_use(table, user, "jobs", "max_jobs");
         add_use(table, user, "cpus", "max_cpus");
         add_use(table, user, "cpu_hours", "cpu_hours");

@@ -38,7 +38,7 @@ static void record(struct cox_server *server, const struct cox_caller *caller, c
 {
     struct cox_exchange exchange = {.server = server};
     while (times--)
-        cox_audit_as(&exchange, caller, kind, "");
+        cox_audit_as(&exchange, caller, kind, true, "");
 }
 
 static void pass_over(void *arg, const struct cox_audit_line *line)

@@ -31,7 +31,7 @@ static void log_in(struct cox_exchange *exchange, struct cox_user *user, const c
     cox_user_save(server, user);
     struct cox_caller caller;
     cox_users_identify(server, secret, &caller);
-    cox_audit_as(exchange, &caller, "login", how);
+    cox_audit_as(exchange, &caller, "login", true, how);
     cox_access_review(server, exchange);
 
     json_t *reply = json_pack("{s:s, s:o, s:s}", "token", secret, "name",
@@ -45,7 +45,7 @@ static void note_failure(struct cox_exchange *exchange, const struct cox_user *u
 {
     struct cox_caller stranger = {.role = COX_STRANGER, .user = COX_NOBODY};
     snprintf(stranger.name, sizeof(stranger.name), "%s", user ? user->record.name : "");
-    cox_audit_as(exchange, &stranger, "login", user ? "wrong password" : "unknown name");
+    cox_audit_as(exchange, &stranger, "login", false, user ? "wrong password" : "unknown name");
 }
 
 void cox_post_login(struct cox_exchange *exchange)
@@ -134,7 +134,7 @@ void cox_post_password(struct cox_exchange *exchange)
     if (!cox_hasher_serve(exchange, &order, &result))
         return;
     if (!result.right) {
-        note_failure(exchange, user);
+        cox_audit_as(exchange, &exchange->caller, "password", false, "wrong password");
         cox_fail(&err, EACCES, "the present password is wrong");
         cox_error_hint(&err, "if you have none, ask the owner for a new invitation");
         cox_refuse_field(exchange, "old_password", &err);

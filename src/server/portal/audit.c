@@ -76,10 +76,9 @@ void cox_audit(struct cox_exchange *exchange, const char *kind, int64_t job, con
 }
 
 void cox_audit_as(struct cox_exchange *exchange, const struct cox_caller *caller, const char *kind,
-                  const char *text)
+                  bool passed, const char *text)
 {
-    enum cox_outcome outcome =
-        caller->role == COX_STRANGER ? COX_OUTCOME_REFUSED : COX_OUTCOME_DONE;
+    enum cox_outcome outcome = passed ? COX_OUTCOME_DONE : COX_OUTCOME_REFUSED;
     record(exchange, caller,
            (struct cox_audit_line){.kind = kind, .task = -1, .detail = text, .outcome = outcome});
 }

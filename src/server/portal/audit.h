@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct cox_caller;
@@ -18,9 +19,9 @@ struct cox_server;
  * and `job` may be 0. The text must hold no secret. */
 void cox_audit(struct cox_exchange *exchange, const char *kind, int64_t job, const char *fmt, ...)
     COX_PRINTF(4, 5);
-/* The same for one whom the request has only just shown itself to come from, or failed to. */
+/* The same for the check of a password, after which `caller` may not be the exchange's. */
 void cox_audit_as(struct cox_exchange *exchange, const struct cox_caller *caller, const char *kind,
-                  const char *text);
+                  bool passed, const char *text);
 /* Record the request if its route is one of those in deeds.c, and it has not been already.
  * `status` is that of its reply, or 0 if it has ended with none. */
 void cox_audit_request(struct cox_exchange *exchange, int status);

@@ -68,6 +68,8 @@ const char *cox_deed_describe(const struct cox_exchange *exchange, struct cox_bu
         return NULL;
     if (strstr(deed->request, "{pool}"))
         cox_buf_addf(detail, "name=%s", exchange->subject);
+    else if (strstr(deed->request, "{job}") && !exchange->job_id) /* refused for the role */
+        cox_buf_addf(detail, "job=%s", exchange->subject);
     char *fields = cox_strdup(deed->fields);
     for (char *rest = fields; rest && *rest;)
         add_field(exchange, strsep(&rest, " "), detail);

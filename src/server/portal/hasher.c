@@ -11,7 +11,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -90,20 +89,13 @@ static void step_aside(struct turn *turn)
     call_next(turn->hasher);
 }
 
-static void forget(char *secret)
-{
-    if (secret)
-        explicit_bzero(secret, strlen(secret));
-    free(secret);
-}
-
 static void release(void *state)
 {
     struct turn *turn = state;
     step_aside(turn);
     free(turn->name);
-    forget(turn->guess);
-    forget(turn->password);
+    free(turn->guess);
+    free(turn->password);
     free(turn->old_hash);
     free(turn->new_hash);
 }

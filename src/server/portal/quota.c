@@ -15,6 +15,7 @@
 
 /* The disk is left alone for RESTS times as long as it took to measure. */
 enum { ROUND_EVERY_MS = 1000, SOON_MS = 20, RESTS = 20 };
+enum { USUAL_MEMBER_JOBS = 1000 };
 
 struct cox_meter {
     int64_t month_us; /* when the month of the users' `booked_cpu_ms` began */
@@ -38,7 +39,11 @@ int64_t cox_quota_limit(const struct cox_server *server, const struct cox_user *
     if (!user || user->record.id == COX_OWNER_ID)
         return COX_NO_LIMIT;
     int64_t own = user->record.limits[limit];
-    return own >= 0 ? own : COX_MAX(server->users->settings.limits[limit], COX_NO_LIMIT);
+    int64_t chosen = own >= 0 ? own : server->users->settings.limits[limit];
+    if (chosen >= 0)
+        return chosen;
+    return limit == COX_MAX_JOBS && user->record.role == COX_MEMBER ? USUAL_MEMBER_JOBS
+                                                                    : COX_NO_LIMIT;
 }
 
 static void on_round(void *arg);

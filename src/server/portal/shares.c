@@ -149,6 +149,15 @@ static void on_expiry(void *arg)
         cox_access_review(server, NULL);
 }
 
+void cox_shares_end_made_by(struct cox_server *server, int64_t user)
+{
+    for (struct share *share = TAILQ_FIRST(&server->shares->all), *next; share; share = next) {
+        next = TAILQ_NEXT(share, of_all);
+        if (share->record.created_by == user)
+            let_lapse(server, share, "has ended, since whoever made it is no longer a developer");
+    }
+}
+
 void cox_shares_review(struct cox_server *server)
 {
     for (struct share *share = TAILQ_FIRST(&server->shares->all), *next; share; share = next) {

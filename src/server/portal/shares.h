@@ -43,6 +43,8 @@ void cox_shares_revoke(struct cox_server *server, const struct cox_share_record 
 /* After a user has been removed or has lost a role, and before cox_access_review: revoke what they
  * held, and what they granted and could not grant now. */
 void cox_shares_review(struct cox_server *server);
+/* End all that a developer has made, on becoming a member: even their own jobs change hands. */
+void cox_shares_end_made_by(struct cox_server *server, int64_t user);
 /* The jobs are being removed, and their shares with them. */
 void cox_shares_forget_jobs(struct cox_server *server, const int64_t *jobs, size_t count);
 

@@ -95,6 +95,8 @@ void cox_user_settings_read(struct cox_user_settings *settings, const struct cox
                                            .login_max_ms = 30 * DAY_MS,
                                            .invitation_ms = 7 * DAY_MS,
                                            .password_cost = COX_USUAL_PASSWORD_COST};
+    for (int i = 0; i < COX_USER_LIMITS; i++)
+        settings->limits[i] = COX_DEFAULT_LIMIT;
     for (size_t i = 0; i < config->setting_count; i++) {
         const struct cox_setting *setting = &config->settings[i];
         struct cox_error err;

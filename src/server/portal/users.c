@@ -10,6 +10,7 @@
 #include "server/portal/credentials.h"
 #include "server/portal/hasher.h"
 #include "server/portal/quota.h"
+#include "server/portal/shares.h"
 #include "server/queues.h"
 
 #include <ctype.h>
@@ -219,6 +220,7 @@ void cox_user_set_role(struct cox_server *server, struct cox_user *user, enum co
         if (job->record.owner == user->record.id && !job->spec->confined)
             job->record.owner = COX_OWNER_ID;
     }
+    cox_shares_end_made_by(server, user->record.id);
     cox_store_take_unconfined_jobs(server->store, user->record.id);
     cox_quota_note_files(server, user->record.id);
 }
