@@ -2,12 +2,14 @@
 
 import json
 import random
+import shutil
 import tarfile
 from contextlib import closing
 from io import BytesIO
 
 import pytest
 
+from far import join
 from harness import BUILD, until
 from portal import Portal
 
@@ -211,3 +213,20 @@ def test_the_demos_and_an_entrys_own_panel_run_confined(cox):
     entry = f"[app]\ncommand = {BUILD}/examples/md --atoms 4 --pause-ms 100\npanel = mine.js\n"
     cox("app", "add", cox.write("mine.ini", entry))
     assert panel_of("mine") == "export default () => {};"
+
+
+@pytest.mark.namespaces
+def test_the_program_and_inputs_travel_to_a_chosen_machine(cox, net):
+    member = Portal(cox).user()
+    net.add_host("apart")
+    join(net)
+    pool = cox.host("apart")["pool"]
+    shutil.copy("/bin/cp", cox.dir / "copier")
+    entry = f"[app]\ncommand = ./copier {{mesh}} result\nqueues = local, {pool}\n[input mesh]\n"
+    cox("app", "add", cox.write("copy.ini", entry))
+    assert member("GET", "/apps/copy")["queues"][1] == {"name": pool, "hosts": ["apart"]}
+    values = {"queue": pool, "host": "apart"}
+    member("POST", "/apps/copy/jobs", {"values": values, "inputs": {"mesh": "far"}})
+    cox("wait", 1)
+    assert cox.show(1)["hosts"] == ["apart"]
+    assert member("GET", "/jobs/1/file?path=result") == b"far"

@@ -8,6 +8,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +81,17 @@ static const char *danger_in(const char *text)
                                 : NULL;
 }
 
+/* It is compiled each time, since a compiled one grows with every text that it is shown. */
+static bool matches(const char *pattern, const char *text)
+{
+    regex_t regex;
+    if (regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&regex, text, 0, NULL, 0) == 0;
+    regfree(&regex);
+    return found;
+}
+
 static json_t *take_text(const struct cox_app_field *field, const char *text, struct cox_error *err)
 {
     int64_t characters = 0;
@@ -94,7 +106,7 @@ static json_t *take_text(const struct cox_app_field *field, const char *text, st
         cox_fail(err, EINVAL, "%s", danger);
         return NULL;
     }
-    if (*text && field->regex && regexec(field->regex, text, 0, NULL, 0) != 0)
+    if (*text && field->anchored && !matches(field->anchored, text))
         return misfit(field, "must be", err);
     return cox_json_str(text);
 }
@@ -194,9 +206,7 @@ void cox_app_field_free(struct cox_app_field *field)
     json_decref(field->knob);
     json_decref(field->fallback);
     free(field->pattern);
-    if (field->regex)
-        regfree(field->regex);
-    free(field->regex);
+    free(field->anchored);
     free(field->words[0]);
     free(field->words[1]);
     free(field->file);

@@ -5,8 +5,6 @@
 #include "base/json.h"
 #include "model/app_file.h"
 
-#include <regex.h>
-
 #define COX_MAX_UPLOAD_BYTES (INT64_C(1) << 30) /* that one user may have at a time */
 
 enum cox_app_type {
@@ -29,8 +27,8 @@ struct cox_app_field {
     json_t *knob;
     json_t *fallback; /* NULL if it must be given; for a file that need not, null */
 
-    char *pattern; /* that all of a text must match, or NULL */
-    regex_t *regex;
+    char *pattern;  /* that all of a text must match, or NULL */
+    char *anchored; /* the same, as regcomp is to take it */
     char *words[2]; /* for false and true */
     bool is_signed; /* the program reads a negative number as one, wherever it stands */
     char *file;     /* the name under which an input arrives */

@@ -9,6 +9,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -153,22 +154,21 @@ static int read_pattern(struct cox_app_field *field, const char *pattern, struct
     const char *start = pattern + (*pattern == '^');
     bool anchored = cox_ends_with(start, "$") && !cox_ends_with(start, "\\$");
     char *bare = cox_memdup(start, strlen(start) - anchored);
-    char *whole = cox_strdupf("^(%s)$", bare);
-    char complaint[100];
+    field->pattern = cox_strdup(pattern);
+    field->anchored = cox_strdupf("^(%s)$", bare);
     const char *fault =
         strlen(bare) > MAX_PATTERN_BYTES ? "it is too long" : fault_of_pattern(bare);
-    regex_t *regex = cox_alloc(1, sizeof(*regex));
-    int code = fault ? 0 : regcomp(regex, whole, REG_EXTENDED | REG_NOSUB);
-    if (code && regerror(code, regex, complaint, sizeof(complaint)))
-        fault = complaint;
-    free(whole);
     free(bare);
-    if (fault) {
-        free(regex);
-        return cox_fail(err, EINVAL, "the pattern cannot be used: %s", fault);
+    regex_t regex;
+    char complaint[100];
+    int code = fault ? 0 : regcomp(&regex, field->anchored, REG_EXTENDED | REG_NOSUB);
+    if (code) {
+        regerror(code, &regex, complaint, sizeof(complaint));
+        fault = complaint;
     }
-    field->regex = regex;
-    field->pattern = cox_strdup(pattern);
+    if (fault)
+        return cox_fail(err, EINVAL, "the pattern cannot be used: %s", fault);
+    regfree(&regex);
     return 0;
 }
 

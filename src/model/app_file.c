@@ -246,7 +246,11 @@ int cox_app_words(struct cox_app_section *section, const char *key, struct cox_s
                   struct cox_error *err)
 {
     const struct cox_app_key *found = find(section, key);
-    return found ? cox_words_split(found->value, words, err) : 0;
+    if (!found)
+        return 0;
+    /* Quotes around all of it are a habit from other files, unless it can be one word. */
+    bool is_line = strchr(found->text, '{') || strstr(found->text, " -");
+    return cox_words_split(is_line ? found->text : found->value, words, err);
 }
 
 /* The end of the item at `at`, which may have commas between quotes. */
@@ -263,9 +267,9 @@ int cox_app_list(struct cox_app_section *section, const char *key, struct cox_st
     const struct cox_app_key *found = find(section, key);
     if (!found)
         return 0;
-    if (!*item_end(found->value))
+    if (!*item_end(found->text))
         return cox_words_split(found->value, items, err);
-    for (const char *at = found->value; *at;) {
+    for (const char *at = found->text; *at;) {
         const char *end = item_end(at);
         char *item = trimmed(at, (size_t)(end - at));
         if (*item)

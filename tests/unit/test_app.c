@@ -75,6 +75,7 @@ static void mistakes_name_their_line(void **state)
         {"[app]\ncommand = a\n[environment]\nCOX_KEY = 1", "line 4: an entry cannot set"},
         {"[app]\ncommand=a\n[input f]\n[environment]\nBASH_ENV={f}",
          "line 5: with {f} in BASH_ENV"},
+        {"[app]\ncommand = \"a -n {ranks}\"\nqueues = 'a, b'", NULL},
         {"\xef\xbb\xbf# a\r\n [APP] ; b\r\n\tcommand:\xc2\xa0sh -c 'a ; b' # c\r\n[input f]", NULL},
     };
     for (size_t i = 0; i < COX_COUNT(cases); i++) {

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "model/encoding.h"
+#include "server/pool.h"
 #include "server/portal/apps_admit.h"
 #include "server/portal/apps_prepare.h"
 #include "server/portal/audit.h"
@@ -17,7 +18,7 @@ struct addition {
     char *home_dir, *demo, *dir;
     struct cox_entry entry;
     struct cox_look look; /* at cox.ini, which may just have got the entry's queue */
-    struct cox_strv queues, warnings;
+    struct cox_strv own_dirs, queues, warnings;
     int result;
     struct cox_error err;
 };
@@ -100,6 +101,7 @@ static void free_addition(void *state)
     free(addition->dir);
     cox_entry_free(&addition->entry);
     cox_look_free(&addition->look);
+    cox_strv_free(&addition->own_dirs);
     cox_strv_free(&addition->queues);
     cox_strv_free(&addition->warnings);
 }
@@ -123,8 +125,9 @@ static void read_entry(void *state)
 static void check_files(void *state)
 {
     struct addition *addition = state;
-    addition->result = cox_apps_check_files(&addition->entry, &addition->queues, addition->home_dir,
-                                            &addition->warnings, &addition->err);
+    addition->result =
+        cox_apps_check_files(&addition->entry, &addition->queues, &addition->own_dirs,
+                             &addition->warnings, &addition->err);
 }
 
 static int read_request(const json_t *request, struct addition *addition, struct cox_error *err)
@@ -157,6 +160,18 @@ static int check_queues(const struct cox_server *server, struct addition *additi
         free(pools);
     }
     return 0;
+}
+
+/* Where the server's secrets and all jobs' files are. */
+static void list_own_dirs(const struct cox_server *server, struct cox_strv *dirs)
+{
+    cox_strv_add(dirs, server->home.dir);
+    cox_strv_add(dirs, server->home.runtime_dir);
+    char *scratch = cox_json_dup(server->local->settings, "scratch");
+    if (scratch)
+        cox_strv_take(dirs, scratch);
+    if (server->config.scratch_dir)
+        cox_strv_add(dirs, server->config.scratch_dir);
 }
 
 static int put_entry(struct cox_exchange *exchange, struct addition *addition,
@@ -194,6 +209,7 @@ static int advance(struct cox_exchange *exchange, struct addition *addition, str
     cox_look_end(&addition->look, exchange->server);
     if (check_queues(exchange->server, addition, err) < 0)
         return -1;
+    list_own_dirs(exchange->server, &addition->own_dirs);
     cox_exchange_chore(exchange, check_files);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/warning.h"
 #include "server/prepare.h"
 #include "stage/files.h"
 
@@ -47,8 +48,13 @@ static int check_program(const struct cox_app *app, const struct cox_strv *queue
     struct cox_submission submission = {0};
     cox_app_order_fill(&order, app, queues, NULL);
     int result = cox_prepare(order.submission, &submission, err);
-    if (result == 0 && !submission.spec->once && !json_object_get(app->options, "each_rank"))
-        cox_strv_add_all(warnings, submission.warnings.items);
+    for (size_t i = 0; i < submission.warnings.count; i++) {
+        const char *warning = submission.warnings.items[i];
+        const char *flags = strstr(warning, "; --"); /* which an entry does not have */
+        cox_strv_take(warnings, flags ? cox_strdupf("%.*s; start = once or each-rank chooses",
+                                                    (int)(flags - warning), warning)
+                                      : cox_strdup(warning));
+    }
     if (result < 0 && err->code == ENOENT && !strchr(word, '/'))
         cox_error_hint(err,
                        "write ./%s for a program beside the entry, or give its whole path; a job's "
@@ -65,49 +71,58 @@ static bool holds(const char *dir, const char *path)
     return cox_starts_with(path, dir) && (length == 1 || !path[length] || path[length] == '/');
 }
 
-/* What is only read may be on other hosts alone. */
-static int check_path(const char *path, const char *home, struct cox_strv *warnings,
+static int check_apart(const char *path, const char *real, const char *own, struct cox_error *err)
+{
+    char *real_own = realpath(own, NULL);
+    const char *dir = real_own ? real_own : own;
+    bool overlaps = holds(real, dir) || holds(dir, real);
+    free(real_own);
+    if (!overlaps)
+        return 0;
+    cox_fail(err, EINVAL, "'%s' would show members the server's own files, in '%s'", path, own);
+    return cox_error_hint(err, "name only the directories that the program needs");
+}
+
+/* With `warnings` it may be missing, since what is only read may be on other hosts alone. */
+static int check_path(const char *path, const struct cox_strv *own_dirs, struct cox_strv *warnings,
                       struct cox_error *err)
 {
     char *real = access(path, R_OK) == 0 ? realpath(path, NULL) : NULL;
-    int result = real ? 0 : cox_fail_errno(err, "cannot read '%s'", path);
-    if (!real && warnings) {
-        cox_strv_take(warnings,
-                      cox_strdupf("%s; a job finds it only on a host that has it", err->message));
-        result = 0;
+    if (!real) {
+        cox_fail_errno(err, "cannot read '%s'", path);
+        if (warnings)
+            cox_warn(warnings, "%s; a job finds it only on a host that has it", err->message);
+        return warnings ? 0 : -1;
     }
-    if (real && (holds(real, home) || holds(home, real))) {
-        cox_fail(err, EINVAL, "'%s' would show members the server's own state, in '%s'", path,
-                 home);
-        result = cox_error_hint(err, "name only the directories that the program needs");
-    }
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < own_dirs->count; i++)
+        result = check_apart(path, real, own_dirs->items[i], err);
     free(real);
     return result;
 }
 
 /* Returns the line of the first fault, or 0. */
-static int check_paths(const struct cox_app *app, const char *home, struct cox_strv *warnings,
-                       struct cox_error *err)
+static int check_paths(const struct cox_app *app, const struct cox_strv *own_dirs,
+                       struct cox_strv *warnings, struct cox_error *err)
 {
     for (size_t i = 0; i < app->files.count; i++) {
-        if (check_path(app->files.items[i], home, NULL, err) < 0)
+        if (check_path(app->files.items[i], own_dirs, NULL, err) < 0)
             return app->panel_file && i + 1 == app->files.count ? app->panel_line : app->files_line;
     }
     for (size_t i = 0; i < app->read.count; i++) {
-        if (check_path(app->read.items[i], home, warnings, err) < 0)
+        if (check_path(app->read.items[i], own_dirs, warnings, err) < 0)
             return app->read_line;
     }
     return 0;
 }
 
 int cox_apps_check_files(const struct cox_entry *entry, const struct cox_strv *queues,
-                         const char *home_dir, struct cox_strv *warnings, struct cox_error *err)
+                         const struct cox_strv *own_dirs, struct cox_strv *warnings,
+                         struct cox_error *err)
 {
-    char *home = realpath(home_dir, NULL);
     int line = check_program(entry->app, queues, warnings, err) < 0
                    ? entry->app->command_line
-                   : check_paths(entry->app, home ? home : home_dir, warnings, err);
-    free(home);
+                   : check_paths(entry->app, own_dirs, warnings, err);
     if (!line)
         return 0;
     err->code = EINVAL;

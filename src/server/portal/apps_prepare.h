@@ -9,9 +9,10 @@
 int cox_apps_prepare(const struct cox_app_order *order, struct cox_submission *submission,
                      struct cox_error *err);
 
-/* Whether a new entry's program and files are there, and keep its jobs out of `home_dir`. */
+/* Whether a new entry's program and files are there, and keep its jobs out of `own_dirs`. */
 int cox_apps_check_files(const struct cox_entry *entry, const struct cox_strv *queues,
-                         const char *home_dir, struct cox_strv *warnings, struct cox_error *err);
+                         const struct cox_strv *own_dirs, struct cox_strv *warnings,
+                         struct cox_error *err);
 
 /* Unpack a demo below `home_dir`, and fill in the entry's file and text. Returns its directory. */
 char *cox_apps_unpack_demo(const char *name, const char *home_dir, struct cox_entry *entry,

@@ -14,8 +14,9 @@ export function defaultText({ default: value }: AppField): string {
   return typeof value === "number" || typeof value === "boolean" ? String(value) : "";
 }
 
-function helpOf({ help, takes, type }: AppField): string {
-  const range = type === "boolean" || type === "choice" ? "" : `${worded(takes)}.`;
+function helpOf({ help, takes, type }: AppField, error?: string): string {
+  const evident = type === "boolean" || type === "choice" || error?.includes(takes);
+  const range = evident ? "" : `${worded(takes)}.`;
   return `${printable(help ?? "")} ${range}`.trim();
 }
 
@@ -84,7 +85,7 @@ interface ValueProps {
 }
 
 export function ValueField({ field, value, error, onChange }: ValueProps) {
-  const frame = { label: printable(field.label), help: helpOf(field), error };
+  const frame = { label: printable(field.label), help: helpOf(field, error), error };
   if (field.type === "choice") {
     const choices = field.choices.map((choice) => [choice, choice] as const);
     if (field.required) choices.unshift(["", "Choose…"]);
@@ -120,7 +121,7 @@ interface FileProps {
 export function FileField({ field, file, error, onChange }: FileProps) {
   const label = field.required ? field.label : `${field.label} (optional)`;
   return (
-    <Frame label={label} help={helpOf(field)} error={error}>
+    <Frame label={label} help={helpOf(field, error)} error={error}>
       {(attributes) => (
         <div class="row file-choice">
           <label class="button plain">
