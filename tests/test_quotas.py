@@ -71,13 +71,19 @@ def test_hours_end_jobs_and_outlive_the_server_but_not_the_user(cox):
 
 
 def test_disk_refuses_at_the_quota_and_cancels_at_twice_that(cox):
-    student = Portal(cox).user("student1", "developer", disk="100K")
-    cox("wait", submit(cox, student, "head", "-c", "150K", "/dev/zero"))
-    until(lambda: use(student)["disk_bytes"] >= 150 << 10, "the output to be measured")
-    assert "and the quota is 100 KiB" in refusal(cox, student)
+    student = Portal(cox).user("student1", "developer", disk="10K")
+    cox("wait", submit(cox, student, "head", "-c", "15K", "/dev/zero"))
+    until(lambda: use(student)["disk_bytes"] >= 15 << 10, "the output to be measured")
+    assert "and the quota is 10 KiB" in refusal(cox, student)
     cox("gc", "--older-than", "0")
     until(lambda: use(student)["disk_bytes"] == 0, "the space to be free")
-    job = submit(cox, student, "sh", "-c", "head -c 250K /dev/zero; exec sleep 600")
+    upload = f"/jobs/{submit(cox, student, 'true')}/file?path=big"
+    assert (
+        "11 KiB more do not fit"
+        in student("PUT", upload, bytes(11 << 10), 400)["error"]["message"]
+    )
+    student("PUT", upload, bytes(9 << 10))
+    job = submit(cox, student, "sh", "-c", "head -c 25K /dev/zero; exec sleep 600")
     assert "twice their quota of disk" in cox.await_state(job, "cancelled")["reason"]
 
 

@@ -6,8 +6,8 @@
 
 struct cox_disk_survey;
 
-/* Reads. Include a user. `*survey` is made if it is NULL. */
-void cox_disk_survey_add(struct cox_disk_survey **survey, struct cox_server *server, int64_t user);
+/* Reads. Include a user. `*slot` is made if it is NULL. */
+void cox_disk_survey_add(struct cox_disk_survey **slot, struct cox_server *server, int64_t user);
 /* Both are called on the loop with the server: the first for each user, and then the second, after
  * which the survey is gone. */
 void cox_disk_survey_start(struct cox_disk_survey *survey,

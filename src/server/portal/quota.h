@@ -23,15 +23,15 @@ void cox_quota_tally(struct cox_server *server);
 /* Whether the user of that id may have one more unfinished job, with this spec and so many bytes of
  * input. If not, `*field` is what the refusal belongs to: "cpus", "disk" if it is the input that
  * does not fit, or "quota". `field` may be NULL. */
-int cox_quota_check(struct cox_server *server, int64_t user, const struct cox_spec *spec,
+int cox_quota_check(struct cox_server *server, int64_t id, const struct cox_spec *spec,
                     int64_t input_bytes, const char **field, struct cox_error *err);
 /* Whether so many more bytes may be put in that user's jobs. */
-int cox_quota_check_disk(struct cox_server *server, int64_t user, int64_t more_bytes,
+int cox_quota_check_disk(struct cox_server *server, int64_t id, int64_t more_bytes,
                          struct cox_error *err);
 
 /* A run of that user's has ended. */
-void cox_quota_book(struct cox_server *server, int64_t user, const struct cox_usage *entry);
+void cox_quota_book(struct cox_server *server, int64_t id, const struct cox_usage *entry);
 /* Files of that user's jobs have changed; or with COX_NOBODY, of anybody's. */
-void cox_quota_note_files(struct cox_server *server, int64_t user);
+void cox_quota_note_files(struct cox_server *server, int64_t id);
 
 #endif
