@@ -6,7 +6,6 @@ from urllib.parse import quote, urlsplit
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from browser import Console
 from harness import BUILD, until
 from portal import PASSWORD, Portal
 from prefix_proxy import PrefixProxy
@@ -27,25 +26,23 @@ def portal(cox):
 
 
 @pytest.fixture
-def console(chromium, cox, portal):
-    """Over HTTPS, in a window that is small since painting is most of the cost."""
+def secure(cox, portal, request):
+    """The console over HTTPS, in a window that is small since painting is most of the cost."""
     cox("server", "start", "--listen", "127.0.0.1:0")
-    page = Console(chromium, cox)
-    assert page.base.startswith("https://")
-    page.resize(720, 600)
-    yield page
-    page.close()
+    console = request.getfixturevalue("console")
+    assert console.base.startswith("https://")
+    console.resize(720, 600)
+    return console
 
 
 @pytest.fixture
-def proxied(chromium, cox, portal):
-    """Under a path prefix."""
-    page = Console(chromium, cox)
-    page.resize(720, 600)
-    with PrefixProxy(urlsplit(page.base).port) as proxy:
-        page.base = proxy.url
-        yield page
-        page.close()
+def proxied(portal, request):
+    """The console under a path prefix."""
+    console = request.getfixturevalue("console")
+    console.resize(720, 600)
+    with PrefixProxy(urlsplit(console.base).port) as proxy:
+        console.base = proxy.url
+        yield console
 
 
 def handed(console, name):
@@ -69,7 +66,8 @@ def sign_out(console):
     console.sees("Sign in to Coxswain")
 
 
-def test_a_member_is_invited_runs_jacobi_and_shares_it_unseen_by_another(cox, portal, console):
+def test_a_member_is_invited_runs_jacobi_and_shares_it_unseen_by_another(cox, portal, secure):
+    console = secure
     cox("app", "add", "--demos")
     console.open()
     console.lists(SECTIONS, ["Jobs", "Hosts", "Queues", "Timeline", "Usage"])
@@ -316,8 +314,8 @@ Notification = class extends Notification {
 """
 
 
-def test_an_end_is_told_in_the_page_and_from_a_hidden_tab(cox, portal, proxied):
-    console = proxied
+def test_an_end_is_told_in_the_page_and_from_a_hidden_tab(cox, portal, secure):
+    console = secure
     portal.user()
     jobs = [cox.submit("--hold", "-J", name, name) for name in ("false", "true")]
     console.open("account/notices")
@@ -336,7 +334,8 @@ def test_an_end_is_told_in_the_page_and_from_a_hidden_tab(cox, portal, proxied):
         assert until(lambda: console.js("return localStorage.notified")) == "Job 2 (true) is done"
 
 
-def test_nothing_of_a_job_runs_as_script(cox, portal, console):
+def test_nothing_of_a_job_runs_as_script(cox, portal, secure):
+    console = secure
     code = "localStorage.ran=1"
     markup = f"\"'><img id=evil src=x onerror={code}>"
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" onload="{code}" width="7" height="7">'

@@ -14,7 +14,7 @@ export type Change = types.JobEvent | "all";
 
 export const changes = new Emitter<Change>();
 export const connection = new Store<"connecting" | "live" | Problem>("connecting");
-/** The newest event's number when the stream was last opened. */
+/** The number of the newest event that is known of. */
 export const position = new Store<number | null>(null);
 
 type Reader = (signal: AbortSignal) => Promise<"finished" | "again">;
@@ -75,7 +75,10 @@ async function readEvents(signal: AbortSignal): Promise<"again"> {
   connection.set("live");
   changes.emit("all");
   const response = await request(url("/events", { after, brief: 1, follow: 1 }), { signal });
-  for await (const event of jsonLines(response, types.event)) changes.emit(event);
+  for await (const event of jsonLines(response, types.event)) {
+    if (event.seq !== null) position.set(event.seq);
+    changes.emit(event);
+  }
   return "again";
 }
 
