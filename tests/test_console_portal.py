@@ -28,8 +28,10 @@ def portal(cox):
 @pytest.fixture
 def secure(cox, portal, request):
     """The console over HTTPS, in a window that is small since painting is most of the cost."""
-    cox("server", "start", "--listen", "127.0.0.1:0")
+    link = cox("server", "start", "--listen", "127.0.0.1:0").stdout
     console = request.getfixturevalue("console")
+    console.base = link.partition("#token=")[0]
+    console.devtools("Storage.clearDataForOrigin", origin=console.base, storageTypes="all")
     assert console.base.startswith("https://")
     console.resize(720, 600)
     return console
@@ -301,7 +303,7 @@ def test_the_owner_manages_users_and_a_developer_only_looks_at_hosts(cox, portal
     console.go("account/notices")
     console.lists(TABS, ["Account", "Notices"])
     console.click("Add a notice")
-    console.fill("Send it to", f"cat >{cox.dir}/notice{Keys.ENTER}")
+    console.fill("Send it to", f"tee {cox.dir}/notice{Keys.ENTER}")
     console.find(".entries button[aria-label^=Test]").click()
     assert cox.await_file("notice")
     assert console.refusals() == []
