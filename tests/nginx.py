@@ -36,7 +36,7 @@ class Nginx:
         assert program, "install the package nginx"
         tls = "ssl; ssl_certificate {}; ssl_certificate_key {}; ssl_protocols TLSv1.2 TLSv1.3"
         (self.dir / "nginx.conf").write_text(
-            "daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n"
+            "daemon off; pid nginx.pid; events {}\nhttp { access_log off;\n"
             + "".join(f"{name}_temp_path {name};\n" for name in SPOOLS)
             + f"server {{ listen 127.0.0.1:{self.status_port}; location / {{ stub_status; }} }}\n"
             + f"server {{ listen 127.0.0.1:{self.port} "
@@ -52,7 +52,7 @@ class Nginx:
         env = {"NGINX": "".join(f"{fd};" for fd in fds)}
         process = subprocess.Popen(argv, env=env, pass_fds=fds, stdin=subprocess.DEVNULL)
         self.cox.cleanups.callback(process.wait)
-        self.cox.cleanups.callback(process.kill)
+        self.cox.cleanups.callback(process.terminate)
         for each in self.sockets:
             each.close()
         return self

@@ -183,9 +183,11 @@ static void read_body(struct cox_request *request)
 static void after_reply(struct cox_request *request)
 {
     release_handler(request);
+    bool still_sending =
+        !request->body_complete || (request->tcp && cox_wire_input(request->wire)->size);
     if (request->keep_alive) {
         await_request(request);
-    } else if (request->body_complete || !request->begun) {
+    } else if (!still_sending || !request->begun) {
         request->phase = COX_FLUSHING;
     } else {
         request->phase = COX_LINGERING;
@@ -206,6 +208,8 @@ static void advance(void *arg)
         read_body(request);
     if (request->phase >= COX_FLUSHING)
         cox_buf_truncate(input, 0);
+    if (request->phase == COX_LINGERING && request->tcp && !cox_wire_unsent(request->wire))
+        cox_wire_end_output(request->wire);
     if (request->phase == COX_FLUSHING && !cox_wire_unsent(request->wire))
         cox_connection_close(request);
     else
@@ -352,7 +356,9 @@ void cox_request_begin(struct cox_request *request, int status, const char *type
     if (size >= 0)
         cox_buf_addf(&head, "Content-Length: %lld\r\n", (long long)size);
     if (request->chunked)
-        cox_buf_add_str(&head, "Transfer-Encoding: chunked\r\nX-Accel-Buffering: no\r\n");
+        cox_buf_add_str(&head, "Transfer-Encoding: chunked\r\n");
+    if (size < 0) /* for nginx, which speaks HTTP/1.0 unless it is told otherwise */
+        cox_buf_add_str(&head, "X-Accel-Buffering: no\r\n");
     if (!request->keep_alive)
         cox_buf_add_str(&head, "Connection: close\r\n");
     cox_buf_addf(&head, "%s\r\n", headers ? headers : "");

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 enum { HANDSHAKE_RECORD = 0x16, BULK_BYTES = 16 << 10, PIECE_BYTES = 64 << 10 };
 
@@ -36,7 +37,7 @@ struct cox_wire {
     struct cox_buf input;
     struct cox_buf gathered; /* the small writes of one turn, which leave as one record */
     struct cox_timer *turn_end;
-    bool ended;
+    bool ended, output_ended;
 };
 
 static void release(struct cox_wire *wire)
@@ -179,7 +180,7 @@ void cox_wire_offer_tls(struct cox_wire *wire, struct cox_secure *secure,
 
 void cox_wire_destroy(struct cox_wire *wire)
 {
-    if (wire->stage == ENCRYPTED) {
+    if (wire->stage == ENCRYPTED && !wire->output_ended) {
         send_gathered(wire);
         cox_secure_end(wire->secure, &wire->to_send);
         send_records(wire);
@@ -219,6 +220,18 @@ void cox_wire_write(struct cox_wire *wire, const void *data, size_t size)
         cox_buf_add(&wire->gathered, data, size);
         cox_timer_set(wire->turn_end, 0);
     }
+}
+
+void cox_wire_end_output(struct cox_wire *wire)
+{
+    if (wire->stage == ENCRYPTED && !wire->output_ended) {
+        cox_secure_end(wire->secure, &wire->to_send);
+        send_records(wire);
+        cox_channel_flush(wire->channel);
+    }
+    if (!wire->output_ended)
+        shutdown(wire->fd, SHUT_WR);
+    wire->output_ended = true;
 }
 
 size_t cox_wire_unsent(const struct cox_wire *wire)

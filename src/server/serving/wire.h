@@ -26,6 +26,7 @@ struct cox_buf *cox_wire_input(struct cox_wire *wire);
 /* Resuming need not announce what was left in the buffer. */
 void cox_wire_pause(struct cox_wire *wire, bool paused);
 void cox_wire_write(struct cox_wire *wire, const void *data, size_t size);
+void cox_wire_end_output(struct cox_wire *wire); /* once nothing is unsent; input may go on */
 size_t cox_wire_unsent(const struct cox_wire *wire);
 /* A count that grows whenever the far side takes something. */
 int64_t cox_wire_delivered(const struct cox_wire *wire);
