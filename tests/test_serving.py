@@ -21,7 +21,9 @@ from portal import PASSWORD, Portal
 STEERED = """#!/bin/sh
 echo "$GREETING ${SECRET-unseen}"
 until [ -e go ]; do sleep 0.05; done
-echo after; exec sleep 600
+x=$(cox param x 1); echo after
+while [ "$x" = 1 ]; do cox step; x=$(cox param x); done
+cox series x "$x"; cox step; exec sleep 600
 """
 
 
@@ -85,6 +87,12 @@ def work_from_afar(cox, laptop, while_attached):
             while_attached()
             laptop("put", "-", f"{job}:go", input="now")
             assert follower.stdout.readline() == "after\n"
+            laptop("steer", job, "x=7")
+            until(lambda: "x" in laptop("watch", job, "--once").stdout.split(), "the series")
+            with laptop.start("shell", job, stdin=subprocess.PIPE) as shell:
+                for word in ("one", "two"):
+                    print("echo", word, file=shell.stdin, flush=True)
+                    assert shell.stdout.readline() == f"{word}\n"
             laptop("cancel", job)
             follower.wait(TIMEOUT)
         finally:
@@ -142,6 +150,34 @@ def test_a_developer_works_from_afar_on_a_pinned_certificate(cox, laptop):
     assert cox.json("server", "status")["url"] is None
 
 
+def test_a_terminal_is_asked_about_the_fingerprint_and_shown_no_password(cox, laptop):
+    Portal(cox).invite("member")
+    served = cox.json("server", "start", "--listen", "127.0.0.1:0")
+
+    def converse(*exchanges):
+        ours, theirs = os.openpty()
+        process = laptop.start("login", served["url"], stdin=theirs, stdout=theirs, stderr=theirs)
+        os.close(theirs)
+        shown = ""
+        with process, open(ours, "r+b", buffering=0) as terminal:
+            for prompt, answer in exchanges:
+                while prompt not in shown:
+                    shown += terminal.read(4096).decode()
+                terminal.write(answer.encode())
+            return process.wait(TIMEOUT), shown
+
+    code, shown = converse(("[y/N]", "\n"), ("nothing was sent", ""))
+    assert code == 1 and served["fingerprint"] in shown and laptop.json("login") is None
+    typed = (("[y/N]", "y\n"), ("Name:", "member\n"), ("Password:", f"{PASSWORD}\n"))
+    code, shown = converse(*typed, ("as member (member)", ""))
+    assert code == 0 and PASSWORD not in shown
+    assert "only the owner and developers" in laptop("run", "true", code=125).stderr
+
+    (laptop.home / "login.json").write_text('{"version": 2}')
+    assert "a newer cox" in laptop("jobs", code=1).stderr
+    laptop("logout")
+
+
 def test_the_owners_certificate_has_a_chain_and_is_renewed(cox, laptop):
     root = issue(cox, "root")
     middle = issue(cox, "middle", root)
@@ -193,7 +229,7 @@ def test_it_works_behind_nginx_under_a_prefix(cox, laptop):
     job = work_from_afar(cox, laptop, lambda: None)
     assert python(laptop, f"print(client.job({job}).output())") == "hello unseen\nafter\n\n"
 
-    shared = portal.owner("POST", f"/jobs/{job}/shares", {"rights": ["view"]})["url"]
+    shared = portal.owner("POST", f"/jobs/{job}/shares", {"rights": ["view"]})["link"]
     assert shared.startswith(f"{proxy.url}#link=")
     laptop("login", shared)
     assert laptop.show(job)["id"] == job
@@ -224,7 +260,11 @@ def test_each_caller_meets_its_limits_and_the_others_carry_on(cox):
             viewer.request("GET", "/api/v1/events?follow=1", None, {"Authorization": f"Bearer {member.token}"})
             assert viewer.getresponse().status == 200
 
-        # Far faster than the limit is refilled, however slow the machine.
+        old = stack.enter_context(socket.create_connection(("127.0.0.1", port), TIMEOUT))
+        head = f"HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer {other.token}\r\n\r\n"
+        old.sendall(f"GET /api/v1/events?follow=1 {head}".encode())
+        assert b"X-Accel-Buffering: no" in old.recv(4096), "for an nginx that is left as it comes"
+
         flood = stack.enter_context(socket.create_connection(("127.0.0.1", port), TIMEOUT))
         replies = stack.enter_context(flood.makefile("rb"))
         heard = []

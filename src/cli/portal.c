@@ -102,6 +102,8 @@ void cox_portal_free(struct cox_portal *portal)
 
 int cox_portal_forbid(const char *what, struct cox_error *err)
 {
+    if (!cox_portal_exists())
+        return 0;
     struct cox_portal portal;
     int result = cox_portal_load(&portal, err);
     if (result > 0) {

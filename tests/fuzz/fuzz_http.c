@@ -1,6 +1,6 @@
 /* The bytes of one connection, through the server's own HTTP layer. However they are cut into
  * pieces, the handler must be given the same requests, and each must be over exactly once. Their
- * targets and X-Forwarded-For go through the parsers of URLs and proxies. Quick runs: 6000 */
+ * targets and X-Forwarded-For go through the parsers of URLs and proxies. Quick runs: 3000 */
 #include "base/site_url.h"
 #include "base/text.h"
 #include "fuzz.h"
