@@ -7,8 +7,8 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import BUILD, until
+from nginx import Nginx
 from portal import PASSWORD, Portal
-from prefix_proxy import PrefixProxy
 
 pytest_plugins = ["browser"]
 pytestmark = pytest.mark.browser
@@ -38,13 +38,12 @@ def secure(cox, portal, request):
 
 
 @pytest.fixture
-def proxied(portal, request):
+def proxied(cox, portal, request):
     """The console under a path prefix."""
     console = request.getfixturevalue("console")
     console.resize(720, 600)
-    with PrefixProxy(urlsplit(console.base).port) as proxy:
-        console.base = proxy.url
-        yield console
+    console.base = Nginx(cox).serve(urlsplit(console.base).port).url
+    return console
 
 
 def handed(console, name):

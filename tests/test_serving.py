@@ -88,7 +88,8 @@ def work_from_afar(cox, laptop, while_attached):
             laptop("put", "-", f"{job}:go", input="now")
             assert follower.stdout.readline() == "after\n"
             laptop("steer", job, "x=7")
-            until(lambda: "x" in laptop("watch", job, "--once").stdout.split(), "the series")
+            watch = ("watch", job, "x", "--once")
+            assert "7" in until(lambda: laptop(*watch, code=None).stdout, "the series").split()
             with laptop.start("shell", job, stdin=subprocess.PIPE) as shell:
                 for word in ("one", "two"):
                     print("echo", word, file=shell.stdin, flush=True)

@@ -17,11 +17,19 @@
 
 enum { MAX_ANSWER_BYTES = 256, LOGOUT_MS = 15000 };
 
+static char *ask_quietly(const char *prompt, const char *what, struct cox_error *err)
+{
+    char *answer = cox_password_read(prompt, err);
+    if (!answer)
+        cox_fail(err, EINVAL, "no %s was given", what);
+    return answer;
+}
+
 /* An answer that is shown as it is typed. */
 static char *ask(const char *prompt, struct cox_error *err)
 {
     if (!isatty(STDIN_FILENO))
-        return cox_password_read(prompt, err);
+        return ask_quietly(prompt, "name", err);
     fputs(prompt, stderr);
     char line[MAX_ANSWER_BYTES] = "";
     if (read(STDIN_FILENO, line, sizeof(line) - 1) > 0)
@@ -155,7 +163,7 @@ static int use_password(struct cox_portal *portal, const char *user, struct cox_
 static int read_token(struct cox_portal *portal, const char *path, struct cox_error *err)
 {
     if (cox_streq(path, "-"))
-        portal->token = cox_password_read("Token: ", err);
+        portal->token = ask_quietly("Token: ", "token", err);
     else if (!(portal->token = cox_file_first_line(path)))
         cox_fail_errno(err, "cannot read '%s'", path);
     if (!portal->token)
@@ -312,7 +320,7 @@ static int login(struct cox_client *client, const struct cox_args *args, struct 
         return cox_usage_error(args, "give the server's URL");
     if (!args->word_count)
         return show_login(args, err);
-    char *link = cox_streq(args->words[0], "-") ? cox_password_read("Link: ", err)
+    char *link = cox_streq(args->words[0], "-") ? ask_quietly("Link: ", "link", err)
                                                 : cox_strdup(args->words[0]);
     if (!link)
         return -1;
