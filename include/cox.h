@@ -1,4 +1,4 @@
-/* cox.h - let a running program be watched and steered through Coxswain.
+/* cox.h - let a running program be watched and steered through Coxswain, and let it grow.
  *
  *     cc prog.c $(pkg-config --cflags --libs cox)
  *
@@ -12,7 +12,7 @@
  *     cox_finish();
  *
  * It works with any MPI or none. Outside Coxswain nothing is published and nothing changes, so one
- * binary runs everywhere. Call it from one thread at a time.
+ * binary runs everywhere. Call it from one thread at a time, except for the part on contexts.
  *
  * A name has 1 to 63 bytes: letters, digits, `_`, `-` and `.`, and a letter first. Strings are
  * copied. A function that returns int gives 0, or -1 with cox_last_error() set, unless it says
@@ -55,7 +55,7 @@ int64_t cox_step_count(void);
 int cox_rank(void);
 int cox_rank_count(void);
 
-const char *cox_last_error(void); /* never NULL */
+const char *cox_last_error(void); /* the calling thread's; never NULL */
 
 /* Parameters
  *
@@ -230,6 +230,151 @@ void cox_object_cost(int64_t id, double seconds);
 /* Balance whenever the busiest rank stays this far above the mean, as 0.2 for 20%, or with 0 only
  * when asked. One rank's call is enough, and `cox balance --auto` overrules it. */
 int cox_balance_above(double threshold);
+
+/* Contexts
+ *
+ * A job is a context of tasks, each a run of a program. A task can spawn more through the queue,
+ * and talk to any other. A task is known by its number: 3 is what commands call 7.3.
+ *
+ *     const char *cell[] = {"./cell", "17", NULL};
+ *     int child = cox_spawn("-n 4 --mem 1G", cell);
+ *     if (child < 0 || cox_wait(child, COX_FOREVER, NULL) < 0)
+ *         fprintf(stderr, "%s\n", cox_last_error());
+ *
+ * The functions from here on need no cox_init(). Any rank, thread or forked child may call them at
+ * any time, and acts for its whole task. Each takes effect once, and outlasts a signal's handler
+ * and a restart of the server. A task that is blocked in one lends its CPUs to its context.
+ *
+ * A timeout is in seconds: 0 does not wait, and COX_FOREVER has no end. A failure gives -1 or NULL,
+ * and sets cox_last_error() and errno:
+ *
+ *     ENOTCONN    the program runs outside Coxswain
+ *     ETIMEDOUT   the timeout has passed
+ *     ESRCH       the task that was to send or receive has ended
+ *     EDEADLK     the wait can never be met
+ *     EDQUOT      the context has reached a limit
+ *     EMSGSIZE    the bytes are too many, for a limit or for your buffer
+ *
+ * The library fills a struct whole. Later versions may give its `reserved` words a meaning. */
+
+#define COX_FOREVER (-1.0)
+#define COX_ANY (-1) /* task or tag */
+
+enum cox_task_state {
+    COX_TASK_HELD,
+    COX_TASK_QUEUED,
+    COX_TASK_STARTING,
+    COX_TASK_RUNNING,
+    COX_TASK_DONE, /* this and those below have ended, and only this one well */
+    COX_TASK_FAILED,
+    COX_TASK_CANCELLED,
+    COX_TASK_TIMEOUT,
+    COX_TASK_LOST
+};
+
+struct cox_task_info {
+    int task;
+    int parent; /* -1 for a task that was not spawned */
+    enum cox_task_state state;
+    int exit_code; /* -1 until it has ended; 128+N for a signal */
+    int cpus;
+    int hosts;
+    double wall_seconds, cpu_seconds;
+    int64_t peak_bytes;
+    char reason[256]; /* why it waits or has failed, or "" */
+    int64_t reserved[8];
+};
+
+struct cox_context_info {
+    int64_t job;
+    int task;   /* the caller's own number */
+    int parent; /* -1 if it was not spawned */
+    int depth;  /* 0 if it was not spawned */
+    int size;   /* the context's tasks so far, with those that have ended */
+    int64_t reserved[8];
+};
+
+int cox_get_context(struct cox_context_info *info);
+int cox_get_task(int task, struct cox_task_info *info);
+
+/* Spawning
+ *
+ * `options` is NULL, or those of `cox run`, such as "-n 4 -t 10m -J 'cell 17'". Quotes and `\`
+ * work as in a shell, and nothing is expanded. `argv` ends with NULL. The child gets the caller's
+ * present directory and environment. Returns its number at once, while it may still be queued. */
+int cox_spawn(const char *options, const char *const argv[]);
+
+/* Wait for a task to end, and return its exit code. `info` may be NULL. */
+int cox_wait(int task, double timeout, struct cox_task_info *info);
+/* These two wait for `count` tasks or, if `tasks` is NULL, for the caller's children that no wait
+ * has reported yet. The first returns the number of one that has ended, and fails with ECHILD if
+ * there is none to wait for. The second returns how many of them did not end well. */
+int cox_wait_any(const int *tasks, size_t count, double timeout, struct cox_task_info *info);
+int cox_wait_all(const int *tasks, size_t count, double timeout);
+
+/* A task's results: what it has written so far, and a NUL that `*size` does not count. `size` may
+ * be NULL. Give the text to free(). */
+char *cox_task_stdout(int task, size_t *size);
+char *cox_task_stderr(int task, size_t *size);
+
+/* End a task, and all that were spawned below it. */
+int cox_cancel(int task);
+
+/* Allocating
+ *
+ * To have processors before deciding what to run on them. `options` say how many, as above. */
+
+struct cox_room {
+    int cpus, gpus; /* that are free now */
+    int64_t mem_bytes;
+    double wait_seconds; /* for a request with these options: 0 if it fits, and -1 if unknown */
+    int64_t reserved[8];
+};
+
+int cox_available(const char *options, struct cox_room *room);
+/* Returns the allocation's number. With a timeout of 0 it fails with EAGAIN unless they are free.
+ */
+int cox_allocate(const char *options, double timeout);
+int cox_spawn_on(int allocation, const char *options, const char *const argv[]);
+/* Give the processors back. The end of the task does the same. */
+int cox_release(int allocation);
+
+/* Messages
+ *
+ * Those from one task to another arrive in order. A tag is 0 or more. */
+
+struct cox_message_info {
+    int from, tag;
+    size_t size;
+    int64_t reserved[4];
+};
+
+/* Returns once the message is stored. Its receiver need not have started. */
+int cox_send(int to, int tag, const void *data, size_t size);
+/* Take the oldest message that matches, and return its size. One that does not fit stays where it
+ * is. `from` and `tag` may be COX_ANY, and `info` NULL. */
+int cox_recv(int from, int tag, void *data, size_t capacity, double timeout,
+             struct cox_message_info *info);
+/* The same, but leave it there. */
+int cox_probe(int from, int tag, double timeout, struct cox_message_info *info);
+
+/* Attributes
+ *
+ * Named bytes that the whole context shares. They outlast their writer and the job, and
+ * `cox attr get --job` reads them from outside. */
+
+int cox_attr_set(const char *name, const void *data, size_t size);
+/* Returns the value's size, which is all that it does if `data` is NULL. A NUL follows the value if
+ * there is room. It fails with ENOENT if the attribute is not set. */
+int cox_attr_get(const char *name, void *data, size_t capacity);
+/* The same, but wait until it is set. */
+int cox_attr_wait(const char *name, void *data, size_t capacity, double timeout);
+/* Returns 1 if it is set, and 0 if not. */
+int cox_attr_test(const char *name);
+/* Set it only if its value is `expected`, or with NULL only if it has none. Returns 1 if so, and 0
+ * if not. */
+int cox_attr_swap(const char *name, const void *expected, size_t expected_size, const void *data,
+                  size_t size);
 
 #pragma GCC visibility pop
 
