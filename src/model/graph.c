@@ -102,6 +102,51 @@ int cox_graph_layer(struct cox_graph *graph, uint32_t *line, struct cox_error *e
     return result;
 }
 
+static void close_up_layers(struct cox_graph *graph, const bool *dropped)
+{
+    size_t kept = 0;
+    for (size_t layer = 0; layer < graph->layer_count; layer++) {
+        bool stays = false;
+        for (size_t i = graph->layer_starts[layer]; i < graph->layer_starts[layer + 1]; i++) {
+            graph->subtasks[graph->order[i]].layer = (uint32_t)kept;
+            stays |= !dropped[graph->order[i]];
+        }
+        kept += stays;
+    }
+    graph->layer_count = kept;
+}
+
+void cox_graph_drop(struct cox_graph *graph, const bool *dropped)
+{
+    close_up_layers(graph, dropped);
+    uint32_t *new_indexes = cox_alloc(graph->count, sizeof(*new_indexes));
+    uint32_t kept = 0;
+    for (size_t i = 0; i < graph->count; i++) {
+        new_indexes[i] = kept;
+        kept += !dropped[i];
+    }
+    for (size_t i = 0; i < graph->count; i++) {
+        struct cox_subtask subtask = graph->subtasks[i];
+        if (dropped[i]) {
+            free(subtask.name);
+            free(subtask.run);
+            continue;
+        }
+        uint32_t *edges = graph->edges + subtask.first_edge;
+        subtask.edge_count = 0;
+        for (uint32_t k = 0; k < graph->subtasks[i].edge_count; k++) {
+            if (!dropped[edges[k]])
+                edges[subtask.edge_count++] = new_indexes[edges[k]];
+        }
+        graph->subtasks[new_indexes[i]] = subtask;
+    }
+    graph->count = kept;
+    free(new_indexes);
+    free(graph->order);
+    free(graph->layer_starts);
+    sort_by_layer(graph);
+}
+
 void cox_graph_destroy(struct cox_graph *graph)
 {
     if (!graph)

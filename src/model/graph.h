@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -41,6 +42,10 @@ void cox_graph_destroy(struct cox_graph *graph); /* accepts NULL */
 /* Give layers to a graph that has its subtasks and edges, in time linear in both. A cycle is an
  * error that names it, and `*line` is then that of an `after` in it. */
 int cox_graph_layer(struct cox_graph *graph, uint32_t *line, struct cox_error *err);
+
+/* Take out the subtasks that `dropped` marks by their index, and all edges to them. That may leave
+ * none. The rest keep to their layers, so none gets wider, and empty layers go. */
+void cox_graph_drop(struct cox_graph *graph, const bool *dropped);
 
 /* A length of time in which a bare number is seconds, and which cannot be "unlimited". */
 int cox_graph_time_parse(const char *text, int64_t *time_ms, struct cox_error *err);

@@ -4,22 +4,18 @@
 
 #include "base/mem.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
-
-enum holding { FOR_THE_GRAPH, FOR_A_STAGE, FOR_A_SUBTASK };
 
 static const struct {
     const char *name, *summary;
-    bool whole_layers;
-    enum holding holding;
+    struct cox_manner manner;
 } scenarios[COX_SCENARIO_COUNT] = {
-    {"1", "one job, a subtask at a time", false, FOR_THE_GRAPH},
-    {"2", "one job, a layer at a time", true, FOR_THE_GRAPH},
-    {"3", "a job for each subtask", false, FOR_A_STAGE},
-    {"4", "a job for each layer", true, FOR_A_STAGE},
-    {"5min", "CPUs as needed, idle queue", true, FOR_A_SUBTASK},
-    {"5max", "CPUs as needed, busy queue", false, FOR_A_SUBTASK},
+    {"1", "one job, a subtask at a time", {false, COX_HOLD_FOR_THE_GRAPH}},
+    {"2", "one job, a layer at a time", {true, COX_HOLD_FOR_THE_GRAPH}},
+    {"3", "a job for each subtask", {false, COX_HOLD_FOR_A_STAGE}},
+    {"4", "a job for each layer", {true, COX_HOLD_FOR_A_STAGE}},
+    {"5min", "CPUs as needed, idle queue", {true, COX_HOLD_FOR_A_SUBTASK}},
+    {"5max", "CPUs as needed, busy queue", {false, COX_HOLD_FOR_A_SUBTASK}},
 };
 
 const char *cox_scenario_name(enum cox_scenario scenario)
@@ -37,6 +33,11 @@ const char *cox_scenario_summary(enum cox_scenario scenario)
     return scenarios[scenario].summary;
 }
 
+struct cox_manner cox_scenario_manner(enum cox_scenario scenario)
+{
+    return scenarios[scenario].manner;
+}
+
 static double area(const struct cox_block *block)
 {
     return (double)block->cpus * (double)(block->end_ms - block->start_ms);
@@ -51,8 +52,8 @@ static void hold(struct cox_schedule *schedule, struct cox_block block)
 struct cox_schedule *cox_schedule_create(const struct cox_graph *graph, enum cox_scenario scenario,
                                          int64_t theta_ms)
 {
-    bool whole_layers = scenarios[scenario].whole_layers;
-    enum holding holding = scenarios[scenario].holding;
+    bool whole_layers = scenarios[scenario].manner.whole_layers;
+    enum cox_holding holding = scenarios[scenario].manner.holding;
     size_t stage_count = whole_layers ? graph->layer_count : graph->count;
     size_t hold_counts[] = {1, stage_count, graph->count};
     struct cox_schedule *schedule = cox_alloc(1, sizeof(*schedule));
@@ -61,7 +62,7 @@ struct cox_schedule *cox_schedule_create(const struct cox_graph *graph, enum cox
     schedule->holds = cox_alloc(hold_counts[holding], sizeof(*schedule->holds));
 
     for (size_t i = 0, next = 0; i < stage_count; i++) {
-        int64_t start_ms = schedule->time_ms + (i && holding != FOR_THE_GRAPH ? theta_ms : 0);
+        int64_t start_ms = schedule->time_ms + (i && holding != COX_HOLD_FOR_THE_GRAPH ? theta_ms : 0);
         struct cox_block stage = {.start_ms = start_ms, .end_ms = start_ms};
         for (size_t end = whole_layers ? graph->layer_starts[i + 1] : i + 1; next < end; next++) {
             const struct cox_subtask *subtask = &graph->subtasks[graph->order[next]];
@@ -71,15 +72,15 @@ struct cox_schedule *cox_schedule_create(const struct cox_graph *graph, enum cox
             schedule->busy_cpu_ms += area(&run);
             stage.cpus += run.cpus;
             stage.end_ms = COX_MAX(stage.end_ms, run.end_ms);
-            if (holding == FOR_A_SUBTASK)
+            if (holding == COX_HOLD_FOR_A_SUBTASK)
                 hold(schedule, run);
         }
-        if (holding == FOR_A_STAGE)
+        if (holding == COX_HOLD_FOR_A_STAGE)
             hold(schedule, stage);
         schedule->time_ms = stage.end_ms;
         schedule->peak_cpus = COX_MAX(schedule->peak_cpus, stage.cpus);
     }
-    if (holding == FOR_THE_GRAPH)
+    if (holding == COX_HOLD_FOR_THE_GRAPH)
         hold(schedule, (struct cox_block){0, schedule->time_ms, 0, schedule->peak_cpus});
     return schedule;
 }

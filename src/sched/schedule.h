@@ -8,6 +8,8 @@
 
 #include "model/graph.h"
 
+#include <stdbool.h>
+
 enum cox_scenario {
     COX_RESERVED_SERIAL,
     COX_RESERVED_PARALLEL,
@@ -21,6 +23,14 @@ enum cox_scenario {
 const char *cox_scenario_name(enum cox_scenario scenario);    /* "1" to "4", "5min" and "5max" */
 int cox_scenario_number(enum cox_scenario scenario);          /* 1 to 5 */
 const char *cox_scenario_summary(enum cox_scenario scenario); /* a few words */
+
+/* A stage is what runs at once: a whole layer, or one subtask. */
+struct cox_manner {
+    bool whole_layers;
+    enum cox_holding { COX_HOLD_FOR_THE_GRAPH, COX_HOLD_FOR_A_STAGE, COX_HOLD_FOR_A_SUBTASK } holding;
+};
+
+struct cox_manner cox_scenario_manner(enum cox_scenario scenario);
 
 /* Some CPUs for some time. They are numbered from 0, so that blocks can be seen not to overlap. */
 struct cox_block {
