@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "model/launch_env.h"
 
 #include <ctype.h>
@@ -22,6 +23,7 @@ static const char *const dropped[] = {"COX_JOB=",
                                       "COX_JOB_NAME=",
                                       "COX_TASK=",
                                       "COX_TASKS=",
+                                      "COX_PARENT=",
                                       "COX_ATTEMPT=",
                                       "COX_RANK=",
                                       "COX_RANKS=",
@@ -206,7 +208,9 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
     }
     add_path(spec, bin_dir, env);
     add_unbuffering(env);
-    add_number(env, "COX_JOB", task->job);
+    add_number(env, "COX_JOB", cox_id_context(task->job));
+    if (spec->depth)
+        add_number(env, "COX_PARENT", spec->parent);
     add_text(env, "COX_JOB_NAME", spec->name);
     add_text(env, "COX_HOST", task->host);
     add_text(env, "COX_HOSTS", task->host);
@@ -242,7 +246,7 @@ static void add_slurm_task(const struct cox_task *task, const char *gpus, struct
 static void add_pbs_task(const struct cox_task *task, struct cox_strv *env)
 {
     if (task->spec->kind == COX_PLAIN) {
-        cox_strv_take(env, cox_strdupf("PBS_JOBID=%" PRId64 ".cox", task->job));
+        cox_strv_take(env, cox_strdupf("PBS_JOBID=%" PRId64 ".cox", cox_id_context(task->job)));
         return;
     }
     cox_strv_take(env, cox_strdupf("PBS_JOBID=%" PRId64 "[%u].cox", task->job, task->number));

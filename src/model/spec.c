@@ -81,6 +81,10 @@ static const struct field {
     FIELD(confined, FLAG),
     FIELD(readable, LIST),
     FIELD(network, FLAG),
+    FIELD(depth, UINT32),
+    FIELD(parent, UINT32),
+    FIELD(parent_attempt, UINT32),
+    FIELD(captured, FLAG),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {

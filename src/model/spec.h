@@ -110,6 +110,10 @@ struct cox_spec {
     bool confined;            /* as a member's job is; see docs/security.md */
     struct cox_strv readable; /* what it may then read, besides the system's directories */
     bool network;             /* and whether it may use the network */
+
+    /* For a spawned task, whose number is the one in `array`. Any other has a depth of 0. */
+    uint32_t depth, parent, parent_attempt;
+    bool captured; /* its standard output is for its parent, and no part of the job's */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "model/placeholder.h"
 
 #include <inttypes.h>
@@ -14,26 +15,31 @@ enum { MAX_PADDING = 10, SLURM_INDEX_DIGITS = 6 };
 
 static const int64_t slurm_no_index = 4294967294; /* what Slurm writes for %a outside an array */
 
+static bool is_whole_job(const struct cox_task *task)
+{
+    return task->spec->kind == COX_PLAIN && !task->spec->depth;
+}
+
 char *cox_task_slurm_id(const struct cox_task *task)
 {
-    if (task->spec->kind == COX_PLAIN)
+    if (is_whole_job(task))
         return cox_strdupf("%" PRId64, task->job);
     /* Scripts name scratch directories by this, and do arithmetic on it. */
     int digits = snprintf(NULL, 0, "%u", cox_array_highest(&task->spec->array));
-    return cox_strdupf("%" PRId64 "%0*u", task->job, COX_MAX(digits, SLURM_INDEX_DIGITS),
-                       task->number);
+    return cox_strdupf("%" PRId64 "%0*u", cox_id_context(task->job),
+                       COX_MAX(digits, SLURM_INDEX_DIGITS), task->number);
 }
 
 static void add_unique_id(const struct cox_task *task, int width, struct cox_buf *out)
 {
-    if (task->spec->kind == COX_PLAIN) {
+    if (is_whole_job(task)) {
         cox_buf_addf(out, "%0*" PRId64, width, task->job);
     } else if (task->spec->slurm) {
         char *id = cox_task_slurm_id(task);
         cox_buf_add_str(out, id);
         free(id);
     } else {
-        cox_buf_addf(out, "%0*" PRId64 "_%u", width, task->job, task->number);
+        cox_buf_addf(out, "%0*" PRId64 "_%u", width, cox_id_context(task->job), task->number);
     }
 }
 
@@ -58,7 +64,7 @@ static size_t add_pattern(const struct cox_task *task, const char *at, struct co
     size_t digits = strspn(at + 1, "0123456789");
     unsigned long asked = digits ? strtoul(at + 1, NULL, 10) : 0;
     int width = (int)COX_MIN(asked, MAX_PADDING);
-    bool no_index = task->spec->kind == COX_PLAIN && task->spec->slurm;
+    bool no_index = is_whole_job(task) && task->spec->slurm;
     switch (at[1 + digits]) {
     case '%':
         cox_buf_add_char(out, '%');
@@ -68,7 +74,7 @@ static size_t add_pattern(const struct cox_task *task, const char *at, struct co
         add_unique_id(task, width, out);
         break;
     case 'A':
-        cox_buf_addf(out, "%0*" PRId64, width, task->job);
+        cox_buf_addf(out, "%0*" PRId64, width, cox_id_context(task->job));
         break;
     case 'a':
         cox_buf_addf(out, "%0*" PRId64, width, no_index ? slurm_no_index : task->number);
@@ -193,8 +199,8 @@ char *cox_task_keepsake(const struct cox_task *task)
 
 char *cox_task_scratch(const struct cox_task *task)
 {
-    return cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, task->scratch_dir, task->job, task->number,
-                       task->run);
+    return cox_strdupf("%s/%" PRId64 ".%u-%" PRId64, task->scratch_dir, cox_id_context(task->job),
+                       task->number, task->run);
 }
 
 char *cox_task_spool(const char *scratch_dir, int64_t run, const char *extension)

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/admit.h"
+#include "server/context/context.h"
 #include "server/run.h"
 
 #include <errno.h>
@@ -54,14 +55,13 @@ static void cancel_runs(struct cox_job *job, int64_t task, const char *reason)
     }
 }
 
-void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason)
+void cox_job_cancel_alone(struct cox_job *job, int64_t task, const char *reason)
 {
     if (is_over(job))
         return;
     uint32_t position = 0;
     if (job->spec->kind == COX_PLAIN)
         task = -1;
-    cox_job_event(job, "action", task, "cancel");
     if (task < 0) {
         job->record.cancelled = true;
         cox_job_stop(job, reason);
@@ -72,6 +72,16 @@ void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason)
     }
     cancel_runs(job, task, reason);
     cox_job_refresh(job, 0);
+}
+
+void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason)
+{
+    if (job->spec->kind == COX_PLAIN)
+        task = -1;
+    cox_context_cancel_below(job, job->spec->depth ? cox_id_number(job->record.id) : task, reason);
+    if (!is_over(job))
+        cox_job_event(job, "action", task, "cancel");
+    cox_job_cancel_alone(job, task, reason);
 }
 
 void cox_job_interrupt(struct cox_job *job)

@@ -10,8 +10,9 @@ void cox_job_stop(struct cox_job *job, const char *reason);
 /* Stop it if it has reached --max-failures. */
 void cox_job_check_failures(struct cox_job *job);
 
-/* Cancelling what has ended is no error. */
+/* Cancelling what has ended is no error. The second leaves what has been spawned, and no event. */
 void cox_job_cancel(struct cox_job *job, int64_t task, const char *reason);
+void cox_job_cancel_alone(struct cox_job *job, int64_t task, const char *reason);
 /* Ctrl-C: stop the job; the caller signals what runs. */
 void cox_job_interrupt(struct cox_job *job);
 int cox_job_hold(struct cox_job *job, struct cox_error *err);

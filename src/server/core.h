@@ -49,6 +49,7 @@ struct cox_server {
     struct cox_jobs blocked; /* by their dependencies */
     struct cox_jobs changed; /* since they were last written */
     struct cox_jobs saving;  /* written, and not stored yet */
+    struct cox_doom *dooms;  /* see context/context.h */
     bool dependencies_changed;
     bool pass_unfinished; /* the scheduler has stopped short, to let the loop turn */
 

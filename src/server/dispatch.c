@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/candidates.h"
+#include "server/context/context.h"
 #include "server/dependency.h"
 #include "server/mirror.h"
 #include "server/outlook.h"
@@ -218,6 +219,7 @@ static void schedule(struct cox_server *server)
 
 void cox_dispatch_settle(struct cox_server *server)
 {
+    cox_contexts_settle(server);
     cox_dependencies_settle(server);
     schedule(server);
     cox_pools_work_changed(server);
@@ -250,7 +252,7 @@ void cox_dispatch_committed(struct cox_server *server)
     cox_jobs_saved(server);
     cox_hosts_tell_if_needed(server);
     cox_watches_wake(server, 0);
-    if ((server->dependencies_changed || server->pass_unfinished) &&
+    if ((server->dependencies_changed || server->pass_unfinished || server->dooms) &&
         !cox_store_trouble(server->store))
         cox_store_commit_now(server->store);
     cox_server_continue_stopping(server);

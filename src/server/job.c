@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/context/context.h"
 #include "server/dependency.h"
 #include "server/dispatch.h"
 #include "server/explain.h"
@@ -26,7 +27,7 @@ static struct cox_job *make(struct cox_server *server, const struct cox_job_reco
     job->server = server;
     job->record = *record;
     job->spec = spec;
-    job->dir = cox_strdupf("%s/jobs/%lld", server->home.dir, (long long)record->id);
+    job->dir = cox_strdupf("%s/jobs/%lld", server->home.dir, (long long)cox_id_context(record->id));
     TAILQ_INIT(&job->runs);
     TAILQ_INIT(&job->members);
     return job;
@@ -38,6 +39,7 @@ static void destroy(struct cox_job *job)
     for (void *history; (history = cox_map_next(&job->history, &cursor));)
         free(history);
     cox_map_free(&job->history);
+    cox_context_destroy(job->context);
     cox_map_free(&job->hosts_noted);
     cox_job_record_free(&job->record);
     cox_spec_destroy(job->spec);
@@ -120,8 +122,24 @@ static void end_activity(struct cox_job *job)
     destroy(job);
 }
 
+/* To the log it is a task, whose runs speak for it once it has any. */
+static void announce_hidden_state(struct cox_job *job, int64_t time_us, const char *text)
+{
+    cox_store_add_event(job->server->store, &(struct cox_event){.time_us = time_us,
+                                                                .kind = "task",
+                                                                .job = job->record.id,
+                                                                .state = job->record.state,
+                                                                .text = text});
+}
+
 static void announce_state(struct cox_job *job, int64_t time_us)
 {
+    if (cox_id_is_hidden(job->record.id)) {
+        if (job->pending && job->record.state == COX_CANCELLED)
+            announce_hidden_state(job, time_us, job->record.stop_reason);
+        cox_context_note_state(job);
+        return;
+    }
     struct cox_buf reason = {0};
     if (cox_state_ended(job->record.state))
         cox_explain_job(job, &cox_any_reader, &reason, NULL);
@@ -183,6 +201,20 @@ struct cox_job *cox_job_create(struct cox_server *server, struct cox_submission 
     announce_state(job, job->record.submitted_us);
     begin_activity(job);
     cox_notifier_grant_wishes(job, &submission->notices);
+    cox_job_touch(job);
+    return job;
+}
+
+struct cox_job *cox_job_create_hidden(struct cox_server *server, struct cox_submission *submission,
+                                      int64_t id)
+{
+    struct cox_job *job = make_new(server, submission, id);
+    char text[64];
+    snprintf(text, sizeof(text), "spawned by %lld.%u", (long long)cox_id_context(id),
+             job->spec->parent);
+    cox_store_add_job(server->store, &job->record, job->spec, &submission->rows, NULL);
+    announce_hidden_state(job, job->record.submitted_us, text);
+    begin_activity(job);
     cox_job_touch(job);
     return job;
 }
@@ -299,6 +331,9 @@ static bool is_new_host(struct cox_job *job, const char *name)
 
 void cox_job_note_host(struct cox_job *job, const char *name)
 {
+    struct cox_job *root = cox_job_root(job);
+    if (root && root != job)
+        cox_job_note_host(root, name);
     char *stored = job->hosts_noted.count ? NULL : cox_strdup(job->record.hosts);
     for (char *rest = stored; rest;)
         is_new_host(job, strsep(&rest, ","));
@@ -361,6 +396,12 @@ void cox_job_activate(struct cox_job *job)
 {
     if (job->active)
         return;
+    if (cox_id_is_hidden(job->record.id)) {
+        struct cox_job *root = cox_job_get(job->server, cox_id_context(job->record.id));
+        if (root)
+            cox_job_activate(root);
+    }
+    cox_context_load(job);
     begin_activity(job);
     cox_notifier_load_job(job);
     job->awaited = cox_state_ended(job->record.state); /* who waits for it was not kept */
@@ -373,7 +414,7 @@ static void load_one(struct cox_server *server, int64_t id, bool hold)
     struct cox_job *job = cox_job_get(server, id);
     if (!job) {
         cox_strv_take(&server->problems,
-                      cox_strdupf("the record of job %lld cannot be read", (long long)id));
+                      cox_strdupf("the record of job %s cannot be read", cox_id_label(id).text));
         return;
     }
     cox_job_activate(job);
@@ -390,7 +431,7 @@ void cox_jobs_load(struct cox_server *server, bool hold)
 {
     int64_t ids[256];
     struct cox_job_filter filter = {
-        .states = (1U << COX_DONE) - 1, .before = INT64_MAX, .owner = -1};
+        .states = (1U << COX_DONE) - 1, .before = INT64_MAX, .owner = -1, .hidden_too = true};
     for (size_t count;
          (count = cox_store_list_jobs(server->store, &filter, 1, ids, COX_COUNT(ids)));) {
         for (size_t i = 0; i < count; i++)
@@ -401,6 +442,7 @@ void cox_jobs_load(struct cox_server *server, bool hold)
 
 void cox_jobs_unload(struct cox_server *server)
 {
+    cox_contexts_unload(server);
     size_t cursor = 0;
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
         cox_runs_discard(job);
@@ -423,15 +465,25 @@ static void count_tasks(const struct cox_job *job, int64_t counts[COX_STATE_COUN
         job->assigned - job->running - starting;
 }
 
+static enum cox_state present_state(const struct cox_job *job)
+{
+    const struct cox_job_record *record = &job->record;
+    enum cox_state state = cox_state_of_job(record->counts);
+    const int64_t *spawned = job->context ? job->context->counts : NULL;
+    if (cox_context_unfinished(job) && (cox_state_ended(state) || spawned[COX_RUNNING]))
+        return COX_RUNNING;
+    bool cut_short =
+        record->counts[COX_CANCELLED] || (spawned && state == COX_DONE && spawned[COX_CANCELLED]);
+    return cox_state_ended(state) && record->cancelled && cut_short ? COX_CANCELLED : state;
+}
+
 void cox_job_refresh(struct cox_job *job, int64_t time_us)
 {
     if (!job->active)
         return;
     struct cox_job_record *record = &job->record;
     count_tasks(job, record->counts);
-    enum cox_state state = cox_state_of_job(record->counts);
-    if (cox_state_ended(state) && record->cancelled && record->counts[COX_CANCELLED])
-        state = COX_CANCELLED;
+    enum cox_state state = present_state(job);
     if (state == record->state)
         return;
     record->state = state;
@@ -500,7 +552,7 @@ void cox_jobs_saved(struct cox_server *server)
         if (!cox_store_is_stored(server->store, job->batch))
             continue;
         set_stage(job, NULL);
-        if (job->spec->app && job->record.state == COX_DONE)
+        if (job->spec->app && job->record.state == COX_DONE && !job->spec->depth)
             cox_uploads_release(server, &job->record.id, 1);
         if (cox_state_ended(job->record.state)) {
             end_activity(job);

@@ -20,6 +20,7 @@ struct cox_job {
     struct cox_sweep_page page; /* the last one read, and a place in it */
     int64_t page_row;
     size_t page_offset;
+    struct cox_context *context; /* its spawned tasks, or NULL; see context/context.h */
 
     /* The rest is for an active job, which is one in server->jobs. */
     bool active;
@@ -64,6 +65,9 @@ struct cox_history {
 /* Takes the submission's spec. */
 struct cox_job *cox_job_create(struct cox_server *server, struct cox_submission *submission,
                                const char *request_id);
+/* For context/context.h. */
+struct cox_job *cox_job_create_hidden(struct cox_server *server, struct cox_submission *submission,
+                                      int64_t id);
 /* The job that a submission would become, with no id, to be shown and put back. Takes the spec. */
 struct cox_job *cox_job_imagine(struct cox_server *server, struct cox_submission *submission);
 /* Reads. The job that was made for this request, stored yet or not, or 0. */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/candidates.h"
 #include "server/dispatch.h"
 #include "server/queues.h"
@@ -273,7 +274,7 @@ static void read_spec(struct cox_job *job, int64_t now_ms)
     struct cox_error ignored;
     leave_domain(job);
     bid->job = job;
-    bid->id = job->record.id;
+    bid->id = cox_id_seniority(job->record.id, job->spec->depth);
     bid->spec = job->spec;
     cox_bid_assign(bid, cox_queues_account(job->server, job->spec), now_ms);
     job->choice = choice_key(job->spec);

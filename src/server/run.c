@@ -8,6 +8,7 @@
 #include "server/absence.h"
 #include "server/accounts.h"
 #include "server/cargo.h"
+#include "server/context/context.h"
 #include "server/control.h"
 #include "server/host.h"
 #include "server/notify/notifier.h"
@@ -263,7 +264,7 @@ static void mark_started(struct cox_run *run, int64_t time_us)
     if (is_first)
         job->record.started_us = time_us;
     cox_job_refresh(job, time_us);
-    if (is_first)
+    if (is_first && !job->spec->depth)
         cox_notifier_announce(job, COX_RUNNING, NULL);
     task_event(job, &run->record, time_us, COX_RUNNING, NULL);
     cox_job_touch(job);
@@ -288,6 +289,21 @@ static void add_to_totals(struct cox_job *job, const struct cox_run *run)
     /* A broken host fails tasks at once, which does not make them brief. */
     if (result->state == COX_DONE || !job->spec->pools)
         job->typical_us = job->typical_us ? (job->typical_us * 7 + took_us) / 8 : took_us;
+}
+
+static void add_to_root(const struct cox_job *job, const struct cox_run *run)
+{
+    const struct cox_result *result = &run->record.result;
+    struct cox_job *root = cox_job_root(job);
+    if (!root || root == job)
+        return;
+    int64_t bytes = cox_extents_size(result->output);
+    add_to(&root->record.cpu_us, result->cpu_us);
+    add_to(&root->record.output_bytes, bytes);
+    root->record.peak_bytes = COX_MAX(root->record.peak_bytes, result->peak_bytes);
+    if (bytes)
+        root->record.output_us = COX_MAX(root->record.output_us, job->record.output_us);
+    cox_job_touch(root);
 }
 
 /* Input that the last attempt has read cannot be given to another. */
@@ -327,6 +343,8 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
     leave_grant(run);
     record->result = *result;
     add_to_totals(job, run);
+    add_to_root(job, run);
+    cox_context_note_end(job, record);
     task_event(job, record, result->ended_us, result->state, result->reason);
     if (record->parts < 2)
         cox_quarantine_record(run->host, job, record);

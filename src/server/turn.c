@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/mirror.h"
 #include "server/portal/sight.h"
 
@@ -51,8 +52,18 @@ bool cox_explain_limits(const struct cox_job *job, struct cox_buf *reason, struc
     return explain_quota(account, each.cpus, reason, hint);
 }
 
-static bool explain_if_ahead(const struct cox_job *job, const struct cox_caller *reader, int64_t id,
-                             const char *what, struct cox_buf *reason)
+static const struct cox_job *job_of_seniority(const struct cox_server *server, int64_t seniority)
+{
+    const struct cox_job *root = cox_map_get(&server->jobs, cox_seniority_context(seniority));
+    if (!root || root->bid.id == seniority)
+        return root;
+    uint32_t first = cox_array_highest(&root->spec->array) + 1;
+    return cox_map_get(&server->jobs,
+                       cox_hidden_id(root->record.id, cox_seniority_number(seniority, first)));
+}
+
+static bool explain_if_ahead(const struct cox_job *job, const struct cox_caller *reader,
+                             int64_t seniority, const char *what, struct cox_buf *reason)
 {
     static const char *const grounds[] = {
         [COX_IS_OVERDUE] = "which later jobs have gone ahead of for too long",
@@ -60,15 +71,15 @@ static bool explain_if_ahead(const struct cox_job *job, const struct cox_caller 
         [COX_HAS_USED_LESS] = "whose user has had less of a fair share",
         [COX_HAS_HIGHER_PRIORITY] = "which has a higher priority",
         [COX_CAME_FIRST] = "which came first"};
-    const struct cox_job *other = cox_map_get(&job->server->jobs, id);
+    const struct cox_job *other = job_of_seniority(job->server, seniority);
     enum cox_precedence precedence =
         other && other->bid.account ? cox_bid_precedence(&other->bid, &job->bid) : COX_COMES_AFTER;
     if (precedence != COX_COMES_AFTER && !cox_sight_rights(reader, other))
         cox_buf_addf(reason, "waiting its turn: %s kept for another job, %s", what,
                      grounds[precedence]);
     else if (precedence != COX_COMES_AFTER)
-        cox_buf_addf(reason, "waiting its turn: %s kept for job %lld, %s", what, (long long)id,
-                     grounds[precedence]);
+        cox_buf_addf(reason, "waiting its turn: %s kept for job %s, %s", what,
+                     cox_id_label(other->record.id).text, grounds[precedence]);
     return precedence != COX_COMES_AFTER;
 }
 

@@ -1,6 +1,7 @@
 #include "server/watch.h"
 
 #include "base/mem.h"
+#include "model/job_id.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ void cox_watch_start(struct cox_server *server, struct cox_watch *watch, int64_t
 {
     if (watch->waiter)
         return;
+    job = cox_id_context(job);
     struct watches *list = cox_map_get(&server->watches, job);
     if (!list) {
         list = cox_alloc(1, sizeof(*list));
@@ -40,7 +42,7 @@ static void wake(struct cox_server *server, const struct watches *list)
 
 void cox_watches_wake(struct cox_server *server, int64_t job)
 {
-    const struct watches *list = cox_map_get(&server->watches, job);
+    const struct watches *list = cox_map_get(&server->watches, cox_id_context(job));
     if (list)
         wake(server, list);
 }

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "store/salvage.h"
 
 #include <errno.h>
@@ -103,6 +104,12 @@ static const char *const migrations[] = {
     " name TEXT, role INTEGER, proof INTEGER, credential INTEGER, address TEXT, kind TEXT NOT NULL,"
     " job INTEGER, task INTEGER, detail BLOB, outcome INTEGER);"
     "CREATE INDEX audit_by_book ON audit (book, kind);",
+
+    /* A spawned task is a job whose id is 2^32 times that of its context, plus its number. The
+     * update gives old rows their new length. */
+    "ALTER TABLE jobs ADD COLUMN spawned INTEGER; ALTER TABLE jobs ADD COLUMN parent INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN parent_attempt INTEGER; ALTER TABLE jobs ADD COLUMN depth INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN waited INTEGER; UPDATE jobs SET spawned = 0;",
 };
 
 static const char *const tables[] = {
@@ -222,7 +229,8 @@ static void refill_row(void *arg, int64_t rowid, const struct cox_salvage_value 
         sqlite3_bind_int64(insert, 1, rowid);
         for (size_t i = 1; i < count; i++)
             bind_value(insert, (int)i + 1, &values[i]);
-        if (sqlite3_step(insert) == SQLITE_DONE && cox_streq(tables[table], "jobs"))
+        if (sqlite3_step(insert) == SQLITE_DONE && cox_streq(tables[table], "jobs") &&
+            !cox_id_is_hidden(rowid))
             refill->jobs += sqlite3_changes(sqlite3_db_handle(insert));
         sqlite3_reset(insert);
     }

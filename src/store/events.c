@@ -1,6 +1,7 @@
 #include "store/events.h"
 
 #include "base/clock.h"
+#include "model/job_id.h"
 #include "store/sql.h"
 
 #define SELECT_EVENTS "SELECT seq, time, kind, job, task, state, host, text FROM events"
@@ -8,10 +9,11 @@
 
 void cox_store_add_event(struct cox_store *store, const struct cox_event *event)
 {
+    int64_t task = cox_id_is_hidden(event->job) ? cox_id_number(event->job) : event->task;
     cox_sql_write(store, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "iitinnts",
                   cox_store_next_id(store, COX_NEXT_EVENT),
-                  event->time_us ? event->time_us : cox_wall_us(), event->kind, event->job,
-                  event->task, event->state, event->host, event->text);
+                  event->time_us ? event->time_us : cox_wall_us(), event->kind,
+                  cox_id_context(event->job), task, event->state, event->host, event->text);
 }
 
 static const char *text_or_null(struct cox_row *row)

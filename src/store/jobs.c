@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/secret.h"
+#include "model/job_id.h"
 #include "store/hosts.h"
 #include "store/sql.h"
 
@@ -63,10 +64,12 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
     char *text = cox_sql_json_text(store, cox_spec_to_json(spec));
     cox_sql_write(store,
                   "INSERT INTO jobs (id, owner, request, name, spec, env, script, submitted, state,"
-                  " pending_state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                  "iitstttiii", record->id, record->owner, request_id, spec->name, text, env_hash,
-                  script_hash, record->submitted_us, (int64_t)record->state,
-                  (int64_t)record->pending_state);
+                  " pending_state, parent, parent_attempt, depth)"
+                  " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  "iitstttiiiiii", record->id, record->owner, request_id, spec->name, text,
+                  env_hash, script_hash, record->submitted_us, (int64_t)record->state,
+                  (int64_t)record->pending_state, (int64_t)spec->parent,
+                  (int64_t)spec->parent_attempt, (int64_t)spec->depth);
     free(text);
 }
 
@@ -75,22 +78,22 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
     "state, pending_state, stop_reason, cancelled, started, ended, n_held, n_queued, n_starting,"  \
     " n_running, n_done, n_failed, n_cancelled, n_timeout, n_lost, worst_task, worst_state,"       \
     " worst_exit_code, worst_reason, cpu, peak_bytes, busy, output_bytes, output_time,"            \
-    " stdin_bytes, status, hosts, live"
+    " stdin_bytes, status, hosts, live, spawned"
 
 void cox_store_update_job(struct cox_store *store, const struct cox_job_record *record)
 {
     const int64_t *n = record->counts;
     cox_sql_write(store,
                   "UPDATE jobs SET (" CHANGING_COLUMNS ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, hosts), ?) WHERE id = ?",
-                  "iisiiiiiiiiiiiiiiisiiiiiistii", (int64_t)record->state,
+                  " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, hosts), ?, ?) WHERE id = ?",
+                  "iisiiiiiiiiiiiiiiisiiiiiistiii", (int64_t)record->state,
                   (int64_t)record->pending_state, record->stop_reason, (int64_t)record->cancelled,
                   record->started_us, record->ended_us, n[0], n[1], n[2], n[3], n[4], n[5], n[6],
                   n[7], n[8], (int64_t)record->worst.task, (int64_t)record->worst.state,
                   (int64_t)record->worst.exit_code, record->worst.reason, record->cpu_us,
                   record->peak_bytes, record->busy_us, record->output_bytes, record->output_us,
                   record->stdin_bytes, record->status, record->hosts, (int64_t)record->live,
-                  record->id);
+                  (int64_t)record->spawned, record->id);
 }
 
 static void read_record(struct cox_row *row, struct cox_job_record *record)
@@ -116,6 +119,7 @@ static void read_record(struct cox_row *row, struct cox_job_record *record)
     record->status = cox_row_dup(row);
     record->hosts = cox_row_dup(row);
     record->live = cox_row_int(row);
+    record->spawned = cox_row_int(row);
 }
 
 void cox_store_update_spec(struct cox_store *store, int64_t job, const struct cox_spec *spec)
@@ -128,9 +132,13 @@ void cox_store_update_spec(struct cox_store *store, int64_t job, const struct co
 void cox_store_remove_jobs(struct cox_store *store, const int64_t *ids, size_t count)
 {
     static const char *const removals[] = {
-        "DELETE FROM runs WHERE job = ?", "DELETE FROM events WHERE job = ?",
-        "DELETE FROM sweeps WHERE job = ?", "DELETE FROM subscriptions WHERE job = ?",
-        "DELETE FROM jobs WHERE id = ?"};
+        "DELETE FROM runs WHERE job = ?",
+        "DELETE FROM events WHERE job = ?",
+        "DELETE FROM sweeps WHERE job = ?",
+        "DELETE FROM subscriptions WHERE job = ?",
+        "DELETE FROM jobs WHERE id = ?",
+        "DELETE FROM runs WHERE job > ?1 << 32 AND job < ?1 + 1 << 32",
+        "DELETE FROM jobs WHERE id > ?1 << 32 AND id < ?1 + 1 << 32"};
     cox_sql_save_counters(store);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < COX_COUNT(removals); j++)
@@ -212,21 +220,23 @@ bool cox_store_load_sweep_page(struct cox_store *store, int64_t job, int64_t row
 
 /* Its index leaves out the owner's jobs, so that a single user pays nothing for it. */
 #define OF_A_USER "jobs WHERE owner > 0 AND owner"
+#define VISIBLE " AND id < 1 << 32"
 
 int64_t cox_store_newest_job(struct cox_store *store, int64_t owner)
 {
-    return cox_sql_number(
-        cox_sql_query(store,
-                      owner ? "SELECT max(id) FROM " OF_A_USER " = ?"
-                            : "SELECT id FROM jobs WHERE owner = ? ORDER BY id DESC LIMIT 1",
-                      "i", owner));
+    return cox_sql_number(cox_sql_query(store,
+                                        owner ? "SELECT max(id) FROM " OF_A_USER " = ?" VISIBLE
+                                              : "SELECT id FROM jobs WHERE owner = ?" VISIBLE
+                                                " ORDER BY id DESC LIMIT 1",
+                                        "i", owner));
 }
 
 int64_t cox_store_job_named(struct cox_store *store, int64_t owner, const char *name)
 {
-    return cox_sql_number(cox_sql_query(
-        store, "SELECT id FROM jobs WHERE name = ? AND owner = ? ORDER BY id DESC LIMIT 1", "si",
-        name, owner));
+    return cox_sql_number(cox_sql_query(store,
+                                        "SELECT id FROM jobs WHERE name = ? AND owner = ?" VISIBLE
+                                        " ORDER BY id DESC LIMIT 1",
+                                        "si", name, owner));
 }
 
 int64_t cox_store_job_owner(struct cox_store *store, int64_t id)
@@ -267,16 +277,18 @@ static size_t collect_matches(struct cox_store *store, const struct cox_job_filt
 {
     int64_t states = filter->states ? filter->states : (1 << COX_STATE_COUNT) - 1;
     int64_t limit = (int64_t)capacity;
+    int64_t before =
+        filter->hidden_too ? filter->before : COX_MIN(filter->before, COX_FIRST_HIDDEN_ID);
     if (filter->among)
         return collect_ids(cox_sql_query(store,
                                          "SELECT id FROM jobs WHERE id IN (SELECT value FROM"
                                          " json_each(?6)) AND ?4 >> state & 1" AND_THE_REST,
-                                         "itiiit", filter->before, filter->name_part, limit, states,
+                                         "itiiit", before, filter->name_part, limit, states,
                                          filter->owner, filter->among),
                            ids);
     if (!filter->states && filter->owner <= 0)
         return collect_ids(cox_sql_query(store, "SELECT id FROM jobs WHERE ?4" AND_THE_REST,
-                                         "itiii", filter->before, filter->name_part, limit, states,
+                                         "itiii", before, filter->name_part, limit, states,
                                          filter->owner),
                            ids);
     const char *sql = filter->owner > 0 ? "SELECT id FROM " OF_A_USER
@@ -285,8 +297,8 @@ static size_t collect_matches(struct cox_store *store, const struct cox_job_filt
     size_t count = 0;
     for (int64_t state = 0; state < COX_STATE_COUNT; state++) {
         if (states >> state & 1)
-            count += collect_ids(cox_sql_query(store, sql, "itiii", filter->before,
-                                               filter->name_part, limit, state, filter->owner),
+            count += collect_ids(cox_sql_query(store, sql, "itiii", before, filter->name_part,
+                                               limit, state, filter->owner),
                                  ids + count);
     }
     return count;
@@ -315,13 +327,16 @@ size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us,
     return collect_ids(cox_sql_query(store,
                                      "SELECT id FROM jobs INDEXED BY jobs_by_end WHERE ended > 0"
                                      " AND ended < ? AND id < ? ORDER BY id DESC LIMIT ?",
-                                     "iii", ended_before_us, before, (int64_t)capacity),
+                                     "iii", ended_before_us, COX_MIN(before, COX_FIRST_HIDDEN_ID),
+                                     (int64_t)capacity),
                        ids);
 }
 
 int64_t cox_store_nth_last_end(struct cox_store *store, int64_t count)
 {
-    return cox_sql_number(cox_sql_query(
-        store, "SELECT ended FROM jobs WHERE ended > 0 ORDER BY ended DESC LIMIT 1 OFFSET ?", "i",
-        count - 1));
+    return cox_sql_number(
+        cox_sql_query(store,
+                      "SELECT ended FROM jobs INDEXED BY jobs_by_end WHERE ended > 0" VISIBLE
+                      " ORDER BY ended DESC LIMIT 1 OFFSET ?",
+                      "i", count - 1));
 }

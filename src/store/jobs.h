@@ -26,8 +26,9 @@ struct cox_job_record {
     /* Over the runs that have ended. */
     int64_t cpu_us, peak_bytes, busy_us, output_bytes, output_us, stdin_bytes;
     char *status;
-    bool live;   /* some task's program has used libcox */
-    char *hosts; /* names joined by commas */
+    bool live;    /* some task's program has used libcox */
+    bool spawned; /* some task has spawned another; see spawned.h */
+    char *hosts;  /* names joined by commas */
 };
 
 void cox_job_record_free(struct cox_job_record *record);
@@ -39,7 +40,7 @@ void cox_store_add_job(struct cox_store *store, const struct cox_job_record *rec
 /* With `hosts` NULL, those that are stored stay. */
 void cox_store_update_job(struct cox_store *store, const struct cox_job_record *record);
 void cox_store_update_spec(struct cox_store *store, int64_t job, const struct cox_spec *spec);
-/* Remove jobs with their runs and events, and whatever only they used. */
+/* Remove jobs with their spawned tasks, runs and events, and whatever only they used. */
 void cox_store_remove_jobs(struct cox_store *store, const int64_t *ids, size_t count);
 
 /* The spec, without its environment and script, or NULL if there is no such job. */
@@ -69,6 +70,7 @@ struct cox_job_filter {
     int64_t before;
     int64_t owner;     /* or -1 for any */
     const char *among; /* ids as the text of a JSON array, or NULL for any */
+    bool hidden_too;
 };
 /* Fill `ids` with the newest that match any of the filters, and return their count. */
 size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter *filters,

@@ -394,7 +394,8 @@ static void read_ids(const char *path, int64_t ids[COX_COUNTER_COUNT])
 static void load_counters(struct cox_store *store, const char *dir, struct cox_strv *losses)
 {
     static const char *const highest[COX_COUNTER_COUNT] = {
-        "SELECT max(id) FROM jobs", "SELECT max(id) FROM runs", "SELECT max(seq) FROM events"};
+        "SELECT max(id) FROM jobs WHERE id < 1 << 32", "SELECT max(id) FROM runs",
+        "SELECT max(seq) FROM events"};
     int64_t known[COX_COUNTER_COUNT];
     int64_t repeated[COX_COUNTER_COUNT] = {0};
     char *path = cox_path_join(dir, "ids");

@@ -147,8 +147,8 @@ void cox_store_take_unconfined_jobs(struct cox_store *store, int64_t user)
 
 void cox_store_list_jobs_of(struct cox_store *store, int64_t user, struct cox_buf *ids)
 {
-    struct cox_row row =
-        cox_sql_query(store, "SELECT id FROM jobs WHERE owner = ? AND owner > 0", "i", user);
+    struct cox_row row = cox_sql_query(
+        store, "SELECT id FROM jobs WHERE owner = ? AND owner > 0 AND id < 1 << 32", "i", user);
     while (cox_row_next(&row))
         cox_buf_add(ids, &(int64_t){cox_row_int(&row)}, sizeof(int64_t));
 }
