@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import operator
 import os
 import re
 import signal
@@ -15,6 +16,21 @@ from harness import BUILD, ROOT, TIMEOUT, until
 PACKAGE = BUILD / "lib/coxswain/python"
 PROGRAMS = ROOT / "tests/programs"
 UNSTEERED = "1.00 0.10 3 0 sor [a b]\nrank 0 of 1: 4 25.0 0\n"
+IN_PYTHON = {
+    "cox_get_context": "context",
+    "cox_get_task": "Task.info",
+    "cox_spawn_on": "spawn",
+    "cox_wait": "Task.wait",
+    "cox_task_stdout": "Task.output",
+    "cox_task_stderr": "Task.output",
+    "cox_cancel": "Task.cancel",
+    "cox_release": "Allocation.release",
+    "cox_attr_set": "attrs.__setitem__",
+    "cox_attr_get": "attrs.get",
+    "cox_attr_wait": "attrs.wait",
+    "cox_attr_test": "attrs.__contains__",
+    "cox_attr_swap": "attrs.swap",
+}
 
 
 @pytest.fixture
@@ -184,4 +200,7 @@ def test_no_binding_lacks_a_function_of_the_header(coxswain):
     fortran = (BUILD / "include/cox.f90").read_text()
     assert set(re.findall(r"name='(cox_\w+)'", fortran)) == declared
     python = set(importlib.import_module("coxswain._library").PROTOTYPES)
-    assert declared - python == {"cox_param_int", "cox_reply"}, "which others cover"
+    contexts = set(re.findall(r"\b(cox_\w+)\(", header.partition("COX_FOREVER")[2]))
+    assert declared - python - contexts == {"cox_param_int", "cox_reply"}, "which others cover"
+    for name in contexts:
+        operator.attrgetter(IN_PYTHON.get(name, name.removeprefix("cox_")))(coxswain)

@@ -1,4 +1,4 @@
-"""Watch and steer a running program through Coxswain.
+"""Watch and steer a running program through Coxswain, and let it grow.
 
 Inside a job, where outside Coxswain nothing is published and nothing changes:
 
@@ -8,6 +8,11 @@ Inside a job, where outside Coxswain nothing is published and nothing changes:
     while not converged:
         cox.series("residual", relax(omega.value), "max")
         cox.step()
+
+To spawn tasks through the queue:
+
+    cells = [cox.spawn("./cell", number, ntasks=4) for number in range(10)]
+    total = sum(float(cell.result()) for cell in cells)
 
 From a notebook:
 
@@ -20,7 +25,8 @@ from typing import TYPE_CHECKING
 
 from ._actions import Later, Refusal, action, handler
 from ._arguments import Particles, Range, Rect, Region
-from ._errors import Error
+from ._errors import Error, Timeout
+from ._messages import Envelope, Letter, attrs, probe, recv, send
 from ._objects import Objects, balance_above
 from ._params import Param, param
 from ._publishing import (
@@ -37,15 +43,34 @@ from ._publishing import (
     watched,
 )
 from ._session import finish, init, last_error, opt_out, rank, rank_count, step, step_count
+from ._tasks import (
+    Allocation,
+    Context,
+    Room,
+    Task,
+    TaskFailed,
+    TaskInfo,
+    allocate,
+    as_completed,
+    available,
+    context,
+    spawn,
+    wait_all,
+    wait_any,
+)
 
 if TYPE_CHECKING:
     from .client import Client, Job
 
 __all__ = [
+    "Allocation",
     "Client",
+    "Context",
+    "Envelope",
     "Error",
     "Job",
     "Later",
+    "Letter",
     "Objects",
     "Param",
     "Particles",
@@ -53,8 +78,18 @@ __all__ = [
     "Rect",
     "Refusal",
     "Region",
+    "Room",
+    "Task",
+    "TaskFailed",
+    "TaskInfo",
+    "Timeout",
     "action",
+    "allocate",
+    "as_completed",
+    "attrs",
+    "available",
     "balance_above",
+    "context",
     "field",
     "finish",
     "handler",
@@ -65,15 +100,21 @@ __all__ = [
     "panel",
     "param",
     "particles",
+    "probe",
     "progress",
     "publish",
     "queue_length",
     "rank",
     "rank_count",
+    "recv",
+    "send",
     "series",
+    "spawn",
     "status",
     "step",
     "step_count",
+    "wait_all",
+    "wait_any",
     "waiting",
     "watched",
 ]

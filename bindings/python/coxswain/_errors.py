@@ -9,3 +9,7 @@ class Error(Exception):
         self.message = message
         self.code = code
         self.hint = hint
+
+
+class Timeout(Error, TimeoutError):  # noqa: N818 (as queue.Empty)
+    """The time that was given has passed."""

@@ -10,11 +10,14 @@ from typing import Any, Literal, Union, cast
 from urllib.parse import quote
 
 from ._errors import Error
-from ._transport import Transport, decode
+from ._json import decode
+from ._transport import Transport
 from .frames import Field, Message, ParticleSet, Series
 
 Json = dict[str, Any]
 Ranks = Union[int, str, Sequence[int], None]  # noqa: UP007 (Python 3.9 evaluates it)
+
+TREE_PAGE = 1000
 
 
 class Client:
@@ -117,6 +120,23 @@ class Job:
 
     def output(self) -> str:
         return self._client._transport.read("GET", f"{self._path}/logs").decode(errors="replace")
+
+    def tree(self) -> list[Json]:
+        """Its tasks, each with its `children` as such a list. For one task, those below it."""
+        return self._brood(self.task)
+
+    def _brood(self, parent: int | None) -> list[Json]:
+        path = f"/jobs/{self.id}/tree"
+        tasks: list[Json] = []
+        while len(tasks) % TREE_PAGE == 0:
+            after = tasks[-1]["task"] if tasks else None
+            page = self._client._get(path, parent=parent, after=after, limit=TREE_PAGE)
+            if not page:
+                break
+            tasks += page
+        for task in tasks:
+            task["children"] = self._brood(task["task"]) if task["children"] else []
+        return tasks
 
     def offer(self) -> Json:
         """The program's `state` and `step`, and its `params`, `actions` and `handlers`."""
