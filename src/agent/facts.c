@@ -2,6 +2,7 @@
 
 #include "base/address.h"
 #include "base/build.h"
+#include "base/cell.h"
 #include "base/clock.h"
 #include "base/mem.h"
 
@@ -50,11 +51,21 @@ static void add_grant(json_t *hello, const json_t *settings)
     json_object_set_new(hello, "pilot", grant);
 }
 
+static void add_confinement(json_t *hello)
+{
+    struct cox_error why;
+    int abi = cox_cell_abi(&why);
+    cox_json_set_int(hello, "landlock", COX_MAX(abi, 0));
+    if (abi < 0)
+        cox_json_set_str(hello, "cannot_confine", why.message);
+}
+
 void cox_facts_add(json_t *hello, json_t *settings)
 {
     note_network(settings);
     note_address(settings);
     add_grant(hello, settings);
+    add_confinement(hello);
     cox_json_set_str(hello, "arch", cox_build_arch());
     cox_json_set_str(hello, "hash", cox_build_hash());
     cox_json_set_int(hello, "time_us", cox_wall_us());

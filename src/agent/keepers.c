@@ -29,6 +29,7 @@ struct cox_agent_keeper {
     struct cox_conn *conn;
     bool adopting; /* it has yet to say what it holds */
     bool retired;
+    bool outdated; /* of a version that would run a confined job without a cell */
     struct cox_agent_run *run;
     uint64_t job_revision;
     int64_t last_job; /* of the run that it had before */
@@ -92,11 +93,20 @@ static void on_ended(struct cox_agent_keeper *keeper, const struct cox_frame *fr
         cox_conn_send(keeper->conn, COX_MSG_STORED, frame->id, NULL, 0);
 }
 
+static bool says_it_confines(const struct cox_frame *frame)
+{
+    json_t *welcome = cox_frame_json(frame);
+    bool confines = cox_json_bool(welcome, "confines");
+    json_decref(welcome);
+    return confines;
+}
+
 static void on_frame(void *arg, const struct cox_frame *frame)
 {
     struct cox_agent_keeper *keeper = arg;
     switch (frame->type) {
     case COX_MSG_WELCOME:
+        keeper->outdated = !says_it_confines(frame);
         on_welcome(keeper, frame->id);
         break;
     case COX_MSG_REPLY:
@@ -286,12 +296,20 @@ static bool is_idle(const struct cox_agent_keeper *keeper)
     return keeper->conn && !keeper->run && !keeper->adopting && !keeper->retired;
 }
 
+static void retire(struct cox_agent_keeper *keeper)
+{
+    keeper->retired = true;
+    cox_conn_send(keeper->conn, COX_MSG_QUIT, 0, NULL, 0);
+}
+
 struct cox_agent_keeper *cox_keeper_for(struct cox_agent *agent, const struct cox_agent_job *job,
                                         struct cox_error *err)
 {
     struct cox_agent_keeper *keeper = NULL;
     struct cox_agent_keeper *warmest = NULL;
     LIST_FOREACH (keeper, &agent->keepers, link) {
+        if (is_idle(keeper) && keeper->outdated)
+            retire(keeper);
         if (is_idle(keeper) && keeper->job_revision == job->revision)
             return keeper;
         if (is_idle(keeper) && (!warmest || keeper->idle_since_ms > warmest->idle_since_ms))
@@ -368,12 +386,6 @@ void cox_keepers_adopt(struct cox_agent *agent)
         cox_timer_set(run->keeper->look_again, 0);
     }
     adopt_runless(agent);
-}
-
-static void retire(struct cox_agent_keeper *keeper)
-{
-    keeper->retired = true;
-    cox_conn_send(keeper->conn, COX_MSG_QUIT, 0, NULL, 0);
 }
 
 void cox_keepers_retire_idle(struct cox_agent *agent)

@@ -83,9 +83,10 @@ int cox_service_main(int fd, const json_t *request)
     struct cox_service_request state = {.fd = fd,
                                         .json = request,
                                         .root = {.fd = -1},
-                                        .home_dir = cox_json_dup(request, "home_dir"),
+                                        .guarded = cox_json_bool(request, "guarded"),
                                         .umask = cox_json_int(request, "umask", 022) & 0777};
     umask(state.umask);
+    cox_service_fence_build(&state);
 
     struct cox_error err;
     int result = serve(&state, &err);
@@ -98,7 +99,7 @@ int cox_service_main(int fd, const json_t *request)
     json_decref(failure);
     cox_root_close(&state.root);
     cox_buf_free(&state.received);
-    free(state.home_dir);
+    cox_service_fence_free(&state);
     free(state.path);
     return result < 0;
 }

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 static char name[64];
+static char home[256];
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void look_up(void)
 {
@@ -18,6 +20,7 @@ static void look_up(void)
     for (struct passwd *found; fgetpwent_r(file, &entry, line, sizeof(line), &found) == 0;) {
         if (entry.pw_uid == getuid()) {
             snprintf(name, sizeof(name), "%s", entry.pw_name);
+            snprintf(home, sizeof(home), "%s", entry.pw_dir);
             break;
         }
     }
@@ -26,7 +29,12 @@ static void look_up(void)
 
 const char *cox_account_name(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, look_up);
     return name;
+}
+
+const char *cox_account_home(void)
+{
+    pthread_once(&once, look_up);
+    return *home ? home : NULL;
 }

@@ -4,5 +4,6 @@
 
 /* The name in /etc/passwd, or else the number. It is looked up once, by any thread. */
 const char *cox_account_name(void);
+const char *cox_account_home(void); /* the directory there, whatever $HOME says; or NULL */
 
 #endif

@@ -148,26 +148,82 @@ int cox_dir_make_private(const char *path, struct cox_error *err)
     return 0;
 }
 
-static int remove_at(int parent, const char *name)
+/* A job may leave directories that cannot be read or changed, and may yet swap one for a link. */
+static DIR *open_to_empty(int parent, const char *name)
 {
-    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
-        return 0;
-    if (errno != EISDIR)
-        return -1;
-    fchmodat(parent, name, 0700, 0); /* a job may leave read-only directories */
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return -1;
-    DIR *dir = fdopendir(fd);
-    if (!dir) {
-        close(fd);
-        return -1;
+    int flags = O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    int fd = openat(parent, name, O_RDONLY | flags);
+    if (fd < 0 && errno == EACCES) {
+        int place = openat(parent, name, O_PATH | flags);
+        char path[32];
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
+        if (place >= 0 && chmod(path, 0700) == 0)
+            fd = openat(place, ".", O_RDONLY | flags);
+        if (place >= 0)
+            close(place);
     }
+    if (fd < 0)
+        return NULL;
+    fchmod(fd, 0700);
+    DIR *dir = fdopendir(fd);
+    if (!dir)
+        close(fd);
+    return dir;
+}
+
+/* What lies deeper than this is moved up into the top directory, for a later pass. */
+enum { MOST_REMOVAL_DEPTH = 64 };
+
+struct removal {
+    int top;
+    unsigned long lifted;
+};
+
+static int lift(struct removal *removal, int parent, const char *name)
+{
+    for (;;) {
+        char other[32];
+        snprintf(other, sizeof(other), ".deep-%lu", ++removal->lifted);
+        if (renameat(parent, name, removal->top, other) == 0)
+            return 0;
+        if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR)
+            return -1;
+    }
+}
+
+static int remove_at(struct removal *removal, int parent, const char *name, int depth);
+
+/* Returns an errno value. */
+static int remove_entries(struct removal *removal, DIR *dir, int depth)
+{
     int code = 0;
     for (struct dirent *entry; (entry = readdir(dir));) {
         if (!cox_streq(entry->d_name, ".") && !cox_streq(entry->d_name, "..") &&
-            remove_at(fd, entry->d_name) < 0)
+            remove_at(removal, dirfd(dir), entry->d_name, depth + 1) < 0)
             code = errno;
+    }
+    return code;
+}
+
+static int remove_at(struct removal *removal, int parent, const char *name, int depth)
+{
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    DIR *dir = errno == EISDIR ? open_to_empty(parent, name) : NULL;
+    if (!dir)
+        return -1;
+    if (depth == MOST_REMOVAL_DEPTH) {
+        closedir(dir);
+        return lift(removal, parent, name);
+    }
+    if (depth == 0)
+        removal->top = dirfd(dir);
+    unsigned long lifted = removal->lifted;
+    int code = remove_entries(removal, dir, depth);
+    while (depth == 0 && !code && lifted != removal->lifted) {
+        lifted = removal->lifted;
+        rewinddir(dir);
+        code = remove_entries(removal, dir, depth);
     }
     closedir(dir);
     errno = code;
@@ -176,7 +232,15 @@ static int remove_at(int parent, const char *name)
 
 int cox_tree_remove(const char *path, struct cox_error *err)
 {
-    return remove_at(AT_FDCWD, path) < 0 ? cox_fail_errno(err, "cannot remove '%s'", path) : 0;
+    if (remove_at(&(struct removal){0}, AT_FDCWD, path, 0) < 0)
+        return cox_fail_errno(err, "cannot remove '%s'", path);
+    return 0;
+}
+
+bool cox_path_within(const char *path, const char *dir)
+{
+    size_t length = cox_streq(dir, "/") ? 0 : strlen(dir);
+    return strncmp(path, dir, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
 char *cox_path_join(const char *dir, const char *path)

@@ -31,5 +31,7 @@ int cox_tree_remove(const char *path, struct cox_error *err);
 char *cox_path_join(const char *dir, const char *path);
 const char *cox_path_base(const char *path); /* what follows the last slash */
 char *cox_path_dir(const char *path);        /* what precedes it, or "."; the caller frees it */
+/* Whether `path` is `dir` or lies below it, by their text. */
+bool cox_path_within(const char *path, const char *dir);
 
 #endif

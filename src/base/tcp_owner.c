@@ -16,46 +16,69 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum { LOOPBACK_INDEX = 1 };
+
 struct far_end {
     struct sockaddr_in own, peer; /* as it sees them */
     uid_t owner;
     bool is_open; /* a closed one is shown as root's */
 };
 
-static bool ask_netlink(struct far_end *end)
+/* For want of a connection, the kernel answers with a listener on that port. */
+static bool ask_kernel(uint8_t family, struct inet_diag_sockid id, struct inet_diag_msg *found)
 {
+    id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } question = {{.nlmsg_len = sizeof(question),
-                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-                   .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = AF_INET,
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id = {.idiag_sport = end->own.sin_port,
-                          .idiag_dport = end->peer.sin_port,
-                          .idiag_src = {end->own.sin_addr.s_addr},
-                          .idiag_dst = {end->peer.sin_addr.s_addr},
-                          .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+    } question = {
+        {.nlmsg_len = sizeof(question),
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP, .idiag_states = ~0U, .id = id}};
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;
-    } answer;
+    } answer = {0};
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (fd < 0)
         return false;
-    /* For want of a connection, the kernel answers with a listener on that port. */
-    bool found = send(fd, &question, sizeof(question), 0) == sizeof(question) &&
-                 recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) == sizeof(answer) &&
-                 answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
-                 answer.body.id.idiag_dport == end->peer.sin_port;
+    bool answered = send(fd, &question, sizeof(question), 0) == sizeof(question) &&
+                    recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) == sizeof(answer) &&
+                    answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(fd);
-    if (found) {
-        end->owner = answer.body.idiag_uid;
-        end->is_open = answer.body.idiag_inode != 0;
-    }
-    return found;
+    *found = answer.body;
+    return answered && found->id.idiag_dport == id.idiag_dport;
+}
+
+static bool ask_netlink(struct far_end *end)
+{
+    struct inet_diag_sockid id = {.idiag_sport = end->own.sin_port,
+                                  .idiag_dport = end->peer.sin_port,
+                                  .idiag_src = {end->own.sin_addr.s_addr},
+                                  .idiag_dst = {end->peer.sin_addr.s_addr}};
+    struct inet_diag_msg found;
+    if (!ask_kernel(AF_INET, id, &found))
+        return false;
+    end->owner = found.idiag_uid;
+    end->is_open = found.idiag_inode != 0;
+    return true;
+}
+
+bool cox_tcp_find_listener(const struct sockaddr *address, struct cox_tcp_listener *listener)
+{
+    const struct sockaddr_in *four = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)address;
+    struct inet_diag_sockid id = {.idiag_sport = four->sin_port, .idiag_if = LOOPBACK_INDEX};
+    if (address->sa_family == AF_INET)
+        id.idiag_src[0] = four->sin_addr.s_addr;
+    else
+        memcpy(id.idiag_src, &six->sin6_addr, sizeof(six->sin6_addr));
+    struct inet_diag_msg found;
+    if (!ask_kernel((uint8_t)address->sa_family, id, &found))
+        return false;
+    *listener = (struct cox_tcp_listener){found.idiag_uid, found.idiag_inode};
+    return true;
 }
 
 /* `prefix` stands before each address in that table. */

@@ -82,6 +82,10 @@ static bool is_avoided(const struct cox_walk *walk, const struct stat *status)
         if (cox_same_file(&walk->avoided[i], status))
             return true;
     }
+    for (size_t i = 0; i < walk->fenced_count; i++) {
+        if (cox_same_file(&walk->fenced[i], status))
+            return true;
+    }
     return false;
 }
 

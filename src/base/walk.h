@@ -27,6 +27,8 @@ struct cox_walk {
     bool skip_unreadable;         /* otherwise a directory that cannot be read is an error */
     struct stat avoided[COX_WALK_MAX_AVOIDED];
     size_t avoided_count;
+    const struct stat *fenced; /* more of those, borrowed */
+    size_t fenced_count;
 };
 
 /* Never visit or enter what is at `path`, by whatever name. It may be NULL or missing. */

@@ -1,6 +1,7 @@
 /* `cox doctor`: whether cox can work here, and what would make it work better. */
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/proc.h"
 #include "base/text.h"
@@ -360,6 +361,47 @@ static void check_pool(struct doctor *doctor, const char *pool)
     free(route);
 }
 
+/* Append the names of the hosts that take members' jobs in that way. Returns the first's reason. */
+static const char *hosts_that_are(const json_t *hosts, const char *state, struct cox_buf *folded)
+{
+    struct cox_strv names = {0};
+    const char *reason = NULL;
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        const json_t *host = json_array_get(hosts, i);
+        if (!cox_streq(cox_json_word(host, "confinement"), state) || !cox_json_word(host, "name"))
+            continue;
+        cox_strv_add(&names, cox_json_word(host, "name"));
+        reason = reason ? reason : cox_json_word(host, "confinement_reason");
+    }
+    cox_hostlist_fold(&names, folded);
+    cox_strv_free(&names);
+    return reason;
+}
+
+/* The server says nothing of it until there are other users. */
+static void check_confinement(struct doctor *doctor)
+{
+    static const struct {
+        const char *state, *hint;
+    } cases[] = {
+        {"confined", NULL},
+        {"refused", "mend that, or accept the risk with `cox pool set POOL --unconfined allow`"},
+        {"unconfined",
+         "they have all your rights; `cox pool set POOL --unconfined refuse` ends it"}};
+    cox_client_set_deadline(doctor->client, cox_monotonic_ms() + ANSWER_MS);
+    json_t *hosts = cox_client_call(doctor->client, "GET", "/hosts", NULL, &(struct cox_error){0});
+    for (size_t i = 0; i < COX_COUNT(cases); i++) {
+        struct cox_buf names = {0};
+        const char *reason = hosts_that_are(hosts, cases[i].state, &names);
+        if (names.size)
+            report(doctor, "members", cases[i].hint ? COX_VERDICT_WARNING : COX_VERDICT_OK,
+                   cases[i].hint, "their jobs are %s on %s%s%s", cases[i].state, names.data,
+                   reason ? ": " : "", reason ? reason : "");
+        cox_buf_free(&names);
+    }
+    json_decref(hosts);
+}
+
 static void check_other_pools(struct doctor *doctor)
 {
     struct cox_error ignored; /* the server's own check has told of it */
@@ -431,8 +473,10 @@ static void check_all(struct doctor *doctor, const struct cox_error *no_client)
     }
     check_mpi(doctor);
     check_debugger(doctor);
-    if (doctor->agent_pid)
+    if (doctor->agent_pid) {
+        check_confinement(doctor);
         check_other_pools(doctor);
+    }
 }
 
 static int examine(struct cox_client *client, const struct cox_args *args, struct cox_error *err)

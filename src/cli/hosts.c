@@ -106,6 +106,9 @@ static void add_host(struct cox_table *table, const json_t *host)
     cox_labels_format(json_object_get(host, "labels"), &text);
     cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_buf_str(&text));
     cox_buf_free(&text);
+    const char *confinement = cox_json_word(host, "confinement");
+    cox_table_add(table, cox_streq(confinement, "confined") ? COX_PLAIN_TEXT : COX_YELLOW, "%s",
+                  confinement ? confinement : "");
     cox_table_add_field(table, COX_PLAIN_TEXT, host, "reason");
 }
 
@@ -122,6 +125,7 @@ static void print_hosts(const json_t *hosts)
         {.title = "UNTIL", .optional = true},
         {.title = "JOBS", .cut = true, .optional = true},
         {.title = "LABELS", .cut = true, .optional = true},
+        {.title = "MEMBERS", .optional = true},
         {.title = "REASON", .optional = true},
     };
     struct cox_table *table = cox_table_create(columns, COX_COUNT(columns));

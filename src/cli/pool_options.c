@@ -21,6 +21,8 @@ const struct cox_option cox_pool_options[] = {
     {"gather-tree", 0, "SHAPE", false, any, "how answers are gathered, with the same choices"},
     {"quarantine", 0, "TIME", false, any,
      "how long a host that fails what others can run gets no work, or off (default 10m)"},
+    {"unconfined", 0, "allow|refuse", false, any,
+     "whether members' jobs run, with all your rights, on hosts that cannot confine (refuse)"},
 
     {"when-idle", 0, NULL, false, owners,
      "run at the lowest priority, and make way for a host's owner"},

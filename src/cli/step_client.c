@@ -71,6 +71,7 @@ static int ask_keeper(enum cox_message type, json_t *request, const int *streams
     signal(SIGPIPE, SIG_IGN);
     int fd = connect_to_keeper(err);
     cox_json_set_str(request, "key", getenv("COX_KEY"));
+    cox_json_set_int(request, "pid", getpid());
     if (fd >= 0 &&
         (send_first_byte(fd, streams) < 0 || cox_frame_write_json(fd, type, 0, request) < 0)) {
         cox_fail_errno(err, "cannot write to the job's keeper");

@@ -117,6 +117,8 @@ static json_t *call_inspect(struct cox_keeper_run *run)
     json_t *reply = json_pack("{so}", "ranks", ranks);
     if (run->trace)
         json_object_set_new(reply, "traced", cox_keeper_trace_describe(run->trace));
+    if (run->site->confinement)
+        json_object_set_new(reply, "cell", cox_confinement_describe(run->site->confinement));
     cox_json_set_str(reply, "run_dir", run->dir);
     cox_json_set_int(reply, "cpu_us", run->usage.cpu_us);
     cox_json_set_int(reply, "mem_bytes", run->usage.mem_bytes);

@@ -114,7 +114,8 @@ static int submit_step(struct visitor *visitor, struct cox_keeper_run *run, cons
         return cox_fail(err, ESRCH, "the job is not running");
     struct ucred peer = {0};
     getsockopt(visitor->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-    client.pid = peer.pid;
+    /* A confined client's connection is made by our own porter. */
+    client.pid = peer.pid == getpid() ? (pid_t)cox_json_int(request, "pid", 0) : peer.pid;
     memcpy(client.fds, visitor->fds, sizeof(client.fds));
     visitor->step = cox_step_submit(steps, request, &client, err);
     if (!visitor->step)

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "keeper/confine.h"
 #include "keeper/ending.h"
 #include "keeper/gang_env.h"
 #include "keeper/loan.h"
@@ -176,6 +177,7 @@ static void start_rank(struct cox_group *group, const struct cox_group_program *
                               .heritage = plan->heritage,
                               .lowly = group->site->lowly,
                               .debugger = group->site->agent_pid,
+                              .cell = cox_confinement_cell(group->site->confinement),
                               .cpus = cpus_of_rank(group, rank)};
     struct cox_strv own = {0};
     struct cox_error err;
@@ -269,9 +271,11 @@ static void prepare_mpi(struct cox_group *group)
         .ready = launch, .failed = on_mpi_failed, .send = send_mpi};
     const struct cox_group_plan *plan = group->plan;
     struct cox_site *site = group->site;
-    if (!site->family.mpi_host)
+    if (!site->family.mpi_host) {
         site->family.mpi_host =
             cox_mpi_host_create(site->base, site->host, site->temp_dir, site->cache_dir);
+        cox_confinement_take_helper(site->confinement, site->family.mpi_host);
+    }
 
     struct cox_mpi_program *programs = cox_alloc(plan->program_count, sizeof(*programs));
     struct cox_strv paths = {0};
@@ -290,6 +294,7 @@ static void prepare_mpi(struct cox_group *group)
     struct cox_mpi_plan mpi_plan = {.programs = programs,
                                     .program_count = plan->program_count,
                                     .env = plan->env,
+                                    .confined = plan->spec->confined,
                                     .oversubscribed = plan->oversubscribed};
     struct cox_mpi_part *parts = lay_out_mpi(plan->span, &mpi_plan);
     group->mpi = cox_mpi_create(site->family.mpi_host, &mpi_plan, &ops, group);

@@ -3,6 +3,7 @@
 #include "base/embed.h"
 #include "base/fs.h"
 #include "base/mem.h"
+#include "keeper/confine.h"
 #include "keeper/saved_script.h"
 #include "keeper/trace/meter.h"
 #include "model/launch_env.h"
@@ -117,6 +118,8 @@ int cox_keeper_job_prepare(struct cox_keeper_job *job, struct cox_error *err)
                             .job_dir = job->order.job_dir};
     cox_strv_free(&job->env);
     cox_env_of_job(&task, job->site->bin_dir, &job->env);
+    if (spec->confined)
+        cox_confinement_clean_env(&job->env);
     cox_env_set(&job->env, "COX_KEEPER", job->site->socket_path);
     if ((spec->pbs && write_node_file(job, err) < 0) ||
         cox_env_preload(job->site, spec->unbuffered, spec->trace, &job->env, err) < 0)

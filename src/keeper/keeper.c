@@ -117,7 +117,7 @@ static bool on_hello(void *arg, const json_t *hello, struct cox_conn *conn, bool
     keeper->site.agent_pid = (pid_t)cox_json_int(hello, "pid", 0);
     cox_timer_stop(keeper->revival);
     cox_conn_send_json(conn, COX_MSG_WELCOME, cox_report_run(keeper->site.report),
-                       json_pack("{si}", "version", COX_PROTOCOL_VERSION));
+                       json_pack("{si sb}", "version", COX_PROTOCOL_VERSION, "confines", true));
     cox_report_attach(keeper->site.report, conn);
     return true;
 }
@@ -305,6 +305,7 @@ static int open_door(struct keeper *keeper, struct cox_error *err)
     struct cox_site *site = &keeper->site;
     char *dir = cox_path_join(keeper->agent_dir, "k");
     site->socket_path = cox_strdupf("%s/%d", dir, (int)getpid());
+    site->agent_dir = keeper->agent_dir;
     site->dial_path = cox_path_join(keeper->agent_dir, "dial");
     site->temp_dir = cox_strdupf("%s.d", site->socket_path);
     site->cgroup_note = cox_strdupf("%s.cgroup", site->socket_path);

@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+struct cox_cell;
 struct event_base;
 
 /* What outlives a group: the PMIx helper, started when first needed and then kept. */
@@ -21,6 +22,16 @@ struct cox_mpi_host;
 struct cox_mpi_host *cox_mpi_host_create(struct event_base *base, const char *host_name,
                                          const char *temp_dir, const char *cache_dir);
 void cox_mpi_host_destroy(struct cox_mpi_host *host); /* ends the helper; accepts NULL */
+
+/* Where the helper of a confined task runs. All is borrowed. */
+struct cox_mpi_quarters {
+    struct cox_cell *cell;
+    const char *dir, *memory_dir; /* that the cell can write in, and not replace */
+    const char *library_path;     /* the task's own LD_LIBRARY_PATH, which no step can change */
+};
+
+/* Before its first group. */
+void cox_mpi_host_confine(struct cox_mpi_host *host, const struct cox_mpi_quarters *quarters);
 
 /* The helper is the keeper's child but no part of a task: it is not signalled, counted or waited
  * for. The keeper reaps every child, and tells us when it was this one. */
@@ -45,6 +56,7 @@ struct cox_mpi_plan {
     size_t program_count;
     const struct cox_strv *env; /* what the ranks inherit */
     bool oversubscribed;        /* more ranks than CPUs, so waiting ranks must yield */
+    bool confined;              /* no file that `env` names can be trusted */
 
     /* All zero for a group on one host. Otherwise the same on each host, but for `own`. */
     const struct cox_mpi_part *parts; /* as many ranks in all as the programs have */

@@ -88,24 +88,30 @@ static bool file_sets(const char *dir, const char *name, const char *prefix)
     return found;
 }
 
+static const char *users_dir(const struct cox_mpi_plan *plan, const char *variable)
+{
+    return plan->confined ? NULL : cox_env_get(plan->env, variable);
+}
+
 static bool user_sets_for_ucx(const struct cox_mpi_plan *plan, const char *name)
 {
-    return user_sets(plan, name) || file_sets(cox_env_get(plan->env, "HOME"), "ucx.conf", name) ||
+    return user_sets(plan, name) || file_sets(users_dir(plan, "HOME"), "ucx.conf", name) ||
            file_sets("/etc", "ucx/ucx.conf", name);
 }
 
 struct cox_mpi_network_choices cox_mpi_env_network_choices(const struct cox_mpi_plan *plan)
 {
-    const char *home = cox_env_get(plan->env, "HOME");
+    const char *home = users_dir(plan, "HOME");
     return (struct cox_mpi_network_choices){
-        .open_mpi = user_sets(plan, "OMPI_MCA_btl_tcp_if_include") ||
-                    user_sets(plan, "OMPI_MCA_btl_tcp_if_exclude") ||
-                    file_sets(home, ".openmpi/mca-params.conf", "btl_tcp_if_") ||
-                    file_sets("/etc", "openmpi/openmpi-mca-params.conf", "btl_tcp_if_") ||
-                    file_sets(cox_env_get(plan->env, "OPAL_PREFIX"), "etc/openmpi-mca-params.conf",
-                              "btl_tcp_if_"),
+        .open_mpi =
+            user_sets(plan, "OMPI_MCA_btl_tcp_if_include") ||
+            user_sets(plan, "OMPI_MCA_btl_tcp_if_exclude") ||
+            file_sets(home, ".openmpi/mca-params.conf", "btl_tcp_if_") ||
+            file_sets("/etc", "openmpi/openmpi-mca-params.conf", "btl_tcp_if_") ||
+            file_sets(users_dir(plan, "OPAL_PREFIX"), "etc/openmpi-mca-params.conf", "btl_tcp_if_"),
         .ucx = user_sets_for_ucx(plan, "UCX_NET_DEVICES"),
-        .ucx_transports = user_sets_for_ucx(plan, "UCX_TLS")};
+        .ucx_transports = user_sets_for_ucx(plan, "UCX_TLS"),
+        .confined = plan->confined};
 }
 
 const char *cox_mpi_env_preloads(const struct cox_mpi_plan *plan, size_t index)

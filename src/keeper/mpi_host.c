@@ -4,6 +4,7 @@
  * We end it with SIGKILL and remove its files ourselves. If we die first, it does the removing. */
 #include "keeper/mpi_host.h"
 
+#include "base/cell.h"
 #include "base/channel.h"
 #include "base/embed.h"
 #include "base/fs.h"
@@ -12,10 +13,12 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "keeper/pmix_message.h"
+#include "keeper/spawn.h"
 #include "model/launch_env.h"
 
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -41,6 +44,7 @@ struct cox_pmix_group {
 struct cox_mpi_host {
     struct event_base *base;
     char *name, *cache_dir;
+    struct cox_mpi_quarters quarters; /* zero unless it is confined */
     struct event *idle_timer;
     LIST_HEAD(, cox_pmix_group) groups;
 
@@ -79,7 +83,8 @@ static void stop_helper(struct cox_mpi_host *host, const char *why)
     cox_channel_destroy(host->channel);
     host->channel = NULL;
     host->pid = 0;
-    remove_dir(host->dir);
+    if (!host->quarters.cell) /* which could not write in a new one */
+        remove_dir(host->dir);
     event_del(host->idle_timer);
     while (!LIST_EMPTY(&host->groups))
         lose_group(LIST_FIRST(&host->groups), why);
@@ -197,12 +202,62 @@ static int spawn_detached(char *const argv[], char *const env[], int socket_fd, 
     return code;
 }
 
+/* We trust what the helper says, so it loads nothing that the task could have written. */
+static void choose_library(const struct cox_mpi_host *host, const struct cox_pmix_request *request,
+                           struct cox_strv *argv)
+{
+    char *real = request->libpmix ? realpath(request->libpmix, NULL) : NULL;
+    if (real && !cox_cell_owns(host->quarters.cell, real) && !cox_path_within(real, "/proc"))
+        cox_strv_add(argv, real);
+    cox_strv_add(argv, "libpmix.so.2");
+    free(real);
+}
+
+static int spawn_confined_helper(struct cox_mpi_host *host, const struct cox_pmix_request *request,
+                                 char *path, int socket_fd, struct cox_error *err)
+{
+    int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null_fd < 0)
+        return cox_fail_errno(err, "cannot open /dev/null");
+    struct cox_strv argv = {0};
+    cox_strv_add_all(&argv, (char *[]){path, host->name, host->dir, NULL});
+    choose_library(host, request, &argv);
+    struct cox_strv env = {0};
+    cox_env_set(&env, "HOME", "/");
+    if (host->quarters.library_path)
+        cox_env_set(&env, "LD_LIBRARY_PATH", host->quarters.library_path);
+    struct cox_heritage heritage;
+    cox_heritage_prepare(&heritage, &(struct cox_inherited){.umask = 077});
+    struct cox_lookup lookup = {0};
+    pid_t pid = cox_spawn(&(struct cox_spawn){.argv = argv.items,
+                                              .env = env.items,
+                                              .lookup = &lookup,
+                                              .dir = "/",
+                                              .heritage = &heritage,
+                                              .fds = {-1, null_fd, null_fd, socket_fd},
+                                              .terminal_fd = -1,
+                                              .cgroup_fd = -1,
+                                              .cell = host->quarters.cell},
+                          err);
+    host->pid = COX_MAX(pid, 0);
+    close(null_fd);
+    cox_lookup_free(&lookup);
+    cox_strv_free(&env);
+    cox_strv_free(&argv);
+    return pid < 0 ? -1 : 0;
+}
+
 static int spawn_helper(struct cox_mpi_host *host, const struct cox_pmix_request *request,
                         int socket_fd, struct cox_error *err)
 {
     char *path = cox_embedded_unpack("cox-pmix", host->cache_dir, err);
     if (!path)
         return -1;
+    if (host->quarters.cell) {
+        int result = spawn_confined_helper(host, request, path, socket_fd, err);
+        free(path);
+        return result;
+    }
     struct cox_strv argv = {0};
     cox_strv_add_all(&argv, (char *[]){path, host->name, host->dir, NULL});
     if (request->libpmix)
@@ -268,6 +323,8 @@ static void name_dirs(struct cox_pmix_group *group)
     group->session_dir = cox_strdupf("%s/%.12s", group->host->dir, key);
     const char *parent = access(COX_PMIX_MEMORY_PARENT, W_OK | X_OK) == 0 ? COX_PMIX_MEMORY_PARENT
                                                                           : group->host->dir;
+    if (group->host->quarters.cell)
+        parent = group->host->quarters.memory_dir;
     group->memory_dir = cox_strdupf("%s/" COX_MPI_MEMORY_PREFIX "%s", parent, key + 12);
 }
 
@@ -355,6 +412,12 @@ struct cox_mpi_host *cox_mpi_host_create(struct event_base *base, const char *ho
     host->idle_timer = evtimer_new(base, on_idle, host);
     LIST_INIT(&host->groups);
     return host;
+}
+
+void cox_mpi_host_confine(struct cox_mpi_host *host, const struct cox_mpi_quarters *quarters)
+{
+    host->quarters = *quarters;
+    cox_str_replace(&host->dir, quarters->dir);
 }
 
 void cox_mpi_host_destroy(struct cox_mpi_host *host)

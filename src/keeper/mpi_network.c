@@ -158,6 +158,9 @@ void cox_mpi_network_apply(const struct cox_mpi_network *network, const struct c
     uint32_t flags = cox_get_u32(&reader);
     if (flags & CONTAINERS && !chosen.ucx_transports)
         cox_env_set(env, "UCX_TLS", "^posix,cma" COX_MPI_OWN_LIST_MARK);
+    /* UCX would take parts on one machine to share /dev/shm, and each has its own. */
+    if (flags & (CONTAINERS | ONE_NETWORK) && chosen.confined)
+        cox_env_set(env, "UCX_TLS", "^posix,cma,sysv" COX_MPI_OWN_LIST_MARK);
     bool narrowed = flags & ONE_NETWORK;
     if (narrowed) {
         cox_buf_add_str(&usable, "lo");

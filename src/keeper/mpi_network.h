@@ -32,7 +32,7 @@ void cox_mpi_network_judge(const struct cox_buf *descriptions, struct cox_buf *v
 /* What the user has settled, and we therefore leave alone. */
 struct cox_mpi_network_choices {
     bool open_mpi, ucx; /* their interfaces */
-    bool ucx_transports;
+    bool ucx_transports, confined;
 };
 
 bool cox_mpi_network_is_one(const struct cox_buf *verdict); /* all parts share a loopback */

@@ -90,6 +90,7 @@ static int stage_out_work(void *arg, struct cox_error *err)
 {
     const struct cox_keeper_run *run = arg;
     const struct cox_spec *spec = run->task.spec;
+    cox_confinement_remove_files(run->site->confinement);
     if (!spec->scratch || run->staged)
         return cox_stage_out(&run->task, spec->scratch ? run->dir : NULL, err);
     /* Half-copied inputs must not come back as results. */
@@ -120,6 +121,7 @@ static void stage_out(void *arg)
     }
     cox_part_destroy(run->part);
     run->part = NULL;
+    cox_confinement_close(run->site->confinement);
     if (!spec->scratch && !spec->archive) {
         cox_timer_set(run->end_timer, 0);
         return;
@@ -369,8 +371,6 @@ static void start_ranks(struct cox_keeper_run *run)
     const struct cox_spec *spec = run->task.spec;
     struct cox_group_plan *plan = &run->plan;
     limit_memory(run);
-    plan->spec = spec;
-    plan->dir = run->dir;
     plan->heritage = &run->job->heritage;
     plan->cgroup = run->cgroup;
     plan->cpus = (struct cox_cpus){run->launch.cpu_ids, run->launch.cpu_id_count};
@@ -394,10 +394,12 @@ static int make_env(struct cox_keeper_run *run, struct cox_error *err)
         cox_strv_add_all(&run->env, run->job->env.items);
     cox_env_of_task(&run->task, run->dir, run->launch.gpus, &run->env);
     cox_env_set(&run->env, "COX_KEY", run->launch.key);
-    if (!run->part)
+    const struct cox_gang *gang = run->part ? cox_crew_gang(cox_part_crew(run->part)) : NULL;
+    if (gang && cox_env_of_gang(run->task.spec, gang, run->site->temp_dir, &run->env, err) < 0)
+        return -1;
+    if (!run->task.spec->confined)
         return 0;
-    return cox_env_of_gang(run->task.spec, cox_crew_gang(cox_part_crew(run->part)),
-                           run->site->temp_dir, &run->env, err);
+    return cox_confinement_open(run->site->confinement, &run->plan, gang, &run->env, err);
 }
 
 static void be_ready(struct cox_keeper_run *run)
@@ -598,6 +600,15 @@ static int join_gang(struct cox_keeper_run *run, struct cox_error *err)
     return result < 0 ? cox_error_prefix(err, "COX_JOIN_TIMEOUT") : 0;
 }
 
+static int confine(struct cox_keeper_run *run, struct cox_error *err)
+{
+    if (!run->task.spec->confined)
+        return 0;
+    bool waived = cox_json_bool(run->launch.order.terms, "unconfined");
+    run->site->confinement = cox_confinement_create(run->site, &run->task, waived, err);
+    return run->site->confinement ? 0 : -1;
+}
+
 static void begin(struct cox_keeper_run *run)
 {
     struct cox_error err;
@@ -613,7 +624,7 @@ static void begin(struct cox_keeper_run *run)
         cox_keeper_run_deck(run);
     if (check_dir(run, &err) < 0)
         fail(run, cox_spawn_exit_code(&err), &err);
-    else if (cox_keeper_job_prepare(run->job, &err) < 0 ||
+    else if (confine(run, &err) < 0 || cox_keeper_job_prepare(run->job, &err) < 0 ||
              cox_keeper_job_programs(run->job, &run->task, &run->plan, &err) < 0 ||
              open_client_ends(run, &err) < 0 ||
              (run->task.spec->scratch &&
@@ -641,6 +652,8 @@ struct cox_keeper_run *cox_keeper_run_start(struct cox_keeper_job *job, struct c
     const struct cox_run_order *order = &run->launch.order;
     run->task = cox_keeper_job_task(job, order);
     run->dir = cox_task_run_dir(&run->task);
+    run->plan.spec = run->task.spec;
+    run->plan.dir = run->dir;
     run->mem_limit_bytes = run->task.spec->mem_bytes;
     run->sample_timer = cox_timer_create(run->site->base, on_sample, run);
     run->limit_timer = cox_timer_create(run->site->base, on_limit, run);
@@ -663,6 +676,8 @@ void cox_keeper_run_destroy(struct cox_keeper_run *run)
     cox_input_destroy(run->input);
     cox_terminal_destroy(run->terminal);
     cox_cgroup_destroy(run->cgroup);
+    cox_confinement_destroy(run->site->confinement);
+    run->site->confinement = NULL;
     cox_group_programs_free(run->plan.programs, run->plan.program_count);
     cox_strv_free(&run->env);
     cox_launch_free(&run->launch);

@@ -2,6 +2,7 @@
 #ifndef COX_KEEPER_RUN_H
 #define COX_KEEPER_RUN_H
 
+#include "keeper/confine.h"
 #include "keeper/errand.h"
 #include "keeper/input.h"
 #include "keeper/job.h"

@@ -112,7 +112,7 @@ int cox_saved_script_command(const struct cox_task *task, const char *temp_dir,
     const struct cox_spec *spec = task->spec;
     const char *name = spec->programs[0].argv.items[0];
     add_interpreter(spec->script.data, argv);
-    char *path = needs_a_copy(argv) ? NULL : find_original(task, name);
+    char *path = spec->confined || needs_a_copy(argv) ? NULL : find_original(task, name);
     if (!path && !(path = make_copy(&spec->script, name, temp_dir, err)))
         return cox_error_prefix(err, "cannot save the script");
     cox_strv_take(argv, path);

@@ -5,13 +5,17 @@
 #include "keeper/family.h"
 #include "keeper/report.h"
 
+struct cox_confinement;
+
 struct cox_site {
     struct event_base *base;
     int64_t end_us;  /* when tasks must have ended, since the host's allocation does; or 0 */
     pid_t agent_pid; /* the latest that has greeted us */
     bool lowly;      /* the present run's processes get the lowest priority */
+    struct cox_confinement *confinement; /* the present run's, or NULL; see confine.h */
     struct cox_family family;
     struct cox_report *report;
+    const char *agent_dir;
     char *socket_path;
     char *temp_dir;    /* made by whoever first needs it */
     char *cgroup_note; /* the file that names our cgroup */

@@ -1,8 +1,9 @@
 /* A sweep of short tasks lives or dies by this file. The child borrows our memory until it calls
  * exec, so nothing is copied, and it makes only the system calls that change something. That is
- * safe because the keeper has one thread and no signal handler. */
+ * safe because the keeper has no signal handler, and no other thread but a cell's. */
 #include "keeper/spawn.h"
 
+#include "base/cell.h"
 #include "base/fs.h"
 #include "base/mem.h"
 #include "model/state.h"
@@ -108,7 +109,7 @@ void cox_lookup_free(struct cox_lookup *lookup)
     lookup->lasting = false;
 }
 
-enum stage { STARTED, FORKING, SETTING_UP, ENTERING, EXECUTING };
+enum stage { STARTED, FORKING, SETTING_UP, ENTERING, CONFINING, EXECUTING };
 
 struct attempt {
     const struct cox_spawn *spawn;
@@ -172,6 +173,10 @@ static enum stage become_program(const struct attempt *attempt)
         sched_setaffinity(0, attempt->cpus_size, attempt->cpus);
     if (spawn->debugger > 1)
         prctl(PR_SET_PTRACER, spawn->debugger); /* fails where there is no Yama */
+    if (spawn->cell && spawn->lowly)            /* while it can write to /proc */
+        become_lowly();
+    if (spawn->cell && cox_cell_enter(spawn->cell) < 0) /* before its descriptors are limited */
+        return CONFINING;
     take_heritage(spawn->heritage);
     if (spawn->lowly)
         become_lowly();
@@ -190,6 +195,7 @@ __attribute__((noinline)) static _Noreturn void be_child(struct attempt *attempt
 static pid_t try_start(struct attempt *attempt)
 {
     attempt->failed_at = STARTED;
+    cox_cell_hold(attempt->spawn->cell, true);
     pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
     if (pid == 0)
         be_child(attempt); /* NOLINT(clang-analyzer-unix.Vfork) */
@@ -199,6 +205,7 @@ static pid_t try_start(struct attempt *attempt)
     } else if (attempt->failed_at != STARTED) {
         waitpid(pid, NULL, 0);
     }
+    cox_cell_hold(attempt->spawn->cell, false);
     return attempt->failed_at == STARTED ? pid : -1;
 }
 
@@ -263,6 +270,10 @@ static void explain_missing(const struct attempt *attempt, struct cox_error *err
             cox_error_hint(err, "the working directory is '%s'", attempt->spawn->dir);
         return;
     }
+    if (attempt->spawn->cell) { /* it may have put a link to any file there by now */
+        cox_fail(err, ENOENT, "cannot start '%s': its interpreter or loader is missing", name);
+        return;
+    }
     if (strncmp(head, "#!", 2) != 0) {
         cox_fail(err, ENOENT, "cannot start '%s': the loader that it was linked for is missing",
                  name);
@@ -294,12 +305,17 @@ static void explain(const struct attempt *attempt, struct cox_error *err)
     cox_fail_errno(err, "cannot start '%s'", spawn->argv[0]);
     if (attempt->failed_at == FORKING)
         cox_error_hint(err, "the host is out of memory or at its limit of processes");
+    else if (attempt->failed_at == CONFINING)
+        cox_error_hint(err, "the kernel refused to confine it");
     else if (attempt->failed_at != EXECUTING)
         cox_error_hint(err, "its descriptors, terminal or cgroup could not be set up");
     else if (attempt->code == ENOENT)
         explain_missing(attempt, err);
     else if (attempt->code == EACCES && examine(spawn->dir, attempt->path) == NOT_EXECUTABLE)
         cox_error_hint(err, "make it executable with chmod +x");
+    else if (attempt->code == EACCES && spawn->cell)
+        cox_error_hint(err, "the job is confined: its entry's `read` must cover the program and "
+                            "its interpreter");
     else if (attempt->code == ENOEXEC)
         cox_error_hint(err, "it is not a program for this kind of machine");
 }

@@ -43,6 +43,8 @@ const char *cox_lookup_find(struct cox_lookup *lookup, const char *name, const c
                             const char *dir);
 void cox_lookup_free(struct cox_lookup *lookup);
 
+struct cox_cell;
+
 struct cox_spawn {
     char *const *argv, *const *env;
     const char *search_path; /* may be NULL */
@@ -55,6 +57,7 @@ struct cox_spawn {
     pid_t debugger;  /* whose descendants Yama is to let attach, as `cox stack` does; or 0 */
     int terminal_fd; /* to become its controlling terminal, or -1 */
     int cgroup_fd;   /* the cgroup.procs to join, or -1 */
+    struct cox_cell *cell; /* that confines it, or NULL */
 };
 
 /* Start it as the leader of a process group. Returns its pid once it has called exec, or -1. */

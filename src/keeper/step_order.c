@@ -36,8 +36,19 @@ static int read_program(const json_t *json, const struct cox_spec *spec,
     return 0;
 }
 
-static int read_surroundings(const json_t *json, struct cox_step_order *request,
-                             struct cox_error *err)
+/* A confined task does not shed its limits by having us start a process. */
+static void keep_within(const struct cox_inherited *task, struct cox_inherited *step)
+{
+    step->nice = COX_MAX(step->nice, task->nice);
+    for (size_t i = 0; i < COX_COUNT(step->limits); i++) {
+        if (task->limits[i].set &&
+            (!step->limits[i].set || step->limits[i].hard > task->limits[i].hard))
+            step->limits[i] = task->limits[i];
+    }
+}
+
+static int read_surroundings(const json_t *json, const struct cox_spec *spec,
+                             struct cox_step_order *request, struct cox_error *err)
 {
     request->dir = cox_json_dup(json, "cwd");
     if (!request->dir || *request->dir != '/')
@@ -47,6 +58,8 @@ static int read_surroundings(const json_t *json, struct cox_step_order *request,
     struct cox_inherited inherited;
     if (cox_inherited_from_json(json_object_get(json, "inherited"), &inherited, err) < 0)
         return -1;
+    if (spec->confined)
+        keep_within(&spec->inherited, &inherited);
     cox_heritage_prepare(&request->heritage, &inherited);
     return 0;
 }
@@ -96,7 +109,7 @@ int cox_step_order_read(const json_t *json, const struct cox_spec *spec,
                                        .label = cox_json_bool(json, "label"),
                                        .unbuffered = cox_json_bool(json, "unbuffered"),
                                        .time_limit_ms = cox_json_int(json, "time_limit_ms", 0)};
-    if (read_wish(json, request, err) < 0 || read_surroundings(json, request, err) < 0)
+    if (read_wish(json, request, err) < 0 || read_surroundings(json, spec, request, err) < 0)
         return -1;
 
     const json_t *programs = json_object_get(json, "programs");

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/root.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
@@ -399,8 +400,15 @@ static void make_scratch_subdir(const struct cox_step *step)
         step->request.dir[strlen(task->dir)] != '/')
         return;
     struct cox_error ignored; /* entering it will fail, and say so */
+    struct cox_root root;     /* the step may have named a way out, or the task may have made one */
+    struct cox_place place;
     mode_t own_mask = umask(step->request.heritage.umask);
-    cox_dir_make(step->request.dir, 0777, &ignored);
+    if (cox_root_open(&root, task->dir, &ignored) == 0 &&
+        cox_root_locate(&root, step->request.dir, COX_MAKE_PARENTS, &place, &ignored) == 0) {
+        cox_place_make_dir(&place, 0777, step->request.dir, &ignored);
+        close(place.dir);
+    }
+    cox_root_close(&root);
     umask(own_mask);
 }
 

@@ -1,5 +1,6 @@
 #include "link/home.h"
 
+#include "base/cell.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/mem.h"
@@ -120,12 +121,12 @@ void cox_home_free(struct cox_home *home)
 }
 
 /* All that a detached process keeps of its starter's environment: who and where the user is (for
- * jobs that the console submits), which GPUs were granted, and how a sanitized build reports. */
+ * jobs that the console submits), which GPUs were granted, and what tests set. */
 static void detached_environment(struct cox_strv *env)
 {
     static const char *const kept[] = {
         "HOME",         "COX_RUNTIME_DIR", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-        "ASAN_OPTIONS", "UBSAN_OPTIONS"};
+        "ASAN_OPTIONS", "UBSAN_OPTIONS",   COX_LANDLOCK_VARIABLE};
     cox_env_set(env, "PATH", "/usr/local/bin:/usr/bin:/bin");
     for (size_t i = 0; i < COX_COUNT(kept); i++) {
         if (getenv(kept[i]))

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "model/choice.h"
 #include "model/warning.h"
+#include "server/confinement.h"
 #include "server/mirror.h"
 #include "server/queues.h"
 
@@ -272,6 +273,8 @@ static int check_hosts(const struct cox_server *server, const struct cox_spec *s
             refuse_mixing(spec, span, &found, err) < 0 ? -1 : refuse_sizes(spec, span, &found, err);
     else if (pools == spec->pools)
         result = check_span(server, spec, span, &found, err);
+    if (result < 0 && !(found.count && cox_could_hold(spec, span, found.offers, found.count)))
+        cox_confinement_explain(server, spec, pools, err);
     cox_candidates_free(&found);
     return result;
 }

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "model/choice.h"
+#include "server/confinement.h"
 #include "server/local.h"
 
 #include <stdlib.h>
@@ -72,7 +73,8 @@ static void consider(struct search *search, struct cox_host *host)
 {
     struct cox_candidates *found = search->found;
     if (!cox_host_is_candidate(host) || cox_map_get(&search->passed, (intptr_t)host) ||
-        !has_labels(host, search->spec))
+        !has_labels(host, search->spec) ||
+        (search->spec->confined && !cox_host_takes_confined(host)))
         return;
     if (found->count == search->capacity) {
         search->capacity = search->capacity * 2 + 1;
@@ -155,6 +157,8 @@ void cox_candidates_key(const struct cox_spec *spec, struct cox_buf *key)
         cox_buf_add_str(key, choices[i] ? choices[i] : "");
         cox_buf_add_char(key, '\n');
     }
+    if (spec->confined)
+        cox_buf_add_str(key, "confined\n");
     if (spec->hosts)
         cox_buf_addf(key, "%u", spec->nodes);
 }

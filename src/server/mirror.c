@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/job_id.h"
 #include "server/candidates.h"
+#include "server/confinement.h"
 #include "server/dispatch.h"
 #include "server/queues.h"
 
@@ -127,7 +128,8 @@ static struct cox_domain *take_choice(struct cox_mirror *mirror, const struct co
                                       .excluded = cox_strdup(spec->excluded),
                                       .unfit = cox_strdup(spec->unfit),
                                       .constraint = cox_strdup(spec->constraint),
-                                      .nodes = spec->nodes};
+                                      .nodes = spec->nodes,
+                                      .confined = spec->confined};
     cox_map_put(&mirror->choices, key, choice);
     fill_choice(mirror, choice);
     return &choice->domain;
@@ -241,9 +243,12 @@ static void read_host(struct cox_mirror *mirror, struct cox_station *station)
     struct cox_node *node = &station->node;
     struct cox_host *host = node->offer.host;
     bool candidate = cox_host_is_candidate(host);
-    if (candidate != station->candidate || !json_equal(station->labels, host->labels))
+    bool takes_confined = cox_host_takes_confined(host);
+    if (candidate != station->candidate || takes_confined != station->takes_confined ||
+        !json_equal(station->labels, host->labels))
         clear_choices(mirror);
     station->candidate = candidate;
+    station->takes_confined = takes_confined;
     json_decref(station->labels);
     station->labels = json_incref(host->labels);
     node->offer = cox_host_offer(host);

@@ -22,6 +22,7 @@ struct cox_station {
     struct cox_node node; /* first, so that either pointer leads to the other */
     json_t *labels;       /* as they were when its domains were made */
     bool candidate;       /* likewise: whether any domain may have it */
+    bool takes_confined;  /* and whether that of a confined job may */
     bool listed[COX_STATION_LISTS];
     TAILQ_ENTRY(cox_station) links[COX_STATION_LISTS];
 };

@@ -91,6 +91,15 @@ static json_t *parse_directory(const char *text, const json_t *present, struct c
     return NULL;
 }
 
+static json_t *parse_waiver(const char *text, const json_t *present, struct cox_error *err)
+{
+    (void)present;
+    if (cox_streq(text, "allow"))
+        return cox_json_str(text);
+    cox_fail(err, EINVAL, "unconfined must be allow or refuse, not '%.100s'", text);
+    return NULL;
+}
+
 static const struct setting settings[] = {
     {"cpus", "cpus", parse_cpus, "auto"},
     {"mem", "mem_bytes", parse_size, "auto"},
@@ -102,6 +111,7 @@ static const struct setting settings[] = {
     {"cache", "cache_bytes", parse_size, "auto"},
     {"max_return", "max_return_bytes", parse_size, "auto"},
     {"quarantine", "quarantine_ms", parse_term, "auto"},
+    {"unconfined", "unconfined", parse_waiver, "refuse"},
 };
 
 static int read_setting(const struct setting *setting, const json_t *given, json_t *stored,

@@ -8,6 +8,7 @@
 #include "server/absence.h"
 #include "server/accounts.h"
 #include "server/cargo.h"
+#include "server/confinement.h"
 #include "server/context/context.h"
 #include "server/control.h"
 #include "server/host.h"
@@ -683,8 +684,9 @@ bool cox_run_send(struct cox_run *run, json_t *terms)
         .job = record->job, .task = record->task, .attempt = record->attempt, .terms = terms};
     uint32_t ranks = record->ranks ? record->ranks : spec->ranks;
     order.cpus = (uint32_t)cox_ranks_need(spec, ranks, run->host->total).cpus;
-    bool sent =
-        cox_job_sweep_values(run->job, order.task, &order.values) && cox_grant_tell(run->grant);
+    bool allowed = cox_confinement_add_terms(run->host, spec, &order.terms);
+    bool sent = allowed && cox_job_sweep_values(run->job, order.task, &order.values) &&
+                cox_grant_tell(run->grant);
     if (sent) {
         struct cox_buf payload = {0};
         cox_cargo_add_terms(run, &order.terms);
@@ -693,6 +695,8 @@ bool cox_run_send(struct cox_run *run, json_t *terms)
         cox_buf_free(&payload);
         run->sent = true;
         run->sent_us = cox_wall_us();
+    } else if (!allowed) {
+        cox_run_lose(run, "its host's agent is of an older version of cox, and cannot confine it");
     } else {
         cox_run_lose(run, "its environment, script or sweep values were lost from the database");
     }

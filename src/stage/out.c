@@ -6,6 +6,7 @@
 #include "base/tar.h"
 #include "base/text.h"
 #include "stage/files.h"
+#include "stage/landing.h"
 #include "stage/results.h"
 #include "stage/stage.h"
 
@@ -78,7 +79,24 @@ static int write_archive(const struct harvest *harvest, struct cox_error *err)
     return result < 0 ? cox_error_prefix(err, "--archive") : 0;
 }
 
-static int return_link(const struct harvest *harvest, const struct cox_walk_entry *entry,
+/* The depth is the real one, since a link that came back earlier may have led to the place. */
+static bool stays_inside(const struct harvest *harvest, const struct cox_place *place,
+                         const char *from_top, const char *target)
+{
+    if (from_top)
+        return !*from_top || cox_link_stays_inside(from_top, 0);
+    char *self = cox_strdupf("/proc/self/fd/%d", place->dir);
+    char *dir = cox_link_target(AT_FDCWD, self);
+    const char *below = dir ? cox_root_relative(&harvest->workdir, dir) : NULL;
+    size_t depth = below && *below;
+    for (const char *at = below; at && *at; at++)
+        depth += *at == '/';
+    free(dir);
+    free(self);
+    return cox_link_stays_inside(target, depth);
+}
+
+static int return_link(struct harvest *harvest, const struct cox_walk_entry *entry,
                        const struct cox_place *place, const char *shown, struct cox_error *err)
 {
     char *target = cox_link_target(entry->dir, entry->name);
@@ -86,7 +104,13 @@ static int return_link(const struct harvest *harvest, const struct cox_walk_entr
         return cox_fail_errno(err, "cannot read '%s'", entry->path);
     const char *in_scratch = cox_root_relative(&harvest->source, target);
     char *moved = in_scratch ? cox_path_join(harvest->workdir.path, in_scratch) : NULL;
-    int result = cox_link_replace(place->dir, place->name, moved ? moved : target, shown, err);
+    int result = 0;
+    if (!harvest->task->spec->confined || stays_inside(harvest, place, in_scratch, target))
+        result = cox_link_replace(place->dir, place->name, moved ? moved : target, shown, err);
+    else if (!harvest->remark.message[0])
+        cox_fail(&harvest->remark, 0,
+                 "the link '%.200s' did not come back, since it leads outside, to '%.200s'",
+                 entry->path, target);
     free(moved);
     free(target);
     return result;
@@ -110,7 +134,7 @@ static bool move_file(const struct cox_walk_entry *entry, const struct cox_place
     return moved;
 }
 
-static int place_result(const struct harvest *harvest, const struct cox_walk_entry *entry,
+static int place_result(struct harvest *harvest, const struct cox_walk_entry *entry,
                         const char *path, struct cox_error *err)
 {
     mode_t mode = entry->status.st_mode;

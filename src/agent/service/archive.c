@@ -51,7 +51,7 @@ static int send_tree(const struct cox_service_request *request, const struct cox
     cox_tar_omit_over(writer, omit_over_bytes);
     struct cox_walk selection = {0};
     char *exclude = cox_query_dup(request, "exclude");
-    cox_walk_avoid(&selection, request->home_dir);
+    cox_service_fence_walk(request, &selection);
     cox_walk_avoid(&selection, exclude);
     int result = cox_tar_add_tree(writer, &selection, place->dir, place->name, name, err);
     if (result == 0)
@@ -115,7 +115,7 @@ static int add_workdir(struct archive *archive, struct cox_error *err)
     cox_strv_free(&patterns);
 
     struct cox_walk selection = {.globs = &archive->globs};
-    cox_walk_avoid(&selection, request->home_dir);
+    cox_service_fence_walk(request, &selection);
     cox_walk_avoid(&selection, archive->exclude);
     char *prefix = cox_path_join(archive->prefix, "work");
     int result = cox_tar_add_tree(archive->writer, &selection, request->root.fd, ".", prefix, err);
@@ -165,6 +165,8 @@ static char *output_name(const struct archive *archive, const char *real)
 
 static int add_outputs(const struct archive *archive, struct cox_error *err)
 {
+    if (archive->request->guarded) /* they may lie anywhere, or be links by now */
+        return 0;
     const json_t *outputs = json_object_get(archive->request->json, "outputs");
     int result = 0;
     for (size_t i = 0; i < json_array_size(outputs) && result == 0; i++) {

@@ -148,23 +148,13 @@ int cox_serve_list(struct cox_service_request *request, struct cox_error *err)
     return -1;
 }
 
-static bool holds_home(const struct cox_service_request *request, const char *dir)
-{
-    struct cox_root tree;
-    struct cox_error ignored;
-    bool holds = cox_root_open(&tree, dir, &ignored) == 0 && request->home_dir &&
-                 cox_root_relative(&tree, request->home_dir);
-    cox_root_close(&tree);
-    return holds;
-}
-
 static int remove_tree(const struct cox_service_request *request, const struct cox_place *place,
                        struct cox_error *err)
 {
     /* Through the descriptor, so that no directory above can be swapped for a link meanwhile. */
     char *path = cox_strdupf("/proc/self/fd/%d/%s", place->dir, place->name);
     int result = 0;
-    if (holds_home(request, path))
+    if (cox_service_fence_below(request, path))
         result = cox_fail(err, EACCES, "'%s' holds Coxswain's own state", request->path);
     else if (cox_tree_remove(path, err) < 0)
         result = cox_fail(err, err->code, "cannot remove all of '%s': %s", request->path,
@@ -224,7 +214,7 @@ int cox_serve_disk(struct cox_service_request *request, struct cox_error *err)
         return cox_fail_errno(err, "cannot measure '%s'", request->root.path);
     struct tally tally = {.deadline_ms = cox_monotonic_ms() + COUNTING_MS};
     struct cox_walk walk = {.visit = count_entry, .arg = &tally, .skip_unreadable = true};
-    cox_walk_avoid(&walk, request->home_dir);
+    cox_service_fence_walk(request, &walk);
     bool partial = cox_walk_run(&walk, request->root.fd, ".", err) < 0;
     cox_map_free(&tally.linked);
 

@@ -5,7 +5,6 @@
 #include "link/message.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -39,42 +38,6 @@ int cox_query_int(const struct cox_service_request *request, const char *name, i
         return 0;
     return cox_fail(err, EINVAL, "%s is '%.40s', not a whole number from 0 to %lld", name, text,
                     (long long)max);
-}
-
-/* A job that runs in ~ has $COX_HOME below it, with the token and every other job's output. */
-static bool lies_in_home(const struct cox_service_request *request, const struct cox_place *place)
-{
-    struct stat home;
-    struct stat top;
-    if (!request->home_dir || stat(request->home_dir, &home) < 0 ||
-        fstat(request->root.fd, &top) < 0)
-        return false;
-    bool found = place->exists && cox_same_file(&place->status, &home);
-    int dir = fcntl(place->dir, F_DUPFD_CLOEXEC, 0);
-    struct stat here;
-    for (struct stat below = {0}; !found && fstat(dir, &here) == 0; below = here) {
-        found = cox_same_file(&here, &home);
-        if (cox_same_file(&here, &top) || cox_same_file(&here, &below))
-            break;
-        int parent = openat(dir, "..", O_PATH | O_CLOEXEC);
-        close(dir);
-        dir = parent;
-    }
-    if (dir >= 0)
-        close(dir);
-    return found;
-}
-
-int cox_service_locate(const struct cox_service_request *request, int flags,
-                       struct cox_place *place, struct cox_error *err)
-{
-    if (cox_root_locate(&request->root, request->path, flags, place, err) < 0)
-        return -1;
-    if (!lies_in_home(request, place))
-        return 0;
-    close(place->dir);
-    return cox_fail(err, EACCES, "'%s' is Coxswain's own state, not a file of the job",
-                    *request->path ? request->path : request->root.path);
 }
 
 int cox_service_open(const struct cox_service_request *request, struct stat *status,

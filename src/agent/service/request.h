@@ -4,15 +4,24 @@
 
 #include "base/json.h"
 #include "base/root.h"
+#include "base/walk.h"
 
 enum { COX_SERVICE_CHUNK = 256 << 10 };
+
+/* What is no file of the job, though it may lie in the job's directory. See fence.c. */
+struct cox_fence {
+    struct cox_strv paths;
+    struct stat *files; /* of those that exist */
+    size_t count;
+};
 
 struct cox_service_request {
     int fd;
     const json_t *json;
     struct cox_root root;
-    char *path;     /* from the query; "" for the root */
-    char *home_dir; /* or NULL */
+    char *path;   /* from the query; "" for the root */
+    bool guarded; /* the caller is a member or holds a link */
+    struct cox_fence fence;
     mode_t umask;
     struct cox_buf received;
 };
@@ -31,7 +40,12 @@ bool cox_query_flag(const struct cox_service_request *request, const char *name)
 int cox_query_int(const struct cox_service_request *request, const char *name, int64_t max,
                   int64_t *value, struct cox_error *err);
 
-/* cox_root_locate for the request's path, which also refuses what lies in $COX_HOME. */
+void cox_service_fence_build(struct cox_service_request *request);
+void cox_service_fence_free(struct cox_service_request *request);
+void cox_service_fence_walk(const struct cox_service_request *request, struct cox_walk *walk);
+/* Whether something fenced lies below the directory `path`. */
+bool cox_service_fence_below(const struct cox_service_request *request, const char *path);
+/* cox_root_locate for the request's path, which also refuses what is fenced. */
 int cox_service_locate(const struct cox_service_request *request, int flags,
                        struct cox_place *place, struct cox_error *err);
 /* Open the regular file at the request's path. */

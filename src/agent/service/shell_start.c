@@ -1,6 +1,7 @@
 #include "agent/service/shell_start.h"
 
 #include "agent/service/ranks.h"
+#include "base/cell.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/mem.h"
@@ -27,6 +28,7 @@ enum { MAX_CPUS = 8192, MAX_ENV_BYTES = 16 << 20, HANGUP_GRACE_MS = 1000, GIVE_U
 /* The place of a rank, or of the job once it has none. */
 struct setting {
     struct cox_strv env;
+    const struct cox_cell *cell; /* or NULL */
     int dir;
     bool bound;
     cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
@@ -101,6 +103,10 @@ static _Noreturn void become_shell(const struct cox_service_request *request,
         dup2(ends[stream], stream);
     if (setting->bound)
         sched_setaffinity(0, sizeof(setting->cpus), setting->cpus);
+    if (setting->cell && cox_cell_enter(setting->cell) < 0) {
+        dprintf(STDERR_FILENO, "cox: cannot confine the shell: %s\n", strerror(errno));
+        _exit(127);
+    }
     cox_service_child_reset();
 
     char *term = cox_query_dup(request, "term");
@@ -162,12 +168,26 @@ static int launch(const struct cox_service_request *request, struct setting *set
     return result;
 }
 
+/* The shell gets the variables of a rank, and whoever made the job has chosen those. */
+static int confine(const struct cox_service_request *request, struct cox_shell *shell,
+                   struct cox_error *err)
+{
+    const json_t *plan = json_object_get(json_object_get(request->json, "inspect"), "cell");
+    if (!cox_json_bool(request->json, "confined") || json_is_false(plan))
+        return 0;
+    if (!cox_cell_plan_from_json(plan, &shell->plan))
+        return cox_fail(err, EAGAIN, "the job is confined, and takes a shell only while it runs");
+    shell->cell = cox_cell_create(&shell->plan, err);
+    return shell->cell ? 0 : cox_error_prefix(err, "cannot confine the shell");
+}
+
 int cox_shell_start(const struct cox_service_request *request, struct cox_shell *shell,
                     struct cox_error *err)
 {
     *shell = (struct cox_shell){.fds = {-1, -1, -1}};
     struct setting setting = {.dir = -1};
-    int result = find_setting(request, &setting, err);
+    int result = confine(request, shell, err) < 0 ? -1 : find_setting(request, &setting, err);
+    setting.cell = shell->cell;
     if (result == 0)
         result = launch(request, &setting, shell, err);
     if (setting.dir >= 0)
@@ -211,4 +231,6 @@ void cox_shell_end(struct cox_shell *shell)
             signal_descendants(SIGKILL);
         poll(NULL, 0, 10);
     }
+    cox_cell_destroy(shell->cell);
+    cox_cell_plan_free(&shell->plan);
 }

@@ -3,11 +3,14 @@
 #define COX_SERVICE_SHELL_START_H
 
 #include "agent/service/request.h"
+#include "base/cell.h"
 
 struct cox_shell {
     pid_t pid;
     int fds[3];       /* our non-blocking ends of its standard streams; -1 once closed */
     bool on_terminal; /* then both of the first two are the terminal, and the third is -1 */
+    struct cox_cell_plan plan; /* of a confined job */
+    struct cox_cell *cell;
 };
 
 /* This process becomes a subreaper, so that nothing the shell starts can get away. */

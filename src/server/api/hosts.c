@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "server/api/handlers.h"
 #include "server/api/view.h"
+#include "server/confinement.h"
 #include "server/local.h"
 #include "server/portal/sight.h"
 #include "server/quarantine.h"
@@ -38,6 +39,7 @@ static json_t *view_host(const struct cox_host *host, const struct cox_caller *r
     cox_json_set_str(view, "name", host->record.name);
     cox_json_set_str(view, "pool", host->record.pool);
     view_standing(host, reader, view);
+    cox_host_view_confinement(host, view);
     json_object_set_new(view, "labels", json_copy(host->labels));
     cox_json_set_int(view, "cpus", host->total.cpus);
     cox_json_set_int(view, "cpus_used", host->used.cpus);

@@ -11,8 +11,10 @@
 #include "server/api/record.h"
 #include "server/api/view.h"
 #include "server/cargo.h"
+#include "server/confinement.h"
 #include "server/local.h"
 #include "server/pool.h"
+#include "server/portal/quota.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,6 +29,7 @@ struct pipe {
     struct cox_record record;
     struct cox_remote remote;
     bool opened;
+    int64_t received_bytes;
     /* An archive of a scratch directory on another host: ours comes first, and then that host's. */
     char *next_host;
     json_t *next_request;
@@ -136,10 +139,22 @@ static void on_frame(void *arg, const struct cox_frame *frame)
     json_decref(json);
 }
 
+static bool fits_quota(struct pipe *pipe, int64_t bytes)
+{
+    struct cox_exchange *exchange = pipe->exchange;
+    struct cox_error err;
+    if (!cox_streq(pipe->op, "put") ||
+        cox_quota_check_disk(exchange->server, exchange->job_owner, bytes, &err) == 0)
+        return true;
+    cox_reply_error(exchange, &err);
+    return false;
+}
+
 static void on_body(struct cox_exchange *exchange, const char *data, size_t size)
 {
     struct pipe *pipe = exchange->state;
-    if (!pipe->remote.host)
+    pipe->received_bytes += (int64_t)size;
+    if (!pipe->remote.host || (size && !fits_quota(pipe, pipe->received_bytes)))
         return;
     if (size)
         cox_request_want_body(exchange->request, cox_stream_send(&pipe->remote.stream, data, size));
@@ -235,7 +250,10 @@ static json_t *make_request(struct pipe *pipe, const struct cox_run *live)
     if (!live || is_trusted(live->host)) {
         cox_json_set_str(request, "job_dir", job->dir);
         cox_json_set_str(request, "home_dir", exchange->server->home.dir);
+        cox_json_set_str(request, "config_path", exchange->server->home.config_path);
     }
+    cox_json_set_bool(request, "guarded", !cox_caller_is_trusted(&exchange->caller));
+    cox_json_set_bool(request, "confined", job->spec->confined);
     cox_json_set_int(request, "umask", job->spec->inherited.umask);
     cox_json_set_int(request, "started_us", job->record.started_us);
     cox_json_set_int(request, "body_bytes", cox_request_body_bytes(exchange->request));
@@ -287,6 +305,7 @@ static void finish_with_json(struct pipe *pipe)
         char *text = cox_strdupf("%s %s", pipe->op, path ? path : "");
         cox_job_event(exchange->job, "action", exchange->task, text);
         free(text);
+        cox_quota_note_files(exchange->server, exchange->job_owner);
     }
     cox_reply_json(exchange, json_incref(pipe->whole_reply));
 }
@@ -353,6 +372,24 @@ static void open_stream(struct pipe *pipe, struct cox_host *host, const struct c
     cox_remote_open(&pipe->remote, host, request);
 }
 
+/* The job's own processes would follow a link, as would whatever writes and reads its output. An
+ * older agent fences in less, and would start a shell outside the job's confinement. */
+static bool is_safe(struct cox_exchange *exchange, const char *op, const struct cox_host *host)
+{
+    bool guarded = !cox_caller_is_trusted(&exchange->caller);
+    bool needs_cell = cox_streq(op, "shell") && exchange->job->spec->confined;
+    if (guarded && cox_streq(op, "put") && cox_param(exchange, "target"))
+        cox_reply_failure(exchange, EACCES, "only a developer may make a symbolic link");
+    else if ((guarded || needs_cell) && cox_host_is_outdated(host) && !cox_host_is_waived(host))
+        cox_reply_failure(
+            exchange, ENOTSUP,
+            "the agent of %s is of an older version of cox, which cannot do this safely",
+            host->record.name);
+    else
+        return true;
+    return false;
+}
+
 void cox_probe(struct cox_exchange *exchange)
 {
     struct pipe *pipe = exchange->state;
@@ -369,6 +406,8 @@ void cox_probe(struct cox_exchange *exchange)
             continue_on_next_host(pipe);
         return;
     }
+    if (!fits_quota(pipe, cox_request_body_bytes(exchange->request)))
+        return;
     bool about_ranks = cox_streq(pipe->op, "shell");
     bool one_task = exchange->task >= 0 || exchange->job->spec->kind == COX_PLAIN;
     const struct cox_run *live =
@@ -380,8 +419,8 @@ void cox_probe(struct cox_exchange *exchange)
     bool is_archive = cox_streq(pipe->op, "archive");
     struct cox_host *local = cox_local_host(exchange->server->local);
     struct cox_host *host = live ? live->host : local;
-    if (!cox_reach_host(exchange, host) || (live && !await_files(exchange, live)) ||
-        (about_ranks && !inspect_ranks(pipe, live)) ||
+    if (!cox_reach_host(exchange, host) || !is_safe(exchange, pipe->op, host) ||
+        (live && !await_files(exchange, live)) || (about_ranks && !inspect_ranks(pipe, live)) ||
         (is_archive && (!record_job(pipe) || !cox_reach_host(exchange, local))))
         return;
     open_stream(pipe, host, live);
