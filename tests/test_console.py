@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import alive, until
-from prefix_proxy import PrefixProxy
+from nginx import Nginx
 
 pytest_plugins = ["browser"]
 pytestmark = pytest.mark.browser
@@ -221,10 +221,10 @@ def test_an_open_page_outlives_the_server(cox, console):
 
 
 @pytest.fixture
-def proxy(console):
-    with PrefixProxy(urlsplit(console.base).port) as server:
-        console.base = server.url
-        yield server
+def proxy(cox, console):
+    server = Nginx(cox).serve(urlsplit(console.base).port)
+    console.base = server.url
+    return server
 
 
 def test_it_works_under_a_path_prefix(cox, console, proxy, tmp_path):

@@ -215,6 +215,17 @@ def check_catalogue(check):
     check("DELETE", "/apps/{app}")
 
 
+def check_shares_and_notices(check):
+    check("POST", "/jobs/{job}/shares", {"rights": ["view"], "expires": "1h", "label": "guest"})
+    check("GET", "/jobs/{job}/shares")
+    check("DELETE", "/jobs/{job}/shares", all=1)
+    check("PUT", "/notices/mailer", {"command": "true {address}", "members": True})
+    notice = json.loads(check("POST", "/notices", {"target": "a@example.org", "on": ["fail"]}))
+    check("POST", "/notices/test", {"id": notice["id"]})
+    check("GET", "/notices")
+    check("DELETE", "/notices", id=notice["id"])
+
+
 def check_server(check):
     check("PATCH", "/pools/{pool}", {"cpus": 3, "mem": "auto"})
     check("POST", "/hosts/drain", {"hosts": "local", "reason": "dusting"})
@@ -270,5 +281,6 @@ def test_every_route_replies_as_described(cox, lab):
     check_pool(check, lab.up(1))
     check_users(check)
     check_catalogue(check)
+    check_shares_and_notices(check)
     check_server(check)
     assert check.answered == set(OPERATIONS)

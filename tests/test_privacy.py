@@ -53,10 +53,10 @@ def link_to(portal, job, *rights):
     return portal.stranger.holding(secret, "a link")
 
 
-def fetch(port, path, token=None):
+def fetch(port, path, token=None, **headers):
     """As a browser would, on TCP. Whatever the reply is, it cannot become a page."""
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT)) as connection:
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
         connection.request("GET", "/api/v1" + path, None, headers)
         reply = connection.getresponse()
         body = reply.read()
@@ -162,6 +162,12 @@ def test_nothing_of_one_members_job_reaches_another_or_a_link(cox, portal):
     reply, body = fetch(port, f"{path}&ticket={ticket}")
     assert (body.decode().strip(), reply.headers["Content-Disposition"][:10]) == (SCRIPT, "attachment")
     assert fetch(port, f"{path}&ticket={ticket}")[0].status == 401
+    # A download resumes by its offset. Range is not offered, and gets the whole file.
+    for query, headers, rest in (("&offset=8", {}, SCRIPT[8:]), ("", {"Range": "bytes=8-"}, SCRIPT)):
+        ticket = member("POST", "/tickets", {"path": path + query})["ticket"]
+        reply, body = fetch(port, f"{path}{query}&ticket={ticket}", **headers)
+        assert (reply.status, body.decode().strip()) == (200, rest)
+        assert "Accept-Ranges" not in reply.headers
     cox("server", "stop")
     for file in cox.home.rglob("*"):
         if file.is_file() and file.name != "token":
