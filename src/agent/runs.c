@@ -2,12 +2,14 @@
  * another with no word from the server. Results go up in bunches while there is work in hand. */
 #include "agent/core.h"
 
+#include "agent/loans.h"
 #include "agent/owner.h"
 #include "agent/pilot/tenant.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "sched/lifetime.h"
 
 #include <errno.h>
@@ -185,7 +187,7 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
                                   cox_json_int(share, "mem_bytes", job->needs.mem_bytes),
                                   cox_json_int(share, "gpus", job->needs.gpus)};
     struct cox_claim claim;
-    if (!cox_slots_choose(&agent->slots, needs, &claim))
+    if (!cox_loans_choose(agent, run, needs, &claim))
         return false;
 
     struct cox_error err;
@@ -210,6 +212,8 @@ static bool launch_next(struct cox_agent *agent, struct cox_agent_job *job)
     json_object_set(json_object_get(run->order.terms, "cargo"), "scratch_dir",
                     json_object_get(agent->settings, "scratch_dir"));
     cox_keeper_launch(keeper, job, run, &launch);
+    if (json_object_get(run->order.terms, "loan"))
+        cox_loans_tell_slots(agent, run);
     free(launch.cpu_ids);
     free(launch.gpus);
     return true;
@@ -326,6 +330,9 @@ void cox_runs_repeat_reports(struct cox_agent *agent)
         int64_t id = run->order.run;
         if (!run->keeper)
             continue;
+        run->told_slots = false;
+        if (cox_id_is_hidden(run->order.job)) /* it may have borrowed, or be an allocation */
+            cox_loans_tell_slots(agent, run);
         if (run->started.size)
             cox_uplink_send(agent, COX_MSG_STARTED, id, run->started.data, run->started.size);
         if (run->output.size)
