@@ -126,6 +126,14 @@ static json_t *call_inspect(struct cox_keeper_run *run)
     return reply;
 }
 
+static json_t *call_census(struct cox_keeper_run *run)
+{
+    struct cox_proc_list procs = cox_family_list(&run->site->family);
+    json_t *reply = json_pack("{s:I}", "restless", (json_int_t)cox_family_count_restless(procs));
+    free(procs.items);
+    return reply;
+}
+
 void cox_call_answer_input(void *arg)
 {
     struct cox_keeper_run *run = arg;
@@ -168,6 +176,8 @@ static json_t *answer_now(struct cox_keeper_run *run, const json_t *request, str
         return call_resize(run, request, err);
     if (cox_streq(op, "inspect"))
         return call_inspect(run);
+    if (cox_streq(op, "census"))
+        return call_census(run);
     return NULL;
 }
 

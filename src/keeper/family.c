@@ -165,3 +165,37 @@ bool cox_process_catches(pid_t pid, int number)
     int64_t caught = cox_file_field(path, "SigCgt:", 16);
     return caught > 0 && (caught >> (number - 1) & 1);
 }
+
+static bool awaits_a_child(pid_t pid, pid_t thread)
+{
+    static const char *const places[] = {"do_wait", "sigsuspend", "pipe_read", "pipe_wait"};
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/wchan", pid, thread);
+    struct cox_buf place = {0};
+    struct cox_error ignored;
+    bool awaits = false;
+    cox_file_read(path, SMALL_FILE_BYTES, &place, &ignored);
+    for (size_t i = 0; i < COX_COUNT(places); i++)
+        awaits |= strstr(cox_buf_str(&place), places[i]) != NULL;
+    cox_buf_free(&place);
+    return awaits;
+}
+
+int64_t cox_family_count_restless(struct cox_proc_list list)
+{
+    struct cox_map parents = {0};
+    for (struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
+        if (proc->state != 'Z')
+            cox_map_put(&parents, proc->parent, proc);
+    }
+    int64_t count = 0;
+    for (const struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
+        DIR *threads = proc->state == 'Z' ? NULL : cox_threads_open(proc->pid);
+        for (pid_t thread; (thread = cox_threads_next(threads));)
+            count += !cox_map_get(&parents, proc->pid) || !awaits_a_child(proc->pid, thread);
+        if (threads)
+            closedir(threads);
+    }
+    cox_map_free(&parents);
+    return count;
+}
