@@ -20,11 +20,11 @@ const words = or(text, "");
 const amount = or(number, 0);
 const reading = maybe(number);
 
-const counts = record(
+export const counts = record(
   Object.fromEntries(["total", ...STATES].map((name) => [name, amount])),
 ) as Shape<Counts>;
 
-const run = {
+export const run = {
   task: reading,
   attempt: reading,
   state,
@@ -62,6 +62,11 @@ export const job = record({
   columns: list(text),
   hint: words,
   tasks: counts,
+  spawned: amount,
+  first_failure: maybe(record({ task: number, name: words, state, reason: words })),
+  parent: reading,
+  children: amount,
+  below: or(counts, counts({})),
   submitted_at: number,
   time_limit: reading,
   time_left: reading,

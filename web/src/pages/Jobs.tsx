@@ -164,7 +164,7 @@ function JobTable({ jobs, at }: { jobs: types.Job[]; at: number }) {
 }
 
 function Progress({ job }: { job: types.Job }) {
-  if (job.kind !== "plain") {
+  if (job.kind !== "plain" || job.spawned > 0) {
     return (
       <>
         <TaskBar counts={job.tasks} />

@@ -59,7 +59,10 @@ function EventTable({ job, events }: { job: types.Job; events: types.JobEvent[] 
         <tbody>
           {events.map((event) => {
             const state = STATES.find((name) => name === event.state);
-            const task = job.kind !== "plain" && event.task !== null && `${job.id}.${event.task}`;
+            const task =
+              (job.kind !== "plain" || job.spawned > 0) &&
+              event.task !== null &&
+              `${job.id}.${event.task}`;
             return (
               <tr key={event.seq}>
                 <td class="muted">{timestamp(event.time)}</td>

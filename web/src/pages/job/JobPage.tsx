@@ -13,7 +13,7 @@ import { Loaded, Notice } from "../../ui/feedback";
 import { useTitle } from "../../ui/hooks";
 import { Icon } from "../../ui/Icon";
 import { Viewer } from "../timeline/Viewer";
-import { isMany, may, type JobView } from "./context";
+import { hasTasks, isMany, isTask, may, type JobView } from "./context";
 import { Controls } from "./Controls";
 import { Events } from "./Events";
 import { Files } from "./Files";
@@ -44,7 +44,7 @@ const TABS: Tab[] = [
     shownFor: (view) => view.job.live && !isMany(view),
   },
   OVERVIEW,
-  { path: "tasks", label: "Tasks", Content: Tasks, rights: ["view"], shownFor: isMany },
+  { path: "tasks", label: "Tasks", Content: Tasks, rights: ["view"], shownFor: hasTasks },
   { path: "log", label: "Log", Content: Log, rights: ["view"] },
   { path: "files", label: "Files", Content: Files, rights: ["files"] },
   { path: "plot", label: "Plot", Content: Plot, rights: ["files"] },
@@ -106,7 +106,11 @@ function Page({ view, tab }: { view: JobView; tab: string }) {
             aria-keyshortcuts={String(index + 1)}
           >
             {label}
-            {path === "tasks" && <span class="tally">{count(view.job.tasks.total)}</span>}
+            {path === "tasks" && (
+              <span class="tally">
+                {count((isTask(view) ? view.job.below : view.job.tasks).total)}
+              </span>
+            )}
           </a>
         ))}
       </nav>

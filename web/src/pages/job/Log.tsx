@@ -10,7 +10,7 @@ import { Button, Checkbox, Search } from "../../ui/controls";
 import { Card } from "../../ui/display";
 import { Empty, Loading, Notice, ProblemNotice, complain } from "../../ui/feedback";
 import { setParams } from "../../ui/navigation";
-import { isMany, type JobView } from "./context";
+import { isMany, isTask, type JobView } from "./context";
 
 const TAIL_BYTES = 256 << 10;
 const MIN_TAIL_BYTES = 512;
@@ -51,7 +51,7 @@ function NoLines({ output, filtered }: { output: Output; filtered?: boolean }) {
 export function Log(view: JobView) {
   const { job, id, params } = view;
   const { filter = "", wrap } = params;
-  const many = isMany(view);
+  const many = isMany(view) || (!isTask(view) && job.spawned > 0);
   const tailBytes = Math.max(MIN_TAIL_BYTES, Math.floor(TAIL_BYTES / (many ? job.tasks.total : 1)));
   const output = useOutput(view, tailBytes);
   const [startedLate] = useState(job.output_bytes > (many ? TAIL_BYTES : tailBytes));

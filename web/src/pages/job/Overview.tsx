@@ -4,15 +4,16 @@ import { isTrusted } from "../../api/me";
 import { useOptional } from "../../api/resource";
 import * as types from "../../api/types";
 import { printable } from "../../lib/bytes";
-import { UNKNOWN, count, duration, plural, size, timestamp } from "../../lib/format";
+import { UNKNOWN, duration, size, timestamp } from "../../lib/format";
 import { foldNames } from "../../lib/hosts";
 import { href } from "../../lib/route";
-import { describeResources, hasEnded, presentStates, tally } from "../../lib/states";
-import { Ago, Card, Elapsed, Facts, StateBadge, TaskBar, Ticking } from "../../ui/display";
+import { describeResources, hasEnded } from "../../lib/states";
+import { Ago, Card, Elapsed, Facts, StateBadge, Ticking } from "../../ui/display";
 import { worded } from "../../ui/feedback";
-import { isMany, may, newsOf, type JobView } from "./context";
+import { hasTasks, isMany, may, newsOf, type JobView } from "./context";
 import { History } from "./History";
 import { LogPreview } from "./Log";
+import { Progress } from "./Progress";
 
 const DISK_GAP_MS = 10_000;
 const MAX_LISTED_PARTS = 8;
@@ -28,7 +29,7 @@ export function Overview(view: JobView) {
   const started = job.started_at !== null;
   return (
     <div class="stack">
-      {isMany(view) && <SweepProgress {...view} groups={why?.groups ?? []} />}
+      {hasTasks(view) && <Progress {...view} groups={isMany(view) ? why?.groups : []} />}
       {started && <Readings {...view} />}
       <History {...view} />
       <div class={started && !isMany(view) ? "halves" : "stack"}>
@@ -37,42 +38,6 @@ export function Overview(view: JobView) {
       </div>
       {why && why.attempts.length > 1 && <Attempts attempts={why.attempts} />}
     </div>
-  );
-}
-
-type Groups = ReturnType<typeof types.why>["groups"];
-
-function SweepProgress({ job, groups }: JobView & { groups: Groups }) {
-  const tasksIn = (state: string) => href(["jobs", job.id, "tasks"], { state });
-  return (
-    <Card
-      title="Progress"
-      aside={
-        <span class="muted">
-          {count(tally(job.tasks, hasEnded))} of {plural(job.tasks.total, "task")} ended
-        </span>
-      }
-    >
-      <TaskBar counts={job.tasks} />
-      <div class="legend">
-        {presentStates(job.tasks).map((state) => (
-          <a key={state} href={tasksIn(state)} data-state={state}>
-            <b>{count(job.tasks[state])}</b> {state}
-          </a>
-        ))}
-      </div>
-      {groups.map(({ state, reason, count: size, tasks }) => (
-        <div key={state + reason} class="death">
-          <StateBadge state={state} />
-          <div>
-            {worded(reason)}
-            <div class="small muted">
-              <a href={tasksIn(state)}>{plural(size, "task")}</a>: {tasks.replace(/, ?/g, ", ")}
-            </div>
-          </div>
-        </div>
-      ))}
-    </Card>
   );
 }
 
@@ -172,6 +137,7 @@ function HostsOf({ job }: { job: types.Job }) {
 
 function Details(view: JobView) {
   const { job } = view;
+  const parent = job.parent !== null && `${job.id}.${job.parent}`;
   const values = job.values.map((value, index): [string, ComponentChildren] => [
     `{${printable(job.columns[index] ?? "")}}`,
     code(value),
@@ -181,6 +147,7 @@ function Details(view: JobView) {
       <Facts
         rows={[
           ["Program", printable(job.app)],
+          ["Spawned by", parent && <a href={href(["jobs", parent])}>Task {parent}</a>],
           ["Command", code(job.command)],
           ...values,
           ["Directory", code(job.workdir)],

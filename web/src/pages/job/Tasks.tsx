@@ -11,33 +11,66 @@ import { Pager, Segments } from "../../ui/controls";
 import { Elapsed, StateBadge } from "../../ui/display";
 import { Empty, Loaded, worded } from "../../ui/feedback";
 import { hrefWith, setParams } from "../../ui/navigation";
-import { about, type JobView } from "./context";
+import { Attributes } from "./Attributes";
+import { about, hasGrown, isTask, type JobView } from "./context";
+import { Progress } from "./Progress";
+import { Tree } from "./Tree";
 
 const PAGE_SIZE = 100;
 const MAX_VALUE_COLUMNS = 6;
 
-export function Tasks({ job, id, params: { state = "", after } }: JobView) {
+export function Tasks(view: JobView) {
+  if (!hasGrown(view)) return <List {...view} />;
+  return (
+    <div class="stack">
+      <div class="abreast">
+        <Progress {...view} />
+        <Attributes {...view} />
+      </div>
+      {view.params.state && !isTask(view) ? (
+        <div>
+          <List {...view} />
+        </div>
+      ) : (
+        <div class="card">
+          {!isTask(view) && <Filters {...view} />}
+          <Tree {...view} />
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Filters({ job, params: { state = "" } }: JobView) {
+  const filters = STATES.filter((name) => job.tasks[name] > 0 || name === state).map(
+    (name) => [name, `${worded(name)} ${count(job.tasks[name])}`] as const,
+  );
+  return (
+    <div class="toolbar">
+      <Segments
+        label="State"
+        choices={[["", job.spawned > 0 ? "Tree" : "All"], ...filters]}
+        value={state}
+        onChange={(value) => setParams({ state: value, after: null })}
+      />
+    </div>
+  );
+}
+
+function List(view: JobView) {
+  const { job, id } = view;
+  const { state = "", after } = view.params;
   const tasks = useResource(
     jobUrl(id, "tasks", { state, after, limit: PAGE_SIZE + 1 }),
     list(types.task),
     { staleOn: about(job), gapMs: 500, keepPrevious: true },
-  );
-  const filters = STATES.filter((name) => job.tasks[name] > 0 || name === state).map(
-    (name) => [name, `${worded(name)} ${count(job.tasks[name])}`] as const,
   );
   return (
     <Loaded resource={tasks}>
       {(rows, at) => (
         <>
           <div class="card">
-            <div class="toolbar">
-              <Segments
-                label="State"
-                choices={[["", "All"], ...filters]}
-                value={state}
-                onChange={(value) => setParams({ state: value, after: null })}
-              />
-            </div>
+            <Filters {...view} />
             {rows.length > 0 ? (
               <TaskTable job={job} tasks={rows.slice(0, PAGE_SIZE)} at={at} />
             ) : (

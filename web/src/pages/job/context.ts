@@ -14,8 +14,17 @@ export interface JobView {
   params: Route["params"];
 }
 
+export const isTask = ({ id }: JobView) => id.includes(".");
+
+/** True if there is a tree of spawned tasks to show. */
+export const hasGrown = (view: JobView) =>
+  (isTask(view) ? view.job.below.total : view.job.spawned) > 0;
+
 /** True for the page of a whole sweep or array, as against one task or a plain job. */
-export const isMany = ({ job, id }: JobView) => job.kind !== "plain" && !id.includes(".");
+export const isMany = (view: JobView) => view.job.kind !== "plain" && !isTask(view);
+
+/** True if the page covers more than one task. */
+export const hasTasks = (view: JobView) => isMany(view) || hasGrown(view);
 
 export const may = (job: Job, right: Right) => job.rights.includes(right);
 
