@@ -29,6 +29,7 @@ static const struct field {
     FIELD(hosts, TEXT),
     FIELD(excluded, TEXT),
     FIELD(constraint, TEXT),
+    FIELD(graph, FLAG),
     FIELD(once, FLAG),
     FIELD(slurm, FLAG),
     FIELD(pbs, FLAG),

@@ -48,6 +48,7 @@ struct cox_spec {
     /* The text of programs[0].argv[0] as it was at submission, with line ends repaired and a #!
      * line first. Empty if the program is to be found and run in place. */
     struct cox_buf script;
+    bool graph;      /* the script starts a graph's driver, which takes no slot; see graph_job.h */
     bool once;       /* one process holds all the slots, as under sbatch */
     bool slurm, pbs; /* whose variables the task is given */
 

@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "model/options.h"
+#include "model/graph_job.h"
 #include "model/settings.h"
 
 #include <errno.h>
@@ -31,6 +31,10 @@ static int check_amendable(const char *key, struct cox_error *err)
 
 static int amend(struct cox_spec *spec, const json_t *options, struct cox_error *err)
 {
+    json_t *own = spec->graph ? cox_graph_job_amend(spec, options, err) : NULL;
+    if (spec->graph && !own)
+        return -1;
+    options = own ? own : options;
     struct cox_settings settings = {.spec = spec, .nodes = spec->nodes};
     if (!json_object_get(options, "ntasks_per_node") && spec->program_count == 1)
         settings.ntasks = spec->ranks;
@@ -38,6 +42,7 @@ static int amend(struct cox_spec *spec, const json_t *options, struct cox_error 
     if (result == 0)
         result = cox_settings_resolve(&settings, err);
     cox_settings_free(&settings);
+    json_decref(own);
     return result;
 }
 

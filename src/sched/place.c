@@ -8,6 +8,8 @@ enum { BRIEF_US = 500000 };
 struct cox_resources cox_ranks_need(const struct cox_spec *spec, uint32_t ranks,
                                     struct cox_resources total)
 {
+    if (spec->graph)
+        return (struct cox_resources){0};
     struct cox_resources needs = {(int64_t)ranks * spec->cpus_per_rank,
                                   cox_spec_mem_for(spec, ranks), cox_spec_gpus_for(spec, ranks)};
     if (spec->oversubscribe)

@@ -16,14 +16,40 @@ static bool is_better(const struct cox_estimate *one, const struct cox_estimate 
            (!is_cheaper(other->cost, one->cost) && one->time_ms < other->time_ms);
 }
 
-static enum cox_scenario best_but(const struct cox_plan *plan, enum cox_scenario left_out)
+enum cox_scenario cox_plan_best_among(const struct cox_plan *plan, unsigned scenarios)
 {
-    enum cox_scenario best = left_out == 0 ? 1 : 0;
-    for (enum cox_scenario scenario = best + 1; scenario <= COX_DYNAMIC_BEST; scenario++) {
-        if (scenario != left_out && is_better(&plan->estimates[scenario], &plan->estimates[best]))
+    enum cox_scenario best = COX_SCENARIO_COUNT;
+    for (enum cox_scenario scenario = 0; scenario < COX_SCENARIO_COUNT; scenario++) {
+        if (scenarios >> scenario & 1 &&
+            (best == COX_SCENARIO_COUNT ||
+             is_better(&plan->estimates[scenario], &plan->estimates[best])))
             best = scenario;
     }
     return best;
+}
+
+int cox_prices_parse(const char *pi, const char *tau, const char *theta, struct cox_prices *prices,
+                     struct cox_error *err)
+{
+    if (cox_price_parse(pi, &prices->pi, err) < 0)
+        return cox_error_prefix(err, "--pi");
+    if (cox_tau_parse(tau ? tau : "linear", &prices->tau, err) < 0)
+        return cox_error_prefix(err, "--tau");
+    if (theta && cox_graph_time_parse(theta, &prices->theta_ms, err) < 0)
+        return cox_error_prefix(err, "--theta");
+    return 0;
+}
+
+double cox_prices_cost(const struct cox_prices *prices, int64_t time_ms, double cpu_seconds)
+{
+    return cox_tau_at(&prices->tau, time_ms) + prices->pi * cpu_seconds;
+}
+
+void cox_prices_describe(const struct cox_prices *prices, struct cox_buf *out)
+{
+    cox_buf_addf(out, "theta = %s s, pi = %.12g, tau(T) = ",
+                 cox_figure_label((double)prices->theta_ms / 1000).text, prices->pi);
+    cox_tau_describe(&prices->tau, out);
 }
 
 struct cox_plan cox_plan_make(const struct cox_graph *graph, const struct cox_prices *prices)
@@ -39,10 +65,10 @@ struct cox_plan cox_plan_make(const struct cox_graph *graph, const struct cox_pr
             .idle_cpu_seconds = fmax(schedule->held_cpu_ms - schedule->busy_cpu_ms, 0) / 1000,
             .waiting_cost = cox_tau_at(&prices->tau, schedule->time_ms),
         };
-        estimate->cost = estimate->waiting_cost + prices->pi * estimate->cpu_seconds;
+        estimate->cost = cox_prices_cost(prices, estimate->time_ms, estimate->cpu_seconds);
         cox_schedule_destroy(schedule);
     }
-    plan.best = best_but(&plan, COX_SCENARIO_COUNT);
+    plan.best = cox_plan_best_among(&plan, COX_CONTENDERS);
     return plan;
 }
 
@@ -102,7 +128,7 @@ static void explain_worst_case(const struct cox_plan *plan, enum cox_scenario ne
 
 void cox_plan_explain(const struct cox_plan *plan, struct cox_buf *out)
 {
-    enum cox_scenario runner_up = best_but(plan, plan->best);
+    enum cox_scenario runner_up = cox_plan_best_among(plan, COX_CONTENDERS & ~(1U << plan->best));
     const struct cox_estimate *best = &plan->estimates[plan->best];
     const struct cox_estimate *next = &plan->estimates[runner_up];
     int number = cox_scenario_number(runner_up);

@@ -12,6 +12,14 @@ struct cox_prices {
     int64_t theta_ms; /* how long the queue takes to start something */
 };
 
+/* From the values of --pi, --tau and --theta. Without the last two, tau is linear and theta stays.
+ */
+int cox_prices_parse(const char *pi, const char *tau, const char *theta, struct cox_prices *prices,
+                     struct cox_error *err);
+double cox_prices_cost(const struct cox_prices *prices, int64_t time_ms, double cpu_seconds);
+/* Append "theta = 2 s, pi = 0.5, tau(T) = T". */
+void cox_prices_describe(const struct cox_prices *prices, struct cox_buf *out);
+
 struct cox_estimate {
     int64_t time_ms, peak_cpus;
     double cpu_seconds, idle_cpu_seconds; /* xi, and the part of it that no subtask uses */
@@ -28,6 +36,9 @@ struct cox_plan {
 };
 
 struct cox_plan cox_plan_make(const struct cox_graph *graph, const struct cox_prices *prices);
+/* Bit N of `scenarios` stands for the one of value N. `best` is chosen among the contenders. */
+enum { COX_CONTENDERS = (1 << COX_DYNAMIC_WORST) - 1 };
+enum cox_scenario cox_plan_best_among(const struct cox_plan *plan, unsigned scenarios);
 /* Append a few sentences on why `best` is. */
 void cox_plan_explain(const struct cox_plan *plan, struct cox_buf *out);
 

@@ -400,6 +400,8 @@ static int fold_wish(const struct cox_server *server, struct cox_spec *spec,
 int cox_admit(const struct cox_server *server, struct cox_spec *spec, struct cox_strv *warnings,
               struct cox_error *err)
 {
+    if (spec->graph) /* its subtasks are admitted, each in its turn */
+        return 0;
     if (settle_queue(server, spec, err) < 0)
         return -1;
     /* A wish must not bring in hosts beyond those that the user has named. */

@@ -8,6 +8,7 @@
 #include "server/candidates.h"
 #include "server/context/context.h"
 #include "server/dependency.h"
+#include "server/drivers.h"
 #include "server/mirror.h"
 #include "server/outlook.h"
 #include "server/parts.h"
@@ -202,6 +203,7 @@ static void schedule(struct cox_server *server)
     struct cox_mirror *mirror = server->mirror;
     struct pass pass = {0};
     cox_mirror_update(mirror);
+    cox_drivers_start(server, &mirror->drivers);
     mirror->scheduler.arg = &pass;
     bool whole = cox_scheduler_pass(&mirror->scheduler, cox_wall_us() / 1000);
     mirror->scheduler.arg = NULL;

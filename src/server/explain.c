@@ -8,6 +8,7 @@
 #include "server/admit.h"
 #include "server/cargo.h"
 #include "server/dependency.h"
+#include "server/drivers.h"
 #include "server/parts.h"
 #include "server/via/via.h"
 #include "server/waiting.h"
@@ -24,6 +25,8 @@ static void explain_queued(const struct cox_job *job, const struct cox_caller *r
         hint = NULL; /* these ways out are the owner's */
     if (!job->dependencies_met) {
         cox_dependencies_explain(job, reader, reason);
+    } else if (job->spec->graph) {
+        cox_drivers_explain(job, reader, reason, hint);
     } else if (cox_admit_check(job->server, job->spec, &err) < 0) {
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
         if (hint)

@@ -33,7 +33,8 @@ struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host)
 void cox_grant_set_width(struct cox_grant *grant, int64_t width)
 {
     int64_t more = width - grant->width;
-    cox_dispatch_charge(grant->job, grant->host, grant->each, more, grant->spanning ? 0 : more);
+    bool counts = !grant->spanning && !grant->job->spec->graph;
+    cox_dispatch_charge(grant->job, grant->host, grant->each, more, counts ? more : 0);
     grant->job->lanes += more;
     grant->width = width;
 }

@@ -33,6 +33,7 @@ struct cox_mirror *cox_mirror_create(struct cox_server *server, const struct cox
         TAILQ_INIT(&mirror->lists[i]);
     TAILQ_INIT(&mirror->noted);
     TAILQ_INIT(&mirror->deferred);
+    TAILQ_INIT(&mirror->drivers);
     return mirror;
 }
 
@@ -284,8 +285,9 @@ static void read_spec(struct cox_job *job, int64_t now_ms)
     cox_bid_assign(bid, cox_queues_account(job->server, job->spec), now_ms);
     job->choice = choice_key(job->spec);
     job->beyond_limits =
-        cox_rules_check(&bid->account->queue->rules, "", job->spec, &ignored) < 0 ||
-        cox_rules_check_user("", bid->account->max_cpus, job->spec, &ignored) < 0;
+        !job->spec->graph &&
+        (cox_rules_check(&bid->account->queue->rules, "", job->spec, &ignored) < 0 ||
+         cox_rules_check_user("", bid->account->max_cpus, job->spec, &ignored) < 0);
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &job->grants, job_link)
         stir(grant->host);
@@ -311,6 +313,8 @@ static void read_job(struct cox_mirror *mirror, struct cox_job *job, int64_t now
         read_spec(job, now_ms);
     if (job->line != &mirror->server->queue || job->beyond_limits)
         leave_domain(job);
+    else if (job->spec->graph)
+        set_notice(job, job->pending ? &mirror->drivers : NULL);
     else if (!bid->domain && can_afford_domain(mirror, job))
         bid->domain = take_choice(mirror, job->spec, job->choice);
     else if (!bid->domain)

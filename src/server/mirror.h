@@ -36,6 +36,7 @@ struct cox_mirror {
     size_t unused_choices, members;
     bool choices_cleared;
     struct cox_jobs noted, deferred; /* the second, until their domains can be afforded */
+    struct cox_jobs drivers;         /* graphs that are ready to start; see drivers.h */
     bool walking;                    /* the backlog, which must not change meanwhile */
     int64_t usage_saved_ms;
 };

@@ -117,6 +117,8 @@ static int64_t imagined_start_us(struct cox_job *job)
 
 int64_t cox_outlook_start_us(struct cox_job *job)
 {
+    if (job->spec->graph) /* the scheduler has no say */
+        return 0;
     if (!job->record.id)
         return imagined_start_us(job);
     if (job->line != &job->server->queue && !cox_job_booked(job))

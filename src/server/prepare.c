@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/export.h"
+#include "model/graph_job.h"
 #include "model/script.h"
 #include "model/task.h"
 #include "model/warning.h"
@@ -334,12 +335,26 @@ static void look_into_shell_file(struct cox_proposal *proposal)
     free(path);
 }
 
+static int add_graph(struct cox_proposal *proposal, const json_t *request, struct cox_error *err)
+{
+    struct cox_buf text = {0};
+    int result = read_inline(request, "graph_text", COX_MAX_SCRIPT_BYTES, &text, err);
+    if (result == 0)
+        result = cox_graph_job_make(proposal->spec, proposal->options, &text, err);
+    cox_buf_free(&text);
+    if (result < 0 || cox_proposal_finish(proposal, err) < 0)
+        return -1;
+    return cox_prepare_check_files(proposal, err);
+}
+
 static int complete(struct cox_proposal *proposal, const json_t *request, struct place places[],
                     struct cox_error *err)
 {
     struct cox_spec *spec = proposal->spec;
     bool inline_script = has_field(request, "script");
     bool in_place = false;
+    if (has_field(request, "graph_text"))
+        return add_graph(proposal, request, err);
     if (inline_script && add_inline_script(proposal, request, err) < 0)
         return -1;
     for (size_t i = inline_script; i < spec->program_count; i++) {

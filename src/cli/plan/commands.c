@@ -15,19 +15,14 @@ static int read_prices(const struct cox_args *args, struct cox_prices *prices,
                        struct cox_error *err)
 {
     const char *pi = cox_args_value(args, "pi");
-    const char *tau = cox_args_value(args, "tau");
     const char *theta = cox_args_value(args, "theta");
     if (!pi) {
         cox_fail(err, EINVAL, "--pi is missing: the price of one CPU for one second");
         return cox_error_hint(err, "with --pi 0.1, ten CPU-seconds cost as much as a second of "
                                    "waiting; with --pi 0 only time counts");
     }
-    if (cox_price_parse(pi, &prices->pi, err) < 0)
-        return cox_error_prefix(err, "--pi");
-    if (cox_tau_parse(tau ? tau : "linear", &prices->tau, err) < 0)
-        return cox_error_prefix(err, "--tau");
-    if (theta && cox_graph_time_parse(theta, &prices->theta_ms, err) < 0)
-        return cox_error_prefix(err, "--theta");
+    if (cox_prices_parse(pi, cox_args_value(args, "tau"), theta, prices, err) < 0)
+        return -1;
     if (theta && cox_args_flag(args, "queue"))
         cox_print_note("-p has no effect, since --theta is given");
     return 0;
@@ -105,7 +100,7 @@ const struct cox_command cox_plan_commands[] = {
         .description =
             "The file has a section [NAME] for each subtask, with the lines `run = COMMAND`, "
             "`cpus = 4` and `time = 10s`, and `after = NAME, NAME...` if it needs others' results. "
-            "Nothing is run.\n"
+            "Nothing is run; `cox run --graph` does that.\n"
             "A way that takes T seconds and holds X CPU-seconds costs tau(T) + pi * X. The five "
             "are: one job that runs a subtask at a time, or a layer at a time; a job for each "
             "subtask, or for each layer; and taking CPUs only as they are needed, which is given "

@@ -30,11 +30,9 @@ static void print_premises(const struct cox_plan *plan, const struct cox_theta *
 {
     const struct cox_graph *graph = plan->graph;
     struct cox_buf text = {0};
-    cox_buf_addf(&text,
-                 "%zu subtask%s in %zu layer%s; theta = %s s, pi = %.12g, tau(T) = ", graph->count,
-                 cox_plural(graph->count), graph->layer_count, cox_plural(graph->layer_count),
-                 cox_figure_label(seconds(plan->prices->theta_ms)).text, plan->prices->pi);
-    cox_tau_describe(&plan->prices->tau, &text);
+    cox_buf_addf(&text, "%zu subtask%s in %zu layer%s; ", graph->count, cox_plural(graph->count),
+                 graph->layer_count, cox_plural(graph->layer_count));
+    cox_prices_describe(plan->prices, &text);
     print_paragraph(&text);
     if (!theta->jobs)
         return;

@@ -160,10 +160,8 @@ void cox_plan_draw_svg(const struct cox_plan *plan, struct cox_buf *out)
                  "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
                  "viewBox='0 0 %d %d'>\n%s<rect class='paper' width='100%%' height='100%%'/>\n",
                  WIDTH, height, WIDTH, height, style);
-    cox_buf_addf(
-        out, "<g transform='translate(%d 28)'>\n<text>theta = %s s, pi = %.12g, tau(T) = ", LEFT,
-        cox_figure_label((double)plan->prices->theta_ms / 1000).text, plan->prices->pi);
-    cox_tau_describe(&plan->prices->tau, out);
+    cox_buf_addf(out, "<g transform='translate(%d 28)'>\n<text>", LEFT);
+    cox_prices_describe(plan->prices, out);
     cox_buf_addf(out,
                  "</text>\n<rect class='busy' y='10' width='12' height='12'/>"
                  "<text x='18' y='20'>busy</text>\n"

@@ -97,7 +97,7 @@ bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_resul
                            .pool = run->host->record.pool,
                            .host = record->host,
                            .used = (double)COX_MAX(result->cpu_us, 0) / 1e6,
-                           .tasks = record->attempt == 1 && !record->part,
+                           .tasks = record->attempt == 1 && !record->part && !spec->graph,
                            .last_start_us = start_us};
     if (entry->tasks)
         entry->waited = (double)COX_MAX(start_us - job->record.submitted_us, 0) / 1e6;
