@@ -2,6 +2,7 @@
  * left. A lost connection and a restart of the agent both lead into `look_for`. */
 #include "agent/core.h"
 
+#include "agent/asks.h"
 #include "agent/orphans.h"
 #include "base/clock.h"
 #include "base/fs.h"
@@ -111,6 +112,10 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         break;
     case COX_MSG_REPLY:
         cox_uplink_send(keeper->agent, frame->type, frame->id, frame->data, frame->size);
+        break;
+    case COX_MSG_ASK:
+    case COX_MSG_ASK_WITHDRAW:
+        cox_agent_pass_ask(keeper->agent, keeper->run, frame);
         break;
     case COX_MSG_ENDED:
         on_ended(keeper, frame);

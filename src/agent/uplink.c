@@ -2,6 +2,7 @@
  * until the link breaks. */
 #include "agent/core.h"
 
+#include "agent/asks.h"
 #include "agent/facts.h"
 #include "agent/fanout.h"
 #include "agent/gate.h"
@@ -93,6 +94,7 @@ static void on_welcome(struct cox_agent *agent, const struct cox_frame *frame)
         agent->newcomer = agent->forsaken = false;
         cox_uplink_heartbeat(agent);
         cox_runs_repeat_reports(agent);
+        cox_agent_ask_again(agent);
         cox_peers_welcomed(agent);
     }
     cox_runs_launch(agent);
@@ -119,6 +121,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         return;
     if (frame->type == COX_MSG_WELCOME) {
         on_welcome(agent, frame);
+    } else if (frame->type == COX_MSG_ASK_ANSWER) {
+        cox_agent_pass_answer(agent, frame);
     } else if (frame->type == COX_MSG_QUIT) {
         on_quit(agent, frame);
     } else if (frame->type >= COX_MSG_OPEN && frame->type <= COX_MSG_RESET) {

@@ -3,7 +3,7 @@
 #include "cli/step_client.h"
 
 #include "base/mem.h"
-#include "base/sock.h"
+#include "cli/ask.h"
 #include "cli/inherited.h"
 #include "cli/print.h"
 #include "cli/step.h"
@@ -21,21 +21,10 @@
 
 enum { RUNNING = -2 };
 
-static int connect_to_keeper(struct cox_error *err)
-{
-    const char *path = getenv("COX_KEEPER");
-    if (!path || !getenv("COX_KEY")) {
-        cox_fail(err, ENOENT, "this works only inside a job");
-        return cox_error_hint(err, "start one with cox run or cox submit");
-    }
-    int fd = cox_unix_connect(path, err);
-    return fd < 0 ? cox_error_prefix(err, "the job that this process belongs to has ended") : fd;
-}
-
 bool cox_inside_job(void)
 {
     struct cox_error ignored;
-    int fd = connect_to_keeper(&ignored);
+    int fd = cox_keeper_connect(&ignored);
     if (fd >= 0)
         close(fd);
     return fd >= 0;
@@ -69,7 +58,7 @@ static int ask_keeper(enum cox_message type, json_t *request, const int *streams
     struct cox_inherited inherited;
     cox_inherited_capture(&inherited); /* before we change any of it */
     signal(SIGPIPE, SIG_IGN);
-    int fd = connect_to_keeper(err);
+    int fd = cox_keeper_connect(err);
     cox_json_set_str(request, "key", getenv("COX_KEY"));
     cox_json_set_int(request, "pid", getpid());
     if (fd >= 0 &&

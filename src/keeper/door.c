@@ -30,6 +30,7 @@ struct visitor {
     int fds[3];
     size_t fd_count;
     struct cox_step *step;
+    struct cox_inquirer *inquirer;
 };
 
 struct cox_door {
@@ -48,6 +49,7 @@ static void dismiss(struct visitor *visitor)
 {
     if (visitor->step)
         cox_step_abandon(visitor->step);
+    cox_inquirer_destroy(visitor->inquirer);
     if (visitor->knock)
         event_free(visitor->knock);
     cox_timer_destroy(visitor->deadline);
@@ -172,6 +174,22 @@ static void on_library(struct visitor *visitor, uint32_t type, const json_t *req
     dismiss(visitor);
 }
 
+static void on_ask_frame(struct visitor *visitor, const struct cox_frame *frame)
+{
+    struct cox_door *door = visitor->door;
+    struct cox_keeper_run *run = door->ops->current_run(door->arg);
+    if (frame->type != COX_MSG_ASKER) {
+        cox_inquirer_on_frame(visitor->inquirer, visitor->conn, frame);
+    } else if (run && !visitor->inquirer) {
+        visitor->inquirer =
+            cox_inquirer_create(door->site->asks, visitor->conn, frame, run->launch.key);
+        if (!visitor->inquirer)
+            return;
+        cox_timer_stop(visitor->deadline);
+        cox_keeper_run_announce(run);
+    }
+}
+
 static void on_frame(void *arg, const struct cox_frame *frame)
 {
     struct visitor *visitor = arg;
@@ -180,10 +198,13 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         door->ops->order(door->arg, frame);
         return;
     }
-    json_t *request = cox_frame_json(frame);
+    bool is_ask = cox_is_ask_message(frame->type);
+    json_t *request = is_ask ? NULL : cox_frame_json(frame);
     int64_t number = cox_json_int(request, "signal", 0);
     if (cox_conn_unsent(visitor->conn) > MOST_UNSENT_BYTES)
         on_closed(visitor);
+    else if (is_ask)
+        on_ask_frame(visitor, frame);
     else if (frame->type == COX_MSG_HELLO)
         on_hello(visitor, request);
     else if (frame->type == COX_MSG_STATUS || frame->type == COX_MSG_STEP)

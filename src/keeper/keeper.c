@@ -5,6 +5,7 @@
  *           |-> steps -> group          srun inside the job
  *           |-> part, span -> crew      the task's other hosts
  *           |-> output -> sink, input   the standard streams
+ *           |-> asks                    what is asked of the context
  *           `-> report                  what the agent is told
  */
 #include "keeper/keeper.h"
@@ -87,6 +88,7 @@ static void on_agent_lost(void *arg)
     struct keeper *keeper = arg;
     keeper->agent = NULL;
     cox_report_attach(keeper->site.report, NULL);
+    cox_keeper_asks_attach(keeper->site.asks, NULL);
     if (holds_nothing(keeper))
         leave(keeper);
     else
@@ -119,6 +121,7 @@ static bool on_hello(void *arg, const json_t *hello, struct cox_conn *conn, bool
     cox_conn_send_json(conn, COX_MSG_WELCOME, cox_report_run(keeper->site.report),
                        json_pack("{si sb}", "version", COX_PROTOCOL_VERSION, "confines", true));
     cox_report_attach(keeper->site.report, conn);
+    cox_keeper_asks_attach(keeper->site.asks, conn);
     return true;
 }
 
@@ -207,6 +210,10 @@ static void on_order(void *arg, const struct cox_frame *frame)
         break;
     case COX_MSG_CALL:
         cox_call_handle(keeper->site.report, keeper->run, frame);
+        break;
+    case COX_MSG_ASK_ANSWER:
+    case COX_MSG_ASK_AGAIN:
+        cox_keeper_asks_on_order(keeper->site.asks, frame);
         break;
     case COX_MSG_STORED:
         if (!keeper->run && frame->id == cox_report_run(keeper->site.report))
@@ -323,7 +330,9 @@ static void clean_up(struct keeper *keeper)
     cox_keeper_job_destroy(keeper->next_job);
     cox_mpi_host_destroy(site->family.mpi_host);
     cox_tree_remove(site->temp_dir, &ignored);
+    cox_keeper_asks_attach(site->asks, NULL);
     cox_door_destroy(keeper->door);
+    cox_keeper_asks_destroy(site->asks);
     cox_report_destroy(site->report);
     event_free(keeper->signals);
     cox_timer_destroy(keeper->revival);
@@ -351,6 +360,7 @@ int cox_keeper_main(const char *agent_dir)
         return COX_EXIT_REFUSED;
     }
     site->report = cox_report_create(site->base);
+    site->asks = cox_keeper_asks_create(site->report);
     keeper.revival = cox_timer_create(site->base, on_revival, &keeper);
     keeper.signals = event_new(site->base, signal_fd, EV_READ | EV_PERSIST, on_signal, &keeper);
     event_add(keeper.signals, NULL);

@@ -82,6 +82,7 @@ static void conclude(void *arg)
     result->stdin_bytes = cox_input_consumed(run->input);
     snprintf(result->reason, sizeof(result->reason), "%s", run->outcome.reason);
     cox_call_answer_input(run);
+    cox_keeper_asks_end_run(run->site->asks);
     cox_report_ended(run->site->report, result);
     run->ended(run->arg);
 }
@@ -300,6 +301,12 @@ static void on_sample(void *arg)
             blame_memory(run, &run->outcome);
         wind_up(run, 0);
     }
+}
+
+void cox_keeper_run_announce(struct cox_keeper_run *run)
+{
+    if (!run->lasted && run->phase == COX_RUN_RUNNING && run->result.started_us)
+        on_sample(run);
 }
 
 static void warn(void *arg)

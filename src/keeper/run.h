@@ -76,6 +76,7 @@ void cox_keeper_run_evict(struct cox_keeper_run *run, const char *reason); /* it
 void cox_keeper_run_interrupt(struct cox_keeper_run *run, int number);
 void cox_keeper_run_check(struct cox_keeper_run *run); /* after children have been reaped */
 void cox_keeper_run_set_status(struct cox_keeper_run *run, const char *text);
+void cox_keeper_run_announce(struct cox_keeper_run *run); /* report its start now, however brief */
 /* The run's deck, or NULL once no process is left. */
 struct cox_deck *cox_keeper_run_deck(struct cox_keeper_run *run);
 /* The run's steps, or NULL if it can start none now. */

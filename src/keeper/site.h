@@ -2,6 +2,7 @@
 #ifndef COX_SITE_H
 #define COX_SITE_H
 
+#include "keeper/asks.h"
 #include "keeper/family.h"
 #include "keeper/report.h"
 
@@ -16,6 +17,7 @@ struct cox_site {
     struct cox_family family;
     struct cox_report *report;
     const char *agent_dir;
+    struct cox_keeper_asks *asks;
     char *socket_path;
     char *temp_dir;    /* made by whoever first needs it */
     char *cgroup_note; /* the file that names our cgroup */

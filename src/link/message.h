@@ -52,7 +52,7 @@ enum cox_message {
 
     /* 55 is the tracer's greeting to its keeper. 60 to 69 are for an agent's deployment and bridge,
      * 70 to 79 for peers and joining, 80 to 99 for exec and copy, 100 to 129 for the keepers of one
-     * task, 130 to 149 for staging, and 170 to 179 for monitoring. */
+     * task, 130 to 149 for staging, 170 to 179 for monitoring, and 210 to 219 for asks. */
 };
 
 /* Each decoder returns false for a malformed frame, and then leaves nothing to free. */

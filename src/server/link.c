@@ -10,6 +10,7 @@
 #include "link/ticket.h"
 #include "sched/slots.h"
 #include "server/absence.h"
+#include "server/context/booth.h"
 #include "server/dispatch.h"
 #include "server/fanout.h"
 #include "server/monitor.h"
@@ -278,6 +279,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         on_report(link->host, frame);
     else if (frame->type >= COX_MSG_DIAL && frame->type <= COX_MSG_LAST_OF_PEERS)
         cox_relay_on_frame(link->host, frame);
+    else if (cox_is_ask_message(frame->type))
+        cox_booths_on_frame(link->host, frame);
     else if (cox_is_fanout_message(frame->type))
         cox_operations_on_frame(link->host, frame);
     else if (cox_is_monitor_message(frame->type))

@@ -9,6 +9,7 @@
 #include "server/accounts.h"
 #include "server/cargo.h"
 #include "server/confinement.h"
+#include "server/context/booth.h"
 #include "server/context/context.h"
 #include "server/control.h"
 #include "server/host.h"
@@ -90,6 +91,7 @@ static void leave_grant(struct cox_run *run)
     struct cox_grant *grant = run->grant;
     if (!grant)
         return;
+    cox_booth_close(run, false);
     cox_cargo_drop(run);
     if (run->parts)
         cox_parts_leave(run);
@@ -330,6 +332,7 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
 {
     struct cox_job *job = run->job;
     struct cox_run_record *record = &run->record;
+    cox_booth_close(run, true);
     cox_accounts_add_run(run, result);
     if (record->part) {
         finish_member(run, result);

@@ -22,6 +22,8 @@ struct cox_run {
     struct cox_cargo *cargo;          /* NULL while nothing has to travel for it */
     int64_t mem_bytes, output_us, sampled_ms, sent_us, last_remark;
     char *trouble, *run_dir;
+    struct cox_booth *booth; /* NULL until it asks anything; see context/booth.h */
+    int64_t blocked_asks;    /* of a lead, over all the parts */
     TAILQ_ENTRY(cox_run) job_link, grant_link;
     bool in_outbox;
     uint64_t batch;

@@ -12,6 +12,7 @@
 #include "server/absence.h"
 #include "server/accounts.h"
 #include "server/api/api.h"
+#include "server/context/booth.h"
 #include "server/control.h"
 #include "server/dispatch.h"
 #include "server/gc.h"
@@ -242,6 +243,7 @@ static void on_settle(void *server)
 static void on_committed(void *server)
 {
     cox_dispatch_committed(server);
+    cox_booths_committed(server);
     cox_removals_continue(server);
 }
 
@@ -266,6 +268,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
         return -1;
     bool damaged = server->problems.count > 0;
     cox_reload_start(server);
+    cox_booths_start(server);
     cox_dispatch_start(server);
     server->collector = cox_gc_create(server);
     cox_monitor_start(server);
@@ -276,6 +279,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     if (cox_pools_load(server, err) < 0)
         return -1;
     cox_jobs_load(server, damaged);
+    cox_booths_load(server);
     cox_apps_start(server);
     cox_queues_load_usage(server);
     for (size_t i = 0; i < server->problems.count; i++) {
@@ -335,6 +339,7 @@ static void shut_down(struct process *process)
     }
     cox_accounts_stop(server);
     cox_jobs_unload(server);
+    cox_booths_stop(server);
     cox_apps_stop(server);
     cox_notifier_stop(server);
     cox_shares_stop(server);

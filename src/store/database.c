@@ -18,8 +18,9 @@
 
 /* Step N takes a file from version N to N + 1. A released step never changes.
  *
- * Every table has an integer key first and its own number of columns, which is how rows found in
- * a damaged file are told apart. Times are microseconds since 1970, and 0 if not yet. */
+ * Every table has an integer key first. Rows found in a damaged file are told apart by their number
+ * of columns, or in a marked table by the second column, which holds a number of the table's own.
+ * Times are microseconds since 1970, and 0 if not yet. */
 static const char *const migrations[] = {
     "CREATE TABLE settings (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value);"
 
@@ -110,11 +111,26 @@ static const char *const migrations[] = {
     "ALTER TABLE jobs ADD COLUMN spawned INTEGER; ALTER TABLE jobs ADD COLUMN parent INTEGER;"
     "ALTER TABLE jobs ADD COLUMN parent_attempt INTEGER; ALTER TABLE jobs ADD COLUMN depth INTEGER;"
     "ALTER TABLE jobs ADD COLUMN waited INTEGER; UPDATE jobs SET spawned = 0;",
+
+    "CREATE TABLE answers (id INTEGER PRIMARY KEY, mark DEFAULT -101 CHECK (mark = -101),"
+    " number INTEGER NOT NULL, op TEXT NOT NULL, content BLOB NOT NULL);"
+
+    /* The last three columns before the body name the ask that sent it. */
+    "CREATE TABLE messages (id INTEGER PRIMARY KEY, mark DEFAULT -102 CHECK (mark = -102),"
+    " context INTEGER NOT NULL, receiver INTEGER NOT NULL, sender INTEGER NOT NULL,"
+    " tag INTEGER NOT NULL, run INTEGER, slot INTEGER, number INTEGER, body BLOB NOT NULL);"
+    "CREATE INDEX messages_by_context ON messages (context);"
+
+    "CREATE TABLE attributes (id INTEGER PRIMARY KEY, mark DEFAULT -103 CHECK (mark = -103),"
+    " context INTEGER NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL, task INTEGER,"
+    " time INTEGER NOT NULL, value BLOB NOT NULL, UNIQUE (context, name));",
 };
 
 static const char *const tables[] = {
     "settings", "blobs", "sweeps", "pools",         "hosts",   "events", "jobs",        "runs",
     "pilots",   "usage", "shares", "subscriptions", "notices", "users",  "credentials", "audit"};
+static const char *const marked_tables[] = {"answers", "messages", "attributes"};
+enum { HIGHEST_MARK = -101, TABLE_COUNT = COX_COUNT(tables) + COX_COUNT(marked_tables) };
 
 /* Exclusive locking comes first: the log then needs no shared memory, which NFS lacks. Freed pages
  * are zeroed so that a repair cannot bring deleted rows back. */
@@ -198,8 +214,13 @@ static sqlite3 *open_intact(const char *path, struct cox_error *err)
     return NULL;
 }
 
+static const char *table_name(size_t index)
+{
+    return index < COX_COUNT(tables) ? tables[index] : marked_tables[index - COX_COUNT(tables)];
+}
+
 struct refill {
-    sqlite3_stmt *inserts[COX_COUNT(tables)];
+    sqlite3_stmt *inserts[TABLE_COUNT];
     int64_t jobs;
 };
 
@@ -222,14 +243,17 @@ static void refill_row(void *arg, int64_t rowid, const struct cox_salvage_value 
     struct refill *refill = arg;
     if (!count || values[0].type != SQLITE_NULL)
         return; /* SQLite's own catalogue: ours store NULL in place of their key */
-    for (size_t table = 0; table < COX_COUNT(tables); table++) {
+    bool marked =
+        count > 1 && values[1].type == SQLITE_INTEGER && values[1].integer <= HIGHEST_MARK;
+    size_t end = marked ? TABLE_COUNT : COX_COUNT(tables);
+    for (size_t table = marked ? COX_COUNT(tables) : 0; table < end; table++) {
         sqlite3_stmt *insert = refill->inserts[table];
         if (sqlite3_bind_parameter_count(insert) != (int)count)
             continue;
         sqlite3_bind_int64(insert, 1, rowid);
         for (size_t i = 1; i < count; i++)
             bind_value(insert, (int)i + 1, &values[i]);
-        if (sqlite3_step(insert) == SQLITE_DONE && cox_streq(tables[table], "jobs") &&
+        if (sqlite3_step(insert) == SQLITE_DONE && cox_streq(table_name(table), "jobs") &&
             !cox_id_is_hidden(rowid))
             refill->jobs += sqlite3_changes(sqlite3_db_handle(insert));
         sqlite3_reset(insert);
@@ -260,11 +284,11 @@ static int refill(const char *damaged_path, const char *new_path, int64_t *jobs,
     if (!db)
         return -1;
     struct refill state = {0};
-    for (size_t i = 0; i < COX_COUNT(tables); i++)
-        state.inserts[i] = prepare_insert(db, tables[i]);
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        state.inserts[i] = prepare_insert(db, table_name(i));
     sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
     int result = cox_salvage(damaged_path, refill_row, &state, report, err);
-    for (size_t i = 0; i < COX_COUNT(tables); i++)
+    for (size_t i = 0; i < TABLE_COUNT; i++)
         sqlite3_finalize(state.inserts[i]);
     if (result == 0 &&
         sqlite3_exec(db, "COMMIT; PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL) != SQLITE_OK)

@@ -136,6 +136,8 @@ void cox_store_remove_jobs(struct cox_store *store, const int64_t *ids, size_t c
         "DELETE FROM events WHERE job = ?",
         "DELETE FROM sweeps WHERE job = ?",
         "DELETE FROM subscriptions WHERE job = ?",
+        "DELETE FROM messages WHERE context = ?",
+        "DELETE FROM attributes WHERE context = ?",
         "DELETE FROM jobs WHERE id = ?",
         "DELETE FROM runs WHERE job > ?1 << 32 AND job < ?1 + 1 << 32",
         "DELETE FROM jobs WHERE id > ?1 << 32 AND id < ?1 + 1 << 32"};

@@ -1,0 +1,25 @@
+#include "agent/asks.h"
+
+void cox_agent_pass_ask(struct cox_agent *agent, struct cox_agent_run *run,
+                        const struct cox_frame *frame)
+{
+    if (run && run->order.run == frame->id)
+        cox_uplink_send(agent, frame->type, frame->id, frame->data, frame->size);
+}
+
+void cox_agent_pass_answer(const struct cox_agent *agent, const struct cox_frame *frame)
+{
+    const struct cox_agent_run *run = cox_map_get(&agent->runs, frame->id);
+    if (run && run->keeper)
+        cox_keeper_send(run->keeper, frame);
+}
+
+void cox_agent_ask_again(const struct cox_agent *agent)
+{
+    size_t cursor = 0;
+    for (const struct cox_agent_run *run; (run = cox_map_next(&agent->runs, &cursor));) {
+        if (run->keeper)
+            cox_keeper_send(run->keeper,
+                            &(struct cox_frame){.type = COX_MSG_ASK_AGAIN, .id = run->order.run});
+    }
+}
