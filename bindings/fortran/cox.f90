@@ -15,6 +15,7 @@
 module cox
   use, intrinsic :: iso_c_binding
   use cox_c
+  use cox_context
   implicit none
   private
 
@@ -27,6 +28,15 @@ module cox
   public :: cox_objects, cox_pack, cox_unpack, cox_object_add, cox_object_remove
   public :: cox_object_begin, cox_object_end, cox_object_cost, cox_balance_above
   public :: cox_action_fn, cox_handler_fn, cox_pack_fn, cox_unpack_fn, cox_moved_fn
+  public :: cox_context_info, cox_task_info, cox_room, cox_message_info, cox_get_context
+  public :: cox_get_task, cox_spawn, cox_wait, cox_wait_any, cox_wait_all, cox_task_stdout
+  public :: cox_task_stderr, cox_cancel, cox_available, cox_allocate, cox_release
+  public :: cox_send, cox_recv, cox_probe
+  public :: cox_attr_set, cox_attr_get, cox_attr_wait, cox_attr_test, cox_attr_swap
+  public :: COX_ANY, COX_TASK_HELD, COX_TASK_QUEUED, COX_TASK_STARTING, COX_TASK_RUNNING
+  public :: COX_TASK_DONE, COX_TASK_FAILED, COX_TASK_CANCELLED, COX_TASK_TIMEOUT, COX_TASK_LOST
+  public :: COX_ENOENT, COX_ESRCH, COX_ECHILD, COX_EAGAIN, COX_EDEADLK, COX_EMSGSIZE, COX_ENOTCONN
+  public :: COX_ETIMEDOUT, COX_EDQUOT
 
   integer, parameter, public :: COX_SUM = 0, COX_MIN = 1, COX_MAX = 2, COX_MEAN = 3, COX_EACH = 4
   integer, parameter, public :: COX_MERGE_CONCAT = 0, COX_MERGE_SUM_INT = 1, &
@@ -121,35 +131,10 @@ contains
 
   ! Between the two languages
 
-  pure function to_c(text)
-    character(*), intent(in) :: text
-    character(len_trim(text) + 1, c_char) :: to_c
-    to_c = text
-    to_c(len(to_c):) = c_null_char
-  end function
-
-  function from_c(address) result(text)
-    type(c_ptr), intent(in) :: address
-    character(:), allocatable :: text
-    character(kind=c_char), pointer :: letters(:)
-    integer :: i
-    call c_f_pointer(address, letters, [c_strlen(address)])
-    allocate (character(size(letters)) :: text)
-    do i = 1, size(letters)
-      text(i:i) = letters(i)
-    end do
-  end function
-
   pure function bytes_of(text) result(bytes)
     character(*), intent(in) :: text
     integer(c_int8_t) :: bytes(len_trim(text))
     bytes = transfer(text, bytes, size(bytes))
-  end function
-
-  type(c_ptr) function address_of(data)
-    type(*), intent(in), target :: data(..)
-    address_of = c_null_ptr
-    if (size(data, kind=c_size_t) > 0) address_of = c_loc(data)
   end function
 
   subroutine give(result, stat)

@@ -1,4 +1,4 @@
-! cox.h exactly as C has it. Programs use the module `cox`, which wraps these.
+! cox.h exactly as C has it, and the way there and back. Programs use the module `cox`.
 module cox_c
   use, intrinsic :: iso_c_binding
   implicit none
@@ -237,9 +237,159 @@ module cox_c
       import
       real(c_double), value :: threshold
     end function
+    integer(c_int) function c_get_context(info) bind(c, name='cox_get_context')
+      import
+      type(c_ptr), value :: info
+    end function
+    integer(c_int) function c_get_task(task, info) bind(c, name='cox_get_task')
+      import
+      integer(c_int), value :: task
+      type(c_ptr), value :: info
+    end function
+    integer(c_int) function c_spawn(options, argv) bind(c, name='cox_spawn')
+      import
+      character(kind=c_char), intent(in) :: options(*)
+      type(c_ptr), value :: argv
+    end function
+    integer(c_int) function c_spawn_on(allocation, options, argv) bind(c, name='cox_spawn_on')
+      import
+      integer(c_int), value :: allocation
+      character(kind=c_char), intent(in) :: options(*)
+      type(c_ptr), value :: argv
+    end function
+    integer(c_int) function c_wait(task, timeout, info) bind(c, name='cox_wait')
+      import
+      integer(c_int), value :: task
+      real(c_double), value :: timeout
+      type(c_ptr), value :: info
+    end function
+    integer(c_int) function c_wait_any(tasks, count, timeout, info) bind(c, name='cox_wait_any')
+      import
+      type(c_ptr), value :: tasks, info
+      integer(c_size_t), value :: count
+      real(c_double), value :: timeout
+    end function
+    integer(c_int) function c_wait_all(tasks, count, timeout) bind(c, name='cox_wait_all')
+      import
+      type(c_ptr), value :: tasks
+      integer(c_size_t), value :: count
+      real(c_double), value :: timeout
+    end function
+    type(c_ptr) function c_task_stdout(task, size) bind(c, name='cox_task_stdout')
+      import
+      integer(c_int), value :: task
+      type(c_ptr), value :: size
+    end function
+    type(c_ptr) function c_task_stderr(task, size) bind(c, name='cox_task_stderr')
+      import
+      integer(c_int), value :: task
+      type(c_ptr), value :: size
+    end function
+    integer(c_int) function c_cancel(task) bind(c, name='cox_cancel')
+      import
+      integer(c_int), value :: task
+    end function
+    integer(c_int) function c_available(options, room) bind(c, name='cox_available')
+      import
+      character(kind=c_char), intent(in) :: options(*)
+      type(c_ptr), value :: room
+    end function
+    integer(c_int) function c_allocate(options, timeout) bind(c, name='cox_allocate')
+      import
+      character(kind=c_char), intent(in) :: options(*)
+      real(c_double), value :: timeout
+    end function
+    integer(c_int) function c_release(allocation) bind(c, name='cox_release')
+      import
+      integer(c_int), value :: allocation
+    end function
+    integer(c_int) function c_send(to, tag, data, size) bind(c, name='cox_send')
+      import
+      integer(c_int), value :: to, tag
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: size
+    end function
+    integer(c_int) function c_recv(from, tag, data, capacity, timeout, info) &
+        bind(c, name='cox_recv')
+      import
+      integer(c_int), value :: from, tag
+      type(c_ptr), value :: data, info
+      integer(c_size_t), value :: capacity
+      real(c_double), value :: timeout
+    end function
+    integer(c_int) function c_probe(from, tag, timeout, info) bind(c, name='cox_probe')
+      import
+      integer(c_int), value :: from, tag
+      real(c_double), value :: timeout
+      type(c_ptr), value :: info
+    end function
+    integer(c_int) function c_attr_set(name, data, size) bind(c, name='cox_attr_set')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: size
+    end function
+    integer(c_int) function c_attr_get(name, data, capacity) bind(c, name='cox_attr_get')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: capacity
+    end function
+    integer(c_int) function c_attr_wait(name, data, capacity, timeout) bind(c, name='cox_attr_wait')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: capacity
+      real(c_double), value :: timeout
+    end function
+    integer(c_int) function c_attr_test(name) bind(c, name='cox_attr_test')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+    end function
+    integer(c_int) function c_attr_swap(name, expected, expected_size, data, size) &
+        bind(c, name='cox_attr_swap')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), value :: expected, data
+      integer(c_size_t), value :: expected_size, size
+    end function
     integer(c_size_t) function c_strlen(text) bind(c, name='strlen')
       import
       type(c_ptr), value :: text
     end function
+    subroutine c_free(address) bind(c, name='free')
+      import
+      type(c_ptr), value :: address
+    end subroutine
+    type(c_ptr) function c_errno_location() bind(c, name='__errno_location')
+      import
+    end function
   end interface
+
+contains
+
+  pure function to_c(text)
+    character(*), intent(in) :: text
+    character(len_trim(text) + 1, c_char) :: to_c
+    to_c = text
+    to_c(len(to_c):) = c_null_char
+  end function
+
+  function from_c(address) result(text)
+    type(c_ptr), intent(in) :: address
+    character(:), allocatable :: text
+    character(kind=c_char), pointer :: letters(:)
+    integer :: i
+    call c_f_pointer(address, letters, [c_strlen(address)])
+    allocate (character(size(letters)) :: text)
+    do i = 1, size(letters)
+      text(i:i) = letters(i)
+    end do
+  end function
+
+  type(c_ptr) function address_of(data)
+    type(*), intent(in), target :: data(..)
+    address_of = c_null_ptr
+    if (size(data, kind=c_size_t) > 0) address_of = c_loc(data)
+  end function
 end module cox_c

@@ -11,7 +11,8 @@ set_target_properties(libcox_ccs PROPERTIES OUTPUT_NAME cox_ccs ARCHIVE_OUTPUT_D
                                             POSITION_INDEPENDENT_CODE ON)
 
 # Fortran: one source file for any compiler, and a module for gfortran if that is here.
-set(fortran_sources "${bindings}/fortran/cox_c.f90" "${bindings}/fortran/cox.f90")
+set(fortran_sources "${bindings}/fortran/cox_c.f90" "${bindings}/fortran/cox_context.f90"
+                    "${bindings}/fortran/cox.f90")
 add_custom_command(
   OUTPUT "${PROJECT_BINARY_DIR}/include/cox.f90"
   COMMAND "${CMAKE_COMMAND}" -E cat ${fortran_sources} > include/cox.f90

@@ -1,4 +1,5 @@
 /* Joining and leaving the keeper, and the step itself. */
+#include "libcox/errors.h"
 #include "libcox/link.h"
 #include "libcox/offer.h"
 
@@ -11,11 +12,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MOST_COMPLAINTS = 16 };
+enum { MOST_COMPLAINTS = 16, COMPLAINT_BYTES = 512 };
 
 struct cox_self cox_self = {.ranks = 1};
 
-static char last_error[512];
 static bool has_tried, watches_forks;
 static int complaints;
 
@@ -23,20 +23,15 @@ static int complaints;
  * inside a change is told in its answer. */
 int cox_lib_fail(const char *fmt, ...)
 {
-    char text[sizeof(last_error)];
+    char text[COMPLAINT_BYTES];
     va_list args;
     va_start(args, fmt);
     vsnprintf(text, sizeof(text), fmt, args);
     va_end(args);
-    if (!cox_self.stepper.inside && strcmp(text, last_error) != 0 && complaints < MOST_COMPLAINTS)
+    if (!cox_self.stepper.inside && strcmp(text, cox_last_error()) != 0 &&
+        complaints < MOST_COMPLAINTS)
         complaints += cox_link_send(COX_STEER_COMPLAINT, 0, text, strlen(text), NULL, 0);
-    memcpy(last_error, text, sizeof(text));
-    return -1;
-}
-
-const char *cox_last_error(void)
-{
-    return last_error;
+    return cox_lib_error(errno, "%s", text);
 }
 
 int cox_lib_check_name(const char *name)
@@ -120,7 +115,7 @@ static bool await_welcome(void)
     if (!note)
         cox_lib_fail("the job's keeper did not take this process");
     else if (!welcome)
-        cox_lib_fail("%.*s", (int)(note->size % sizeof(last_error)), note->data);
+        cox_lib_fail("%.*s", (int)(note->size % COMPLAINT_BYTES), note->data);
     free(note);
     return welcome;
 }

@@ -1,5 +1,7 @@
 #include "libcox/link.h"
 
+#include "libcox/socket.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -7,14 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
-
-struct header {
-    uint32_t size, type;
-    int64_t id;
-};
 
 static int keeper_fd = -1;
 
@@ -27,30 +22,15 @@ void cox_link_close(void)
 
 static bool send_whole(struct msghdr *message)
 {
-    while (keeper_fd >= 0 && message->msg_iovlen) {
-        ssize_t sent = sendmsg(keeper_fd, message, MSG_NOSIGNAL);
-        if (sent < 0) {
-            if (errno != EINTR)
-                cox_link_close();
-            continue;
-        }
-        message->msg_control = NULL;
-        message->msg_controllen = 0;
-        size_t left = (size_t)sent;
-        for (; message->msg_iovlen && left >= message->msg_iov->iov_len; message->msg_iovlen--)
-            left -= message->msg_iov++->iov_len;
-        if (message->msg_iovlen) {
-            message->msg_iov->iov_base = (char *)message->msg_iov->iov_base + left;
-            message->msg_iov->iov_len -= left;
-        }
-    }
+    if (keeper_fd >= 0 && !cox_lib_send_whole(keeper_fd, message))
+        cox_link_close();
     return keeper_fd >= 0;
 }
 
 bool cox_link_send(uint32_t type, int64_t id, const void *head, size_t head_size, const void *body,
                    size_t body_size)
 {
-    struct header header = {(uint32_t)(head_size + body_size), type, id};
+    struct cox_lib_header header = {(uint32_t)(head_size + body_size), type, id};
     struct iovec parts[] = {
         {&header, sizeof(header)}, {(void *)head, head_size}, {(void *)body, body_size}};
     return send_whole(&(struct msghdr){.msg_iov = parts, .msg_iovlen = 3});
@@ -70,7 +50,7 @@ static bool receive_whole(void *data, size_t size)
 
 struct cox_note *cox_link_receive(void)
 {
-    struct header header;
+    struct cox_lib_header header;
     if (!receive_whole(&header, sizeof(header)))
         return NULL;
     struct cox_note *note = malloc(sizeof(*note) + header.size);
@@ -89,16 +69,6 @@ struct cox_note *cox_link_await(void)
     return cox_stepper_await(&cox_self.stepper);
 }
 
-/* A program that has closed its standard output must not print into our socket. */
-static int above_standard(int fd)
-{
-    if (fd < 0 || fd > STDERR_FILENO)
-        return fd;
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
 /* Sealed, so that the keeper can read it without fear of SIGBUS. */
 static int make_memory(void)
 {
@@ -115,20 +85,6 @@ static int make_memory(void)
     return -1;
 }
 
-static bool dial(const char *path)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-    keeper_fd = above_standard(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    while (keeper_fd >= 0) {
-        if (connect(keeper_fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
-            return true;
-        if (errno != EINTR)
-            break;
-    }
-    return false;
-}
-
 /* One byte with the descriptor, and then a frame. */
 static bool greet(int memory_fd, const char *key, long long group)
 {
@@ -137,7 +93,7 @@ static bool greet(int memory_fd, const char *key, long long group)
         json, sizeof(json),
         "{\"key\": \"%.100s\", \"version\": %d, \"group\": %lld, \"rank\": %d, \"ranks\": %d}", key,
         COX_STEER_VERSION, group, cox_self.rank, cox_self.ranks);
-    struct header header = {(uint32_t)size, COX_STEER_GREETING, 0};
+    struct cox_lib_header header = {(uint32_t)size, COX_STEER_GREETING, 0};
     struct iovec parts[] = {{"L", 1}, {&header, sizeof(header)}, {json, (size_t)size}};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
     struct msghdr message = {.msg_iov = parts,
@@ -158,7 +114,9 @@ struct cox_shared *cox_link_open(const char *path, const char *key, long long gr
         return NULL;
     struct cox_shared *shared =
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory_fd, 0);
-    if (shared == MAP_FAILED || !dial(path) || !greet(memory_fd, key, group)) {
+    if (shared != MAP_FAILED)
+        keeper_fd = cox_lib_dial(path);
+    if (shared == MAP_FAILED || keeper_fd < 0 || !greet(memory_fd, key, group)) {
         int code = errno;
         cox_link_close();
         cox_lib_fail("cannot reach the job's keeper: %s", strerror(code));

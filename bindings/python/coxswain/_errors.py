@@ -11,5 +11,5 @@ class Error(Exception):
         self.hint = hint
 
 
-class Timeout(Error, TimeoutError):  # noqa: N818 (as queue.Empty)
+class Timeout(Error, TimeoutError):
     """The time that was given has passed."""

@@ -84,7 +84,7 @@ class TaskInfo(NamedTuple):
     peak_bytes: int
 
 
-class TaskFailed(Error):  # noqa: N818 (it reads as what has happened)
+class TaskFailed(Error):
     def __init__(self, info: TaskInfo) -> None:
         reason = info.reason or f"exit code {info.exit_code}"
         super().__init__(f"task {info.task.number} has ended as {info.state}: {reason}", "ECHILD")
