@@ -7,6 +7,7 @@
 #include "cli/help.h"
 #include "cli/portal.h"
 #include "cli/print.h"
+#include "cli/spawn.h"
 #include "cli/step.h"
 
 #include <fcntl.h>
@@ -62,7 +63,8 @@ static int execute(const struct cox_args *args, struct cox_error *err)
     if (check_whereabouts(args->command, err) < 0)
         return -1;
     struct cox_client *client = NULL;
-    if (!args->command->offline && !(client = cox_client_create(err)))
+    bool offline = args->command->offline || (args->command->asks && cox_names_own_tasks(args));
+    if (!offline && !(client = cox_client_create(err)))
         return -1;
     bool uses_hosts = client && !cox_starts_with(args->command->name, "server ");
     code = uses_hosts && cox_allocation_ready(client, err) < 0

@@ -37,6 +37,7 @@ struct cox_command {
     bool job_options;   /* it takes cox_job_options too, and parses `words` itself: all of them */
     bool options_first; /* its options end at the first operand */
     bool offline;       /* it needs no home, and `client` is NULL */
+    bool asks;          /* the same if all its operands are tasks of the job that we are in */
     int failure_code;   /* the exit code of a failure and of wrong usage, if not 1 and 2 */
 
     /* Returns the exit code, or -1 to have `err` printed. Standard output is flushed and checked
@@ -54,7 +55,7 @@ extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_l
     cox_balance_commands[], cox_ccs_commands[], cox_script_commands[], cox_pilot_commands[],
     cox_queue_commands[], cox_usage_commands[], cox_login_commands[], cox_user_commands[],
     cox_app_commands[], cox_share_commands[], cox_notify_commands[], cox_plan_commands[],
-    cox_token_commands[], cox_audit_commands[];
+    cox_token_commands[], cox_audit_commands[], cox_spawn_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

@@ -5,6 +5,7 @@
 #include "cli/describe.h"
 #include "cli/print.h"
 #include "cli/route.h"
+#include "cli/spawn.h"
 #include "cli/step.h"
 #include "model/settings.h"
 
@@ -57,10 +58,12 @@ static int hold_or_release(struct cox_client *client, const struct cox_args *arg
 
 static int cancel(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
 {
+    if (!client)
+        return cox_cancel_own_tasks(args, err);
     struct cox_strv ordered = {0};
     int code = order_each(client, args, &ordered);
     for (size_t i = 0; code >= 0 && i < ordered.count && !cox_args_flag(args, "no-wait"); i++) {
-        json_t *job = cox_job_call(client, "GET", ordered.items[i], "wait", NULL, err);
+        json_t *job = cox_job_call(client, "GET", ordered.items[i], "wait?below=1", NULL, err);
         code = job ? code : -1;
         json_decref(job);
     }
@@ -153,7 +156,8 @@ const struct cox_command cox_control_commands[] = {
         .summary = "end jobs or tasks",
         .usage = "JOB...",
         .description = "Every process of the job gets SIGTERM, and SIGKILL after the job's grace "
-                       "period. The command returns once none is left.",
+                       "period. The command returns once none is left. A task takes with it all "
+                       "that it has spawned.",
         .options =
             (const struct cox_option[]){
                 {.name = "no-wait", .help = "return as soon as the order is stored"},
@@ -162,6 +166,7 @@ const struct cox_command cox_control_commands[] = {
         .example = "cox cancel 7\ncox cancel 8.3 8.4",
         .min_words = 1,
         .max_words = COX_ANY_COUNT,
+        .asks = true,
         .run = cancel,
     },
     {

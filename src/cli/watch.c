@@ -8,6 +8,7 @@
 #include "cli/feed.h"
 #include "cli/print.h"
 #include "cli/route.h"
+#include "cli/spawn.h"
 #include "model/state.h"
 
 #include <errno.h>
@@ -16,17 +17,6 @@
 #include <unistd.h>
 
 enum { RECENT_EVENTS = 50 };
-
-static int read_deadline(const struct cox_args *args, int64_t *deadline_ms, struct cox_error *err)
-{
-    const char *text = cox_args_value(args, "timeout");
-    if (!text)
-        return 0;
-    int64_t duration_ms = 0;
-    int result = cox_timeout_parse(text, &duration_ms, err);
-    *deadline_ms = duration_ms ? cox_monotonic_ms() + duration_ms : 0;
-    return result < 0 ? cox_error_prefix(err, "--timeout") : 0;
-}
 
 static int wait_for(struct cox_client *client, const char *reference, json_t *ended,
                     struct cox_error *err)
@@ -43,11 +33,9 @@ static int wait_for(struct cox_client *client, const char *reference, json_t *en
     return code;
 }
 
-static int wait_all(struct cox_client *client, const struct cox_args *args, struct cox_error *err)
+static int wait_all(struct cox_client *client, const struct cox_args *args, int64_t deadline_ms,
+                    struct cox_error *err)
 {
-    int64_t deadline_ms = 0;
-    if (read_deadline(args, &deadline_ms, err) < 0)
-        return -1;
     cox_client_set_deadline(client, deadline_ms);
     struct cox_strv jobs = {0};
     json_t *ended = cox_args_flag(args, "json") ? json_array() : NULL;
@@ -67,6 +55,22 @@ static int wait_all(struct cox_client *client, const struct cox_args *args, stru
     json_decref(ended);
     cox_strv_free(&jobs);
     return code;
+}
+
+static int wait_command(struct cox_client *client, const struct cox_args *args,
+                        struct cox_error *err)
+{
+    const char *timeout = cox_args_value(args, "timeout");
+    int64_t timeout_ms = 0;
+    if (timeout && cox_timeout_parse(timeout, &timeout_ms, err) < 0)
+        return cox_error_prefix(err, "--timeout");
+    if (!client)
+        return cox_wait_own_tasks(args, timeout_ms, err);
+    if (!args->word_count)
+        return cox_usage_error(args, "usage: cox wait JOB...");
+    if (cox_args_flag(args, "any"))
+        return cox_usage_error(args, "--any works only inside a job, for that job's tasks");
+    return wait_all(client, args, timeout_ms ? cox_monotonic_ms() + timeout_ms : 0, err);
 }
 
 static int copy_frames(struct cox_feed *feed, struct cox_error *err)
@@ -232,20 +236,24 @@ const struct cox_command cox_watch_commands[] = {
         .summary = "wait for jobs or tasks to end",
         .usage = "JOB...",
         .description =
-            "It waits for all of them, and exits with the code of the first that failed.",
+            "It waits for all of them, and exits with the code of the first that failed.\n"
+            "Inside a job, with no JOB, it waits for the tasks that this one has spawned and not "
+            "yet waited for. With --any it exits 127 if there is none.",
         .options =
             (const struct cox_option[]){
                 {.name = "timeout",
                  .value = "TIME",
                  .help = "give up and exit 124 after so many seconds, or 5m, 2h..."},
+                {.name = "any",
+                 .help = "inside a job: wait for one of its tasks, and print the id"},
                 {0},
             },
         .example = "cox wait 7 8 && cox archive 7 results.tar.zst",
-        .min_words = 1,
         .max_words = COX_ANY_COUNT,
         .json = true,
         .failure_code = COX_EXIT_REFUSED,
-        .run = wait_all,
+        .asks = true,
+        .run = wait_command,
     },
     {
         .name = "events",

@@ -274,18 +274,9 @@ json_t *cox_app_order_refusal(const struct cox_app_order *order)
     return reply;
 }
 
-/* Both --in and --out are patterns, in which %j stands for the job. */
-static void add_literally(struct cox_strv *patterns, const char *text)
-{
-    struct cox_buf pattern = {0};
-    for (; *text; text++)
-        cox_buf_add(&pattern, *text == '%' ? "%%" : text, *text == '%' ? 2 : 1);
-    cox_strv_take(patterns, cox_buf_take(&pattern));
-}
-
 void cox_app_add_input(struct cox_spec *spec, const char *path)
 {
-    add_literally(&spec->in_files, path);
+    cox_pattern_add_literally(&spec->in_files, path);
 }
 
 void cox_app_order_apply(const struct cox_app_order *order, struct cox_spec *spec)
@@ -303,7 +294,7 @@ void cox_app_order_apply(const struct cox_app_order *order, struct cox_spec *spe
     for (size_t i = 0; i < order->files.count; i++)
         cox_app_add_input(spec, order->files.items[i]);
     for (size_t i = 0; i < order->outputs.count; i++)
-        add_literally(&spec->out_globs, order->outputs.items[i]);
+        cox_pattern_add_literally(&spec->out_globs, order->outputs.items[i]);
     cox_strv_add_all(&spec->readable, order->readable.items);
     cox_str_replace(&spec->app, order->app);
     spec->confined = true;

@@ -42,7 +42,6 @@ static const char *const dropped[] = {"COX_JOB=",
                                       "COX_KEEPER=",
                                       "COX_VALUE_",
                                       "PWD=",
-                                      "PATH=",
                                       "CUDA_VISIBLE_DEVICES=",
                                       "SLURM_",
                                       "SLURMD_",
@@ -58,6 +57,12 @@ static bool starts_with_any(const char *entry, const char *const prefixes[], siz
             return true;
     }
     return false;
+}
+
+bool cox_env_is_of_task(const char *entry)
+{
+    return starts_with_any(entry, dropped, COX_COUNT(dropped)) &&
+           !starts_with_any(entry, kept, COX_COUNT(kept));
 }
 
 static void add_text(struct cox_strv *env, const char *name, const char *value)
@@ -202,8 +207,7 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
             continue;
         if (cox_starts_with(entry, "LD_PRELOAD=") && strstr(entry, "/" COX_TRACER_PRELOAD))
             add_users_preloads(strchr(entry, '=') + 1, env);
-        else if (!starts_with_any(entry, dropped, COX_COUNT(dropped)) ||
-                 starts_with_any(entry, kept, COX_COUNT(kept)))
+        else if (!cox_env_is_of_task(entry) && !cox_starts_with(entry, "PATH="))
             cox_strv_add(env, entry);
     }
     add_path(spec, bin_dir, env);

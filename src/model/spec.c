@@ -86,6 +86,7 @@ static const struct field {
     FIELD(parent, UINT32),
     FIELD(parent_attempt, UINT32),
     FIELD(captured, FLAG),
+    FIELD(fence, TEXT),
 };
 
 static const char *const limit_names[RLIM_NLIMITS] = {

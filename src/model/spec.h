@@ -115,6 +115,7 @@ struct cox_spec {
     /* For a spawned task, whose number is the one in `array`. Any other has a depth of 0. */
     uint32_t depth, parent, parent_attempt;
     bool captured; /* its standard output is for its parent, and no part of the job's */
+    char *fence;   /* the only pool that it may use, since an untrusted host there asked for it */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */

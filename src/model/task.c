@@ -136,6 +136,14 @@ char *cox_task_expand_file(const struct cox_task *task, const char *pattern)
     return expand(task, pattern, "{%");
 }
 
+void cox_pattern_add_literally(struct cox_strv *patterns, const char *text)
+{
+    struct cox_buf pattern = {0};
+    for (; *text; text++)
+        cox_buf_add(&pattern, *text == '%' ? "%%" : text, *text == '%' ? 2 : 1);
+    cox_strv_take(patterns, cox_buf_take(&pattern));
+}
+
 char *cox_task_workdir(const struct cox_task *task)
 {
     const struct cox_spec *spec = task->spec;

@@ -40,6 +40,8 @@ enum cox_output { COX_STDOUT, COX_STDERR };
 char *cox_task_expand(const struct cox_task *task, const char *text);
 /* The same with Slurm's %j, %a and so on as well, for a file name or pattern. */
 char *cox_task_expand_file(const struct cox_task *task, const char *pattern);
+/* Append the pattern that stands for just this text. */
+void cox_pattern_add_literally(struct cox_strv *patterns, const char *text);
 /* The value of SLURM_JOB_ID, a number that no other task has. */
 char *cox_task_slurm_id(const struct cox_task *task);
 /* The directory that the task runs in, or that its scratch files come back to. */
@@ -93,6 +95,9 @@ void cox_env_of_task(const struct cox_task *task, const char *run_dir, const cha
 /* COX_RANK, COX_RANKS and their Slurm equivalents, for one process among `ranks`. */
 void cox_env_of_rank(const struct cox_spec *spec, uint32_t rank, uint32_t ranks,
                      struct cox_strv *env);
+
+/* Whether NAME=VALUE is one that each task is given anew. PATH is only added to. */
+bool cox_env_is_of_task(const char *entry);
 
 /* The variable that holds a column's value, as a new string: COX_VALUE_time_step for "time step".
  */

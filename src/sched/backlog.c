@@ -105,10 +105,14 @@ void cox_bid_assign(struct cox_bid *bid, struct cox_account *account, int64_t no
 {
     charge_account(bid->account, bid->held, -1, now_ms);
     charge_account(account, bid->held, 1, now_ms);
-    if (bid->account)
+    if (bid->account) {
         bid->account->jobs--;
-    if (account)
+        bid->account->spawned -= bid->spawned;
+    }
+    if (account) {
         account->jobs++;
+        account->spawned += bid->spawned;
+    }
     bid->account = account;
 }
 

@@ -15,6 +15,7 @@ struct cox_bid {
     int64_t id;
     const struct cox_spec *spec;
     struct cox_domain *domain;
+    bool spawned; /* set before it has an account */
 
     struct cox_account *account;
     struct cox_quota held;
@@ -59,6 +60,7 @@ struct cox_account {
     struct cox_queue *queue;
     char *user;
     int64_t shares, jobs;
+    int64_t spawned;  /* those of its jobs that stand for spawned tasks */
     int64_t max_cpus; /* for the user in all queues together, or 0 */
     struct cox_quota held;
     double usage_cpu_ms; /* halved at every half-life, up to `usage_at_ms` */

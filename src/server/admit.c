@@ -359,6 +359,18 @@ static char *choose_queues(const struct cox_server *server, const struct cox_spe
     return pools.size ? cox_buf_take(&pools) : cox_strdup("local");
 }
 
+static int keep_within_fence(const struct cox_spec *spec, const char *names, char **pools,
+                             struct cox_error *err)
+{
+    if (!cox_pools_include(*pools, spec->fence))
+        return cox_fail(err, EACCES,
+                        "what a volunteer's task spawns stays in the pool '%s', which the queue "
+                        "'%s' does not have",
+                        spec->fence, names);
+    cox_str_replace(pools, spec->fence);
+    return 0;
+}
+
 static int settle_queue(const struct cox_server *server, struct cox_spec *spec,
                         struct cox_error *err)
 {
@@ -371,6 +383,8 @@ static int settle_queue(const struct cox_server *server, struct cox_spec *spec,
         pools = cox_queues_pools(server, names, err);
         valid = pools != NULL;
     }
+    if (valid && spec->fence)
+        valid = keep_within_fence(spec, names, &pools, err) == 0;
     if (valid) {
         const struct cox_rules *rules = cox_queues_rules(server, names);
         cox_spec_set_queue(spec, names, pools);
@@ -426,16 +440,17 @@ int cox_admit_one_more(struct cox_server *server, const struct cox_spec *spec,
                        struct cox_error *err)
 {
     int64_t most = cox_queues_rules(server, cox_spec_queue_name(spec))->user_jobs;
-    if (!most)
+    if (!most || spec->depth)
         return 0;
     cox_mirror_update(server->mirror);
     const struct cox_account *account = cox_queues_account(server, spec);
-    if (account->jobs < most)
+    int64_t jobs = account->jobs - account->spawned;
+    if (jobs < most)
         return 0;
     cox_fail(
         err, EINVAL,
         "%s has %lld unfinished job%s in the queue '%s', which allows a user %lld (max_user_jobs)",
-        account->user, (long long)account->jobs, cox_plural((uint64_t)account->jobs),
-        account->queue->name, (long long)most);
+        account->user, (long long)jobs, cox_plural((uint64_t)jobs), account->queue->name,
+        (long long)most);
     return cox_error_hint(err, "wait for one to end, or make many tasks one job with --array");
 }

@@ -70,6 +70,7 @@ struct cox_server {
     struct cox_map operations; /* of exec and copy */
     int64_t last_operation_id;
     struct cox_trips *trips;   /* see trip.h */
+    struct cox_map waits;      /* open asks, by context; see context/wait.c */
     struct cox_map watches;    /* by job */
     struct cox_map live_feeds; /* see api/live_feed.h */
 };

@@ -180,7 +180,9 @@ static struct cox_job *make_new(struct cox_server *server, struct cox_submission
     job->has_launch_data = true;
     if (job->spec->app) { /* it comes from no directory of the owner's */
         free(job->spec->workdir);
-        job->spec->workdir = cox_strdupf("%s/files", job->dir);
+        job->spec->workdir = job->spec->depth
+                                 ? cox_strdupf("%s/files/task-%u", job->dir, cox_id_number(id))
+                                 : cox_strdupf("%s/files", job->dir);
         cox_str_replace(&job->spec->submit_dir, job->spec->workdir);
     }
     return job;

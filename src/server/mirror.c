@@ -282,6 +282,7 @@ static void read_spec(struct cox_job *job, int64_t now_ms)
     bid->job = job;
     bid->id = cox_id_seniority(job->record.id, job->spec->depth);
     bid->spec = job->spec;
+    bid->spawned = cox_id_is_hidden(job->record.id);
     cox_bid_assign(bid, cox_queues_account(job->server, job->spec), now_ms);
     job->choice = choice_key(job->spec);
     job->beyond_limits =

@@ -1,6 +1,7 @@
 #include "server/context/context.h"
 
 #include "base/mem.h"
+#include "server/context/tasks.h"
 #include "server/control.h"
 
 #include <stdlib.h>
@@ -201,7 +202,9 @@ void cox_context_note_state(const struct cox_job *job)
     root->context->counts[kin->record.state]--;
     kin->record.state = job->record.state;
     root->context->counts[kin->record.state]++;
-    if (kin->record.waited && !cox_state_ended(kin->record.state)) { /* it is being retried */
+    if (cox_state_ended(kin->record.state)) {
+        cox_waits_note_end(job);
+    } else if (kin->record.waited) { /* it is being retried */
         kin->record.waited = false;
         cox_store_set_waited(job->server->store, job->record.id, false);
     }

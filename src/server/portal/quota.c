@@ -98,7 +98,7 @@ void cox_quota_tally(struct cox_server *server)
         user = cox_user_get(server, job->record.owner);
         if (!user || cox_state_ended(job->record.state))
             continue;
-        user->use.amounts[COX_MAX_JOBS]++;
+        user->use.amounts[COX_MAX_JOBS] += !job->spec->depth;
         user->use.amounts[COX_MAX_CPUS] += job->bid.held.cpus;
         user->use.amounts[COX_CPU_MS] += running_cpu_ms(job, month_us);
     }
@@ -253,13 +253,14 @@ int cox_quota_check_disk(struct cox_server *server, int64_t id, int64_t more_byt
     return cox_error_hint(err, "remove files of earlier jobs, or ask the owner for more disk");
 }
 
-static int check_use(struct cox_server *server, const struct cox_user *user, struct cox_error *err)
+static int check_use(struct cox_server *server, const struct cox_user *user, bool is_job,
+                     struct cox_error *err)
 {
     int64_t most_jobs = cox_quota_limit(server, user, COX_MAX_JOBS);
     int64_t most_ms = cox_quota_limit(server, user, COX_CPU_MS);
     if (most_jobs || most_ms)
         cox_quota_tally(server);
-    if (has_used_up(server, user, COX_MAX_JOBS, 1)) {
+    if (is_job && has_used_up(server, user, COX_MAX_JOBS, 1)) {
         int64_t jobs = user->use.amounts[COX_MAX_JOBS];
         cox_fail(err, EINVAL, "%s has %lld unfinished job%s, and a quota of %lld",
                  user->record.name, (long long)jobs, cox_plural((uint64_t)jobs),
@@ -285,7 +286,7 @@ int cox_quota_check(struct cox_server *server, int64_t id, const struct cox_spec
     if (cox_rules_check_user(user->record.name, cox_quota_limit(server, user, COX_MAX_CPUS), spec,
                              err) < 0)
         wrong = "cpus";
-    else if (check_use(server, user, err) < 0)
+    else if (check_use(server, user, !spec->depth, err) < 0)
         wrong = "quota";
     else if (cox_quota_check_disk(server, id, input_bytes, err) < 0)
         wrong = "disk";
