@@ -6,7 +6,9 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/graph/driver.h"
 #include "keeper/keeper.h"
+#include "model/graph_job.h"
 #include "server/server.h"
 
 #include <sys/prctl.h>
@@ -36,5 +38,7 @@ int main(int argc, char **argv)
         prctl(PR_SET_NAME, "cox-pilot");
         return cox_pilot_main(argv + 2);
     }
+    if (as_cox && argc > 2 && cox_streq(argv[1], COX_GRAPH_DRIVER))
+        return cox_graph_drive(argv + 2, (size_t)argc - 2);
     return cox_cli_main(argc, argv);
 }

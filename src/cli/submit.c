@@ -7,10 +7,12 @@
 #include "cli/afar.h"
 #include "cli/allocation.h"
 #include "cli/describe.h"
+#include "cli/graph/request.h"
 #include "cli/help.h"
 #include "cli/inherited.h"
 #include "cli/pilots.h"
 #include "cli/print.h"
+#include "model/graph_job.h"
 #include "model/settings.h"
 #include "model/submission.h"
 
@@ -23,25 +25,45 @@
 
 enum { READ_BYTES = 64 << 10 };
 
+/* A new table of the command's options that are not a job's. */
+static struct cox_option *own_options(const struct cox_command *command)
+{
+    size_t first = 0;
+    while (cox_job_options[first].name)
+        first++;
+    size_t count = 0;
+    while (cox_command_option(command, first + count))
+        count++;
+    struct cox_option *own = cox_alloc(count + 1, sizeof(*own));
+    for (size_t i = 0; i < count; i++)
+        own[i] = *cox_command_option(command, first + i);
+    return own;
+}
+
 json_t *cox_submit_parse(const struct cox_args *args, int *exit_code)
 {
-    static const struct cox_option own[] = {{.name = "json"}, {.name = "help", .letter = 'h'}, {0}};
     struct cox_error err;
-    json_t *submission =
-        cox_options_parse(args->words, args->word_count, args->command->json ? own : own + 1, &err);
+    struct cox_option *own = own_options(args->command);
+    json_t *submission = cox_options_parse(args->words, args->word_count, own, &err);
+    free(own);
     const json_t *options = json_object_get(submission, "options");
     *exit_code = 0;
-    if (!submission)
-        *exit_code = cox_usage_failure(args, &err);
-    else if (cox_json_bool(options, "help"))
+    if (cox_json_bool(options, "help"))
         cox_help_print(args->command);
+    else if (!submission || cox_graph_check_usage(submission, &err) < 0)
+        *exit_code = cox_usage_failure(args, &err);
     else if (!json_object_get(submission, "argv") && !json_object_get(submission, "programs") &&
-             !json_object_get(options, "wrap"))
+             !json_object_get(options, "wrap") && !cox_submit_is_graph(submission))
         *exit_code = cox_usage_error(args, "name a program to run");
     else
         return submission;
     json_decref(submission);
     return NULL;
+}
+
+bool cox_submit_is_graph(const json_t *submission)
+{
+    return json_object_get(json_object_get(submission, "options"), "graph");
 }
 
 /* The descriptor of ours that `path` stands for, or -1. */
@@ -69,17 +91,24 @@ static int read_descriptor(int fd, const char *path, size_t limit_bytes, struct 
     return 0;
 }
 
+int cox_submit_read(const char *path, size_t limit_bytes, struct cox_buf *text,
+                    struct cox_error *err)
+{
+    int fd = descriptor_named(path);
+    int result = fd < 0 ? cox_file_read(path, limit_bytes, text, err)
+                        : read_descriptor(fd, path, limit_bytes, text, err);
+    if (result < 0)
+        err->code = EINVAL; /* ENOENT would mean that the program is missing */
+    return result;
+}
+
 static int attach_file(json_t *submission, const char *key, const char *path, size_t limit_bytes,
                        struct cox_error *err)
 {
     struct cox_buf text = {0};
-    int fd = descriptor_named(path);
-    int result = fd < 0 ? cox_file_read(path, limit_bytes, &text, err)
-                        : read_descriptor(fd, path, limit_bytes, &text, err);
+    int result = cox_submit_read(path, limit_bytes, &text, err);
     if (result == 0)
         json_object_set_new(submission, key, cox_json_bytes(text.data, text.size));
-    else
-        err->code = EINVAL; /* ENOENT would mean that the program is missing */
     cox_buf_free(&text);
     return result;
 }
@@ -141,13 +170,19 @@ int cox_submit_complete(json_t *submission, struct cox_error *err)
     return attach_directory(submission, err) < 0 ? -1 : attach_files(submission, err);
 }
 
-json_t *cox_submit_send(struct cox_client *client, const json_t *submission, struct cox_error *err)
+json_t *cox_submit_post(struct cox_client *client, const json_t *submission, struct cox_error *err)
 {
     if (cox_allocation_ready(client, err) < 0)
         return NULL;
     json_t *far = cox_client_portal(client) ? cox_submission_for_afar(submission) : NULL;
     json_t *reply = cox_client_insist(client, "POST", "/jobs", far ? far : submission, err);
     json_decref(far);
+    return reply;
+}
+
+json_t *cox_submit_send(struct cox_client *client, const json_t *submission, struct cox_error *err)
+{
+    json_t *reply = cox_submit_post(client, submission, err);
     struct cox_strv warnings = {0};
     cox_json_to_strv(json_object_get(reply, "warnings"), &warnings);
     for (size_t i = 0; i < warnings.count; i++)
@@ -174,9 +209,11 @@ static int submit(struct cox_client *client, const struct cox_args *args, struct
         return code;
     bool as_json = json_object_del(json_object_get(submission, "options"), "json") == 0;
     json_t *reply = NULL;
-    if (cox_settings_check(json_object_get(submission, "options"), err) < 0)
+    bool is_graph = cox_submit_is_graph(submission);
+    if (!is_graph && cox_settings_check(json_object_get(submission, "options"), err) < 0)
         code = cox_usage_failure(args, err);
-    else if (cox_submit_complete(submission, err) == 0 && (client = cox_client_create(err)))
+    else if (cox_submit_complete(submission, err) == 0 && (client = cox_client_create(err)) &&
+             (!is_graph || cox_graph_request(client, submission, err) == 0))
         reply = cox_submit_send(client, submission, err);
     cox_client_destroy(client);
     json_decref(submission);
@@ -205,7 +242,9 @@ const struct cox_command cox_submit_commands[] = {
             "runs once for each rank. With `-` as PROGRAM, the script is read from standard input.",
         .example = "cox submit -n 8 -t 2h ./solver wing.cfg\n"
                    "cox submit --array 1-500%20 --retries 1 -o 'out/%a.log' sweep.sh\n"
-                   "cox submit --sweep points.csv ./model --reynolds {re}",
+                   "cox submit --sweep points.csv ./model --reynolds {re}\n"
+                   "cox submit -p hpc --graph graph.ini",
+        .options = cox_graph_options,
         .json = true,
         .job_options = true,
         .offline = true,

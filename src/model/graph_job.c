@@ -121,33 +121,11 @@ json_t *cox_graph_options_for(const json_t *options, unsigned parties)
     return chosen;
 }
 
-static void spell(const char *key, const json_t *value, struct cox_strv *words)
-{
-    if (json_is_false(value) || json_is_null(value))
-        return;
-    struct cox_buf word = {0};
-    cox_buf_add_str(&word, "--");
-    for (; *key; key++)
-        cox_buf_add_char(&word, (char)(*key == '_' ? '-' : *key));
-    if (!json_is_true(value))
-        cox_buf_add_char(&word, '=');
-    if (json_is_number(value))
-        cox_buf_addf(&word, "%.15g", json_number_value(value));
-    else
-        cox_json_to_buf(value, &word);
-    cox_strv_take(words, cox_buf_take(&word));
-}
-
 void cox_graph_options_spell(const json_t *options, struct cox_strv *words)
 {
-    const char *key = NULL;
-    const json_t *value = NULL;
-    json_object_foreach ((json_t *)options, key, value) {
-        if (!json_is_array(value))
-            spell(key, value, words);
-        for (size_t i = 0; i < json_array_size(value); i++)
-            spell(key, json_array_get(value, i), words);
-    }
+    json_t *arguments = cox_graph_options_for(options, COX_FOR_DRIVER | COX_FOR_SUBTASKS);
+    cox_options_spell(arguments, words);
+    json_decref(arguments);
 }
 
 int cox_graph_job_make(struct cox_spec *spec, const json_t *options, const struct cox_buf *text,
@@ -183,11 +161,9 @@ json_t *cox_graph_job_amend(struct cox_spec *spec, const json_t *options, struct
     json_object_update(merged, (json_t *)options);
     bool valid = parsed && cox_graph_options_check(merged, (int)scenario, err) == 0;
     if (valid) {
-        json_t *arguments = cox_graph_options_for(merged, COX_FOR_DRIVER | PLACE);
         while (argv->count > 1)
             cox_strv_remove(argv, argv->count - 1);
-        cox_graph_options_spell(arguments, argv);
-        json_decref(arguments);
+        cox_graph_options_spell(merged, argv);
     }
     json_decref(parsed);
     return valid ? cox_graph_options_for(options, COX_FOR_JOB) : NULL;

@@ -24,7 +24,7 @@ enum cox_graph_party {
 int cox_graph_options_check(const json_t *options, int scenario, struct cox_error *err);
 /* A new object of those that concern any of `parties`. */
 json_t *cox_graph_options_for(const json_t *options, unsigned parties);
-/* Append them as --NAME=VALUE. */
+/* Append those that are the driver's arguments. */
 void cox_graph_options_spell(const json_t *options, struct cox_strv *words);
 
 /* Make `spec` run the graph in `text`. Its arguments are the graph's name and then the options for

@@ -290,3 +290,32 @@ json_t *cox_options_parse(char *const words[], size_t count, const struct cox_op
     json_decref(submission);
     return NULL;
 }
+
+static void spell(const char *key, const json_t *value, struct cox_strv *words)
+{
+    if (json_is_false(value) || json_is_null(value))
+        return;
+    struct cox_buf word = {0};
+    char *name = respell(key, '_', '-');
+    cox_buf_addf(&word, "--%s", name);
+    free(name);
+    if (!json_is_true(value))
+        cox_buf_add_char(&word, '=');
+    if (json_is_number(value))
+        cox_buf_addf(&word, "%.15g", json_number_value(value));
+    else
+        cox_json_to_buf(value, &word);
+    cox_strv_take(words, cox_buf_take(&word));
+}
+
+void cox_options_spell(const json_t *options, struct cox_strv *words)
+{
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach ((json_t *)options, key, value) {
+        if (!json_is_array(value))
+            spell(key, value, words);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            spell(key, json_array_get(value, i), words);
+    }
+}

@@ -26,5 +26,7 @@ const struct cox_option *cox_option_by_key(const char *key, struct cox_error *er
  * out. `extra`, which may be NULL, is the caller's own options; they land in "options" too. */
 json_t *cox_options_parse(char *const words[], size_t count, const struct cox_option *extra,
                           struct cox_error *err);
+/* The other way: append each of `options` as --NAME=VALUE. */
+void cox_options_spell(const json_t *options, struct cox_strv *words);
 
 #endif

@@ -145,8 +145,10 @@ void cox_explain_way_out(const struct cox_job *job, int64_t task, enum cox_state
         snprintf(name + length, sizeof(name) - (size_t)length, ".%lld", (long long)task);
     int64_t twice_mib = (job->spec->mem_bytes * 2 + (1 << 20) - 1) >> 20;
     bool lacked_memory = reason && cox_starts_with(reason, "out of memory") && twice_mib;
-    if (job->spec->confined &&
-        (state == COX_TIMEOUT || lacked_memory)) /* a member cannot amend it */
+    if (job->spec->graph)
+        cox_buf_addf(hint, "`cox retry %s` goes on from there, and keeps what has succeeded", name);
+    else if (job->spec->confined &&
+             (state == COX_TIMEOUT || lacked_memory)) /* a member cannot amend it */
         cox_buf_addf(hint, "start it again from the catalogue with more %s, if its limits allow",
                      lacked_memory ? "memory" : "time");
     else if (state == COX_TIMEOUT)
@@ -183,7 +185,10 @@ static void explain_ended(const struct cox_job *job, const struct cox_caller *re
 {
     const struct cox_job_record *record = &job->record;
     bool plain = job->spec->kind == COX_PLAIN;
-    if (plain && record->worst.state != COX_DONE) {
+    if (job->spec->graph && record->status && record->worst.reason &&
+        cox_starts_with(record->worst.reason, "exited with ")) {
+        cox_buf_add_str(reason, record->status); /* where its driver has named what failed */
+    } else if (plain && record->worst.state != COX_DONE) {
         cox_buf_add_str(reason, record->worst.reason ? record->worst.reason : "");
     } else if (failures && record->state != COX_CANCELLED) {
         explain_failures(job, failures, reason);

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "cli/describe.h"
 #include "cli/feed.h"
+#include "cli/graph/report.h"
+#include "cli/graph/request.h"
 #include "cli/print.h"
 #include "cli/route.h"
 #include "cli/run/relay.h"
@@ -12,6 +14,7 @@
 #include "cli/step.h"
 #include "cli/submit.h"
 #include "cli/terminal.h"
+#include "model/graph_job.h"
 #include "model/state.h"
 
 #include <ctype.h>
@@ -65,9 +68,10 @@ static int shown_on(const json_t *submission, const char *option, int fd)
 static void describe_streams(json_t *submission)
 {
     cox_json_set_str(submission, "mode", "run");
-    bool sweep = has_option(submission, "array") || json_object_get(submission, "sweep_text");
+    bool many = has_option(submission, "array") || json_object_get(submission, "sweep_text") ||
+                cox_submit_is_graph(submission);
     cox_json_set_bool(submission, "stdin",
-                      !sweep && !has_option(submission, "input") && cox_stdin_exists());
+                      !many && !has_option(submission, "input") && cox_stdin_exists());
     cox_json_set_bool(submission, "separate_stderr", !same_file(STDOUT_FILENO, STDERR_FILENO));
     if (has_option(submission, "pty")) {
         struct cox_terminal_size size;
@@ -186,12 +190,12 @@ static int conclude(const struct attachment *run, const json_t *job)
 }
 
 static int attach(struct cox_client *client, const json_t *submission, const json_t *reply,
-                  struct cox_error *err)
+                  int out_fd, struct cox_error *err)
 {
     struct attachment run = {
         .job = cox_job_label(reply),
         .feed = {.client = client},
-        .out = {.fd = shown_on(submission, "output", STDOUT_FILENO)},
+        .out = {.fd = shown_on(submission, "output", out_fd)},
         .err = {.fd = shown_on(submission, "error", STDERR_FILENO)},
         .pty = has_option(submission, "pty"),
     };
@@ -224,19 +228,37 @@ static int refusal_code(const struct cox_error *err)
     return err->code == ENOEXEC ? COX_EXIT_CANNOT_EXECUTE : COX_EXIT_REFUSED;
 }
 
+/* Standard output is then for the report alone. */
+static int attach_for_report(struct cox_client *client, const json_t *submission,
+                             const json_t *reply, struct cox_error *err)
+{
+    int code = attach(client, submission, reply, STDERR_FILENO, err);
+    cox_client_disconnect(client);
+    if (code >= 0 && cox_graph_report_fetch(client, cox_job_label(reply).text, err) < 0 && !code)
+        return -1;
+    return code;
+}
+
 static int run_job(json_t *submission, struct cox_error *err)
 {
+    bool as_json = has_option(submission, "json");
     if (cox_submit_complete(submission, err) < 0)
         return -1;
     describe_streams(submission);
     struct cox_client *client = cox_client_create(err);
     int code = -1;
-    if (client && cox_relay_start(has_option(submission, "pty"), err) == 0) {
+    bool ready = client && (!cox_submit_is_graph(submission) ||
+                            cox_graph_request(client, submission, err) == 0);
+    if (ready && cox_relay_start(has_option(submission, "pty"), err) == 0) {
         json_t *reply = cox_submit_send(client, submission, err);
         if (!reply) {
             code = refusal_code(err);
         } else if (cox_json_int(reply, "id", 0)) {
-            code = attach(client, submission, reply, err);
+            code = as_json ? attach_for_report(client, submission, reply, err)
+                           : attach(client, submission, reply, STDOUT_FILENO, err);
+        } else if (as_json) {
+            cox_print_json(reply);
+            code = 0;
         } else {
             cox_submit_print_dry_run(reply);
             code = 0;
@@ -253,7 +275,12 @@ static int run_command(struct cox_client *client, const struct cox_args *args,
     (void)client;
     int code = 0;
     json_t *submission = cox_submit_parse(args, &code);
-    if (submission)
+    bool is_graph = cox_submit_is_graph(submission);
+    if (has_option(submission, "json") && !is_graph)
+        code = cox_usage_error(args, "--json needs --graph, since a program's output is its own");
+    else if (is_graph && cox_inside_job())
+        code = cox_usage_error(args, "a graph is a job and not a step: use `cox submit --graph`");
+    else if (submission)
         code = cox_inside_job() ? cox_step_run(submission) : run_job(submission, err);
     json_decref(submission);
     return code;
@@ -270,10 +297,15 @@ const struct cox_command cox_run_commands[] = {
             "directory and standard input. Its output and exit code become ours: 128+N for a "
             "signal, 124 for a time limit and 125 for a refusal.\n"
             "Ctrl-C interrupts the job and a second one cancels it. If the terminal goes away, the "
-            "job carries on. Inside a job, this starts a step on that job's own slots.",
+            "job carries on. Inside a job, this starts a step on that job's own slots.\n"
+            "With --graph it runs the subtasks of a graph, and ends with their predicted and "
+            "measured time and cost, which --json is for.",
+        .options = cox_graph_options,
         .example = "cox run -n 4 ./solver wing.cfg\n"
                    "cox run -n 1 ./master : -n 3 ./worker\n"
-                   "cox run --pty -c 2 --mem 4G python3",
+                   "cox run --pty -c 2 --mem 4G python3\n"
+                   "cox run --graph graph.ini --scenario 4",
+        .json = true,
         .job_options = true,
         .offline = true,
         .failure_code = COX_EXIT_REFUSED,
