@@ -1,9 +1,8 @@
 """Members' jobs are confined. Each attempt has a control: the owner's own job succeeds in it."""
 
-
-
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -48,10 +47,10 @@ def bound(cox, family, kind, address):
     server.bind(address)
     if kind == socket.SOCK_STREAM:
         server.listen(64)
-    return server.getsockname()
+    return server
 
 
-def furnish(cox):
+def furnish(cox, datagrams):
     """Start all that prisoner.py is to try, and return the file that names it."""
     other = cox.submit(BUILD / "tests/steered_ccs")
     until(lambda: cox.json("steer", other)["handlers"], "the handlers")
@@ -84,9 +83,9 @@ def furnish(cox):
             "through /proc": f"/proc/self/root{kept}",
         },
         "abstract": cox.root.name,
-        "datagrams": bound(cox, socket.AF_UNIX, socket.SOCK_DGRAM, str(cox.root / "datagrams")),
-        "port": bound(cox, socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))[1],
-        "udp": bound(cox, socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0))[1],
+        "datagrams": datagrams.getsockname(),
+        "port": bound(cox, socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)).getsockname()[1],
+        "udp": bound(cox, socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)).getsockname()[1],
         "ccs": json.loads(ccs.stdout.readline())["port"],
         "state": cox.home,
         "kept": kept,
@@ -110,14 +109,21 @@ def test_a_members_job_reaches_nothing_outside(cox, abi):
     cox.env["COX_LANDLOCK_ABI"] = abi
     member = Portal(cox).user()
     cox("pool", "set", "local", "--cpus", 4)
-    targets = furnish(cox)
+    datagrams = bound(cox, socket.AF_UNIX, socket.SOCK_DGRAM, str(cox.root / "datagrams"))
+    targets = furnish(cox, datagrams)
+
+    def escapes(report):
+        """A datagram is sent without an error either way, so it counts if it has arrived."""
+        arrived = select.select([datagrams], [], [], 0)[0]
+        return passed(report["outside"]) - (set() if arrived else {"send to a unix socket"})
+
     prisoner = shutil.copy(ROOT / "tests/programs/prisoner.py", cox.dir)
     read = f"read = {targets.parent}\n"
     add_app(cox, f"{prisoner} {targets}", app=read)
     add_app(cox, f"{prisoner} {targets}", "online", app=read + "network = yes")
 
     report = json.loads(output(cox, start(member)))
-    assert passed(report["outside"]) == set()
+    assert escapes(report) == set()
     assert passed(report["inside"]) == set(report["inside"]), report["inside"]
     assert report["descriptors"] == []
     env = report["env"]
@@ -126,9 +132,9 @@ def test_a_members_job_reaches_nothing_outside(cox, abi):
     assert not any(map(os.path.exists, (env["HOME"], env["TMPDIR"], report["dir"])))
     if abi != "newest":
         return
-    assert passed(json.loads(output(cox, start(member, "online")))["outside"]) == {"send UDP"}
+    assert escapes(json.loads(output(cox, start(member, "online")))) == {"send UDP"}
     control = json.loads(cox("run", "--once", prisoner, targets).stdout)
-    assert passed(control["outside"]) == set(report["outside"]), control["outside"]
+    assert escapes(control) == set(report["outside"]), control["outside"]
 
 
 def ranks_of(text):
@@ -167,17 +173,25 @@ def test_steps_and_shells_are_confined_too(cox):
     assert output(cox, job).split() == ["nested", "nested", "2", str(2**30 // 512)]
 
 
-def test_the_demo_is_steered_inside(cox):
+def test_jacobi_is_steered_inside(cox):
     member = Portal(cox).user()
     cox("app", "add", "--demos")
-    job = start(member, "md", values={"ranks": 2})
-    until(lambda: member.api("GET", f"/jobs/{job}/panel")[0] == 200, "its panel")
+    job = start(member, "jacobi", values={"ranks": 2, "cells": 2, "steps": 0, "pause_ms": 100})
+    until(lambda: "heat" in cox("steer", job).stdout, "its parameters")
+    assert "applied at step" in cox("steer", job, "heat=42").stdout
     cox("steer", job, "pause")
-    assert "pause" in cox("steer", job, "--journal").stdout
+    assert (cox.json("steer", job)["state"], cox.show(job)["confined"]) == ("paused", True)
+
+
+RELAY = """#!/usr/bin/python3
+import os, subprocess, sys
+fd = os.open(sys.argv[1], getattr(os, sys.argv[2]) | os.O_NOCTTY)
+subprocess.run(["srun", "-N1", "-n1", "-r1", "head", "-n1"], stdin=fd, check=True)
+"""
 
 
 @pytest.mark.slow
-def test_mpi_works_over_ssh_hosts(cox, lab):
+def test_mpi_and_steps_work_over_ssh_hosts(cox, lab):
     member = Portal(cox).user()
     lab.up(2).add_pool()
     secret = cox.write("secret", "outside")
@@ -194,6 +208,15 @@ def test_mpi_works_over_ssh_hosts(cox, lab):
     assert sorted(output(cox, job).splitlines()) == ["refused on node1", "refused on node2"]
     assert {entry["name"] for entry in member("GET", f"/jobs/{job}/files")["entries"]} == {"here", "result"}
     assert not list(cox.root.rglob("made"))
+
+    # The keeper reads a step's input for a rank on another host, and opens a device anew for that.
+    typist, terminal = (cox.cleanups.enter_context(open(fd, "wb", 0)) for fd in os.openpty())
+    typist.write(b"typed\n")
+    relay = cox.write("relay", RELAY, 0o755)
+    name = os.ttyname(terminal.fileno())
+    add_app(cox, f"{relay} {name} O_PATH", "relay", "queues = lab", "ranks = 2\nhosts = 2")
+    assert output(cox, start(member, "relay")) == ""
+    assert cox("run", "--pool", "lab", "-N2", relay, name, "O_RDONLY").stdout == "typed\n"
 
 
 def test_a_host_that_cannot_confine_refuses_until_the_owner_says_otherwise(cox):
@@ -234,7 +257,8 @@ def test_what_is_hidden_stays_so_below_a_readable_directory(cox):
     paths = [cox.write("open", "open\n"), home / "private", agent / "settings.json"]
     paths[1].write_text("private\n")
     script = cox.write("script", f"#!/bin/sh\ncat {' '.join(map(str, paths))} 2>/dev/null; true", 0o755)
-    add_app(cox, script, app=f"read = {cox.root}")
+    add_app(cox, script, app=f"read = {state}/later")
+    (state / "later").symlink_to(cox.root)  # which `cox app add` would have refused
     assert output(cox, start(member)) == "open\n"
     assert "private" in cox("run", script).stdout
 

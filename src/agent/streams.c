@@ -138,7 +138,6 @@ static void open_stream(struct cox_agent *agent, const struct cox_frame *frame)
     struct cox_error err;
     json_t *request = cox_frame_json(frame);
     bool from_peer = cox_streq(cox_json_word(request, "op"), "peer");
-    json_object_set(request, "scratch_dir", json_object_get(agent->settings, "scratch_dir"));
     int fd = -1;
     json_object_set(request, "scratch_dir", json_object_get(agent->settings, "scratch_dir"));
     json_object_set(request, "own_dirs", json_object_get(agent->settings, "own_dirs"));

@@ -79,12 +79,15 @@ static void on_taken(struct cox_step_input *input, int64_t offset, bool closed)
         send_piece(input->fd, EV_READ, input);
 }
 
-/* Opening a device anew gives a description that is ours to make non-blocking. */
+/* Opening a device anew gives a description that is ours to make non-blocking. It must give no more
+ * than that: a confined task can get an O_PATH descriptor of any device. */
 static int reopen(int fd)
 {
     char link[32];
     snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    int own = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    int access_mode = fcntl(fd, F_GETFL) & (O_ACCMODE | O_PATH);
+    bool readable = access_mode == O_RDONLY || access_mode == O_RDWR;
+    int own = readable ? open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY) : -1;
     close(fd);
     return own;
 }

@@ -89,10 +89,11 @@ static int make_memory(void)
 static bool greet(int memory_fd, const char *key, long long group)
 {
     char json[256];
-    int size = snprintf(
-        json, sizeof(json),
-        "{\"key\": \"%.100s\", \"version\": %d, \"group\": %lld, \"rank\": %d, \"ranks\": %d}", key,
-        COX_STEER_VERSION, group, cox_self.rank, cox_self.ranks);
+    int size =
+        snprintf(json, sizeof(json),
+                 "{\"key\": \"%.100s\", \"version\": %d, \"group\": %lld, \"rank\": %d, "
+                 "\"ranks\": %d, \"pid\": %d}",
+                 key, COX_STEER_VERSION, group, cox_self.rank, cox_self.ranks, (int)getpid());
     struct cox_lib_header header = {(uint32_t)size, COX_STEER_GREETING, 0};
     struct iovec parts[] = {{"L", 1}, {&header, sizeof(header)}, {json, (size_t)size}};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     CREW_ID = -2,
@@ -319,6 +320,8 @@ static struct cox_seat *make_seat(struct cox_deck *deck, const json_t *greeting,
     }
     struct cox_seat *seat = cox_seat_create(deck->site->base, memory_fd, socket_fd, &ops, err);
     if (seat) {
+        if (seat->pid == getpid()) /* a confined process's connection is made by our own porter */
+            seat->pid = (pid_t)cox_json_int(greeting, "pid", 0);
         seat->deck = deck;
         seat->number = ++deck->core->last_seat;
         seat->rank = (uint32_t)rank;

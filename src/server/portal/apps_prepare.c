@@ -65,17 +65,11 @@ static int check_program(const struct cox_app *app, const struct cox_strv *queue
     return result;
 }
 
-static bool holds(const char *dir, const char *path)
-{
-    size_t length = strlen(dir);
-    return cox_starts_with(path, dir) && (length == 1 || !path[length] || path[length] == '/');
-}
-
 static int check_apart(const char *path, const char *real, const char *own, struct cox_error *err)
 {
     char *real_own = realpath(own, NULL);
     const char *dir = real_own ? real_own : own;
-    bool overlaps = holds(real, dir) || holds(dir, real);
+    bool overlaps = cox_path_within(dir, real) || cox_path_within(real, dir);
     free(real_own);
     if (!overlaps)
         return 0;
