@@ -107,7 +107,10 @@ def portal(cox: Cox, console: Console) -> None:
     users = Portal(cox)
     cox("pool", "set", "local", "--cpus", 8)
     Lab(cox).up(2).add_pool(cpus=8)
-    cox("app", "add", "--demos")
+    for app in ("jacobi", "md"):
+        text = (ROOT / f"examples/{app}.ini").read_text()
+        entry = cox.write(f"{app}.ini", text.replace("[app]", "[app]\nqueues = lab, local"))
+        cox("app", "add", entry, "--dir", BUILD / "examples")
     students = [users.invite(f"student{number}") for number in (1, 2)]
     users.invite("assistant", "developer")
     for name in ("student1", "student2"):
@@ -125,6 +128,11 @@ def portal(cox: Cox, console: Console) -> None:
     console.open("account/users")
     save(console, "console-users", 1240, 480, linger=10)
     console.visit(f"{console.base}#token={students[0].token}")
+    console.go("catalogue/jacobi")
+    console.fill("Ranks", "12")
+    console.click("Start")
+    console.find("[aria-invalid]")
+    save(console, "console-form", 1085, 760)
     console.go("machines")
     save(console, "console-machines", 1085, 480, linger=3)
     console.go("jobs/1")

@@ -174,6 +174,15 @@ def test_a_terminal_is_asked_about_the_fingerprint_and_shown_no_password(cox, la
     assert code == 0 and PASSWORD not in shown
     assert "only the owner and developers" in laptop("run", "true", code=125).stderr
 
+    entry = "[app]\ncommand = cat {one} {two}\n[input one]\nmax_size = 1K\n[input two]\n"
+    cox("app", "add", cox.write("both.ini", entry))
+    code = f"""
+job = client.start(client.apps()[0]["name"], name="mine", inputs=dict(two={str(laptop.write("f", "2"))!r}, one=b"1"))
+print(job.wait()["name"], job.output())
+try: client.start("both", inputs=dict(one=bytes(1 << 22)))
+except coxswain.Error as error: print(sorted(error.fields))"""
+    assert python(laptop, code) == "mine 12\n['one', 'two']\n"
+
     (laptop.home / "login.json").write_text('{"version": 2}')
     assert "a newer cox" in laptop("jobs", code=1).stderr
     laptop("logout")

@@ -35,5 +35,5 @@ def decode(data: bytes) -> Any:
     if isinstance(value, dict) and isinstance(value.get("error"), dict):
         error = value["error"]
         kind = Timeout if error["code"] == "ETIMEDOUT" else Error
-        raise kind(error["message"], error["code"], error.get("hint"))
+        raise kind(error["message"], error["code"], error.get("hint"), error.get("fields"))
     return value

@@ -140,7 +140,8 @@ class Transport:
             connection.connect()
             connection.sock.settimeout(timeout)
             headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-            connection.request(method, target, None if body is None else encode(body), headers)
+            payload = body if body is None or isinstance(body, bytes) else encode(body)
+            connection.request(method, target, payload, headers)
             with connection.getresponse() as reply:
                 if reply.status >= 400:
                     with contextlib.suppress(ValueError):

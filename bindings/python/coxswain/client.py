@@ -6,11 +6,12 @@ import os
 import secrets
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Union, cast
 from urllib.parse import quote
 
 from ._errors import Error
-from ._json import decode
+from ._json import decode, encode
 from ._transport import Transport
 from .frames import Field, Message, ParticleSet, Series
 
@@ -74,6 +75,36 @@ class Client:
         for warning in reply.get("warnings") or ():
             warnings.warn(warning, stacklevel=2)
         return Job(self, reply["id"])
+
+    def apps(self) -> list[Json]:
+        """The entries of the catalogue."""
+        return cast(list[Json], self._get("/apps"))
+
+    def start(
+        self,
+        app: str,
+        values: Json | None = None,
+        /,
+        *,
+        inputs: Mapping[str, bytes | str | os.PathLike[str]] | None = None,
+        **named: object,
+    ) -> Job:
+        """Run an entry of the catalogue, as start("wing", ranks=8, inputs={"mesh": "wing.msh"}).
+
+        An input is a file's path, or its bytes. A refusal has each reason in `Error.fields`.
+        """
+        path = f"/apps/{quote(app, '')}/jobs"
+        files = {
+            name: given if isinstance(given, bytes) else Path(given).read_bytes()
+            for name, given in (inputs or {}).items()
+        }
+        sizes = {name: len(data) for name, data in files.items()}
+        order = {"values": {**(values or {}), **named}, "inputs": sizes}
+        if files:  # a refusal in the middle of an upload would look like a lost connection
+            self._post(path, order | {"dry_run": True})
+        head = encode(order | {"request_id": secrets.token_hex(16)})
+        body = b"".join((head, b"\0", *files.values()))
+        return Job(self, decode(self._transport.read("POST", path, body=body))["id"])
 
     def job(self, reference: int | str = "last") -> Job:
         """By its id, its name, or as "7.3" for a task."""

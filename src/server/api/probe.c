@@ -15,6 +15,7 @@
 #include "server/local.h"
 #include "server/pool.h"
 #include "server/portal/quota.h"
+#include "server/portal/sight.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -307,6 +308,8 @@ static void finish_with_json(struct pipe *pipe)
         free(text);
         cox_quota_note_files(exchange->server, exchange->job_owner);
     }
+    cox_sight_field(exchange->server, &exchange->caller, pipe->whole_reply, "root");
+    cox_sight_field(exchange->server, &exchange->caller, pipe->whole_reply, "path");
     cox_reply_json(exchange, json_incref(pipe->whole_reply));
 }
 
