@@ -174,6 +174,11 @@ def check_steering(check):
     check("POST", "/jobs/{job}/steer", {"set": {"gain": 99}}, job=job, refused=True)
     for route in ("steering", "journal", "panel"):
         check("GET", f"/jobs/{{job}}/{route}", job=job)
+    for change in ({}, {"expected": "other"}):
+        check("POST", "/jobs/{job}/attribute", {"name": "a", "value": "1"} | change, job=job)
+    check("GET", "/jobs/{job}/attributes", job=job)
+    check("GET", "/jobs/{job}/attribute", job=job, name="a", wait=1)
+    check("GET", "/jobs/{job}/attribute", job=job, name="b", refused=True)
     check.cox("cancel", job)
 
 

@@ -39,8 +39,9 @@ struct cox_agent_run {
     json_t *progress;
     char *cancel_reason;
     bool failed;
-    bool told_slots;             /* to the present server */
-    bool withheld;               /* its result, by the tenant */
+    bool asks_stale; /* until its keeper begins to repeat them, new ones must not overtake */
+    bool told_slots; /* to the present server */
+    bool withheld;   /* its result, by the tenant */
     struct cox_agent_runs *list; /* its job's waiting runs, the unsent results, or NULL */
     TAILQ_ENTRY(cox_agent_run) link;
 };

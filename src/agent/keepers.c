@@ -114,6 +114,7 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         cox_uplink_send(keeper->agent, frame->type, frame->id, frame->data, frame->size);
         break;
     case COX_MSG_ASK:
+    case COX_MSG_ASK_AGAIN:
     case COX_MSG_ASK_WITHDRAW:
         cox_agent_pass_ask(keeper->agent, keeper->run, frame);
         break;

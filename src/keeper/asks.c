@@ -115,6 +115,8 @@ static int compare_turns(const void *left, const void *right)
 
 static void repeat(const struct cox_keeper_asks *asks)
 {
+    if (asks->agent)
+        cox_conn_send(asks->agent, COX_MSG_ASK_AGAIN, cox_report_run(asks->report), NULL, 0);
     struct slot **due = cox_alloc(asks->open_count + 1, sizeof(struct slot *));
     size_t count = 0;
     for (size_t i = 0; i < asks->slot_count; i++) {

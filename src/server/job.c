@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/context/board.h"
 #include "server/context/context.h"
+#include "server/context/mail.h"
 #include "server/dependency.h"
 #include "server/dispatch.h"
 #include "server/explain.h"
@@ -39,6 +41,8 @@ static void destroy(struct cox_job *job)
     for (void *history; (history = cox_map_next(&job->history, &cursor));)
         free(history);
     cox_map_free(&job->history);
+    cox_mail_destroy(job->mail);
+    cox_board_destroy(job->board);
     cox_context_destroy(job->context);
     cox_map_free(&job->hosts_noted);
     cox_job_record_free(&job->record);
@@ -404,6 +408,7 @@ void cox_job_activate(struct cox_job *job)
             cox_job_activate(root);
     }
     cox_context_load(job);
+    cox_mail_load(job);
     begin_activity(job);
     cox_notifier_load_job(job);
     job->awaited = cox_state_ended(job->record.state); /* who waits for it was not kept */
@@ -431,6 +436,7 @@ static void load_one(struct cox_server *server, int64_t id, bool hold)
 
 void cox_jobs_load(struct cox_server *server, bool hold)
 {
+    cox_mail_start(server);
     int64_t ids[256];
     struct cox_job_filter filter = {
         .states = (1U << COX_DONE) - 1, .before = INT64_MAX, .owner = -1, .hidden_too = true};
@@ -521,6 +527,7 @@ void cox_job_save_spec(struct cox_job *job)
 
 void cox_jobs_save(struct cox_server *server)
 {
+    cox_mail_save(server);
     for (struct cox_job *job; (job = TAILQ_FIRST(&server->changed));) {
         cox_job_refresh(job, 0);
         struct cox_job_record record = job->record;

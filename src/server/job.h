@@ -25,8 +25,10 @@ struct cox_job {
     /* The rest is for an active job, which is one in server->jobs. */
     bool active;
     char *request_id;
-    uint8_t *tasks;         /* by position: one of the two above, or the state that it ended in */
-    uint32_t first_pending; /* no position below it is pending */
+    struct cox_mail *mail;   /* a root's, once it is needed; see context/mail.h */
+    struct cox_board *board; /* likewise */
+    uint8_t *tasks;          /* by position: one of the two above, or the state that it ended in */
+    uint32_t first_pending;  /* no position below it is pending */
     int64_t pending;
     int64_t ended[COX_STATE_COUNT];
     struct cox_map history; /* by position, where the last attempt was not a first that ended it */

@@ -36,7 +36,7 @@ struct cox_route {
 extern const struct cox_route cox_monitor_routes[], cox_timeline_routes[], cox_pilot_routes[],
     cox_queue_routes[], cox_accounting_routes[], cox_steering_routes[], cox_live_routes[],
     cox_user_routes[], cox_app_routes[], cox_share_routes[], cox_notice_routes[],
-    cox_machine_routes[];
+    cox_machine_routes[], cox_attribute_routes[];
 extern const struct cox_route *const cox_route_tables[];
 
 struct cox_exchange {

@@ -106,13 +106,13 @@ static int status_of(int code)
 {
     static const struct {
         int code, status;
-    } statuses[] = {{EINVAL, 400},       {ENOEXEC, 400},   {EISDIR, 400},     {ENOTDIR, 400},
-                    {ENAMETOOLONG, 400}, {EACCES, 403},    {EPERM, 403},      {EXDEV, 403},
-                    {ELOOP, 403},        {EROFS, 403},     {ENOENT, 404},     {ENOTSUP, 405},
-                    {EEXIST, 409},       {EBUSY, 409},     {ESRCH, 409},      {ENOTEMPTY, 409},
-                    {EALREADY, 409},     {ESTALE, 409},    {EADDRINUSE, 409}, {E2BIG, 413},
-                    {EFBIG, 413},        {ERANGE, 416},    {EAGAIN, 503},     {EHOSTDOWN, 503},
-                    {ESHUTDOWN, 503},    {ETIMEDOUT, 504}, {ENOSPC, 507},     {EDQUOT, 507}};
+    } statuses[] = {
+        {EINVAL, 400},     {ENOEXEC, 400},   {EISDIR, 400},    {ENOTDIR, 400},  {ENAMETOOLONG, 400},
+        {EACCES, 403},     {EPERM, 403},     {EXDEV, 403},     {ELOOP, 403},    {EROFS, 403},
+        {ENOENT, 404},     {ENODATA, 404},   {EMSGSIZE, 413},  {ENOTSUP, 405},  {EEXIST, 409},
+        {EBUSY, 409},      {ESRCH, 409},     {ENOTEMPTY, 409}, {EALREADY, 409}, {ESTALE, 409},
+        {EADDRINUSE, 409}, {E2BIG, 413},     {EFBIG, 413},     {ERANGE, 416},   {EAGAIN, 503},
+        {EHOSTDOWN, 503},  {ESHUTDOWN, 503}, {ETIMEDOUT, 504}, {ENOSPC, 507},   {EDQUOT, 507}};
     for (size_t i = 0; i < COX_COUNT(statuses); i++) {
         if (statuses[i].code == code)
             return statuses[i].status;

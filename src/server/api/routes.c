@@ -72,4 +72,5 @@ const struct cox_route *const cox_route_tables[] = {routes,
                                                     cox_share_routes,
                                                     cox_notice_routes,
                                                     cox_machine_routes,
+                                                    cox_attribute_routes,
                                                     NULL};

@@ -8,17 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void set_queued(struct cox_ask *ask, bool queued)
-{
-    if (ask->queued != queued)
-        cox_booth_note_queued(ask, queued ? 1 : -1);
-    ask->queued = queued;
-}
-
 static void on_readable(void *arg)
 {
     struct cox_ask *ask = arg;
-    set_queued(ask, false);
     ask->reading = true;
     ask->op->step(ask);
 }
@@ -29,15 +21,13 @@ void cox_ask_start(struct cox_ask *ask, bool at_once)
     if (at_once)
         ask->op->step(ask);
     else
-        cox_ask_may_read(ask);
+        cox_ask_wake(ask);
 }
 
 bool cox_ask_may_read(struct cox_ask *ask)
 {
-    if (!ask->reading) {
-        set_queued(ask, true);
+    if (!ask->reading)
         cox_ask_wake(ask);
-    }
     return ask->reading;
 }
 
@@ -108,7 +98,6 @@ void cox_ask_destroy(struct cox_ask *ask)
     join_line(ask, NULL);
     if (ask->release)
         ask->release(ask);
-    set_queued(ask, false);
     if (ask->blocked)
         cox_booth_note_blocked(ask, -1);
     cox_watch_stop(ask->server, &ask->watch);

@@ -38,8 +38,9 @@ struct cox_ask_op {
      * change back. `run` is as in an ask. */
     void (*undo)(struct cox_run *run, const json_t *answer, struct cox_ask_bytes body);
     /* For an op that uses cox_ask_answer_early; it may not read. The asker was given this answer,
-     * but the server died before storing it: make the change again. */
-    void (*redo)(struct cox_run *run, const json_t *answer, struct cox_ask_bytes body);
+     * but the server died before storing it: make the change again. The answer is now its host's
+     * word, and is stored as this leaves it. */
+    void (*redo)(struct cox_run *run, json_t *answer, struct cox_ask_bytes body);
 };
 
 /* What tells an ask from every other, even when it is repeated to another server. */
@@ -70,7 +71,7 @@ struct cox_ask {
     struct cox_waiter waiter;
     struct cox_watch watch;
     struct cox_timer *deadline;
-    bool queued, reading, blocked, overdue;
+    bool reading, blocked, overdue;
     struct cox_ask_line *line;
     TAILQ_ENTRY(cox_ask) line_link;
 };

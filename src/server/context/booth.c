@@ -31,7 +31,6 @@ struct cox_booth {
     struct cox_run *run;
     struct cox_map slots;
     size_t open_bytes;
-    int64_t queued; /* asks that wait to read, which later ones must not overtake */
     bool has_rows;
 };
 
@@ -157,11 +156,6 @@ void cox_booth_note_blocked(struct cox_ask *ask, int change)
         ask->server->booths->blocked(ask->run);
 }
 
-void cox_booth_note_queued(struct cox_ask *ask, int change)
-{
-    ask->slot->booth->queued += change;
-}
-
 void cox_asks_on_blocked(struct cox_server *server, void (*hook)(struct cox_run *run))
 {
     server->booths->blocked = hook;
@@ -190,22 +184,28 @@ static struct cox_ask *open_ask(struct cox_ask_slot *slot)
     return ask;
 }
 
-static void tell_op(const struct cox_ask_slot *slot, struct cox_ask_bytes answer,
-                    void (*hear)(struct cox_run *, const json_t *, struct cox_ask_bytes))
+static void undo(const struct cox_ask_slot *slot)
 {
     struct cox_ask_bytes body;
-    json_t *fields = cox_ask_content_decode(answer, &body);
+    struct cox_run *run = slot->booth->run;
+    json_t *fields =
+        cox_ask_content_decode((struct cox_ask_bytes){slot->answer.data, slot->answer.size}, &body);
     if (fields)
-        hear(cox_run_lead(slot->booth->run), fields, body);
+        slot->op->undo(cox_run_lead(run), fields, body);
     json_decref(fields);
+    cox_store_remove_answer(server_of(slot)->store, run->record.id, slot->index);
 }
 
 static void redo(struct cox_ask *ask, struct cox_ask_bytes given)
 {
-    struct cox_buf content = {0};
-    tell_op(ask->slot, given, ask->op->redo);
-    cox_buf_add(&content, given.data, given.size);
-    cox_booth_answer(ask, &content, true, false);
+    struct cox_ask_bytes body;
+    json_t *fields = cox_ask_content_decode(given, &body);
+    if (fields) {
+        ask->op->redo(ask->run, fields, body);
+        cox_ask_answer_body(ask, fields, body.data, body.size);
+    } else {
+        cox_ask_fail(ask, EPROTO, "an answer that was given before cannot be read");
+    }
 }
 
 /* False if it has failed. */
@@ -242,7 +242,7 @@ static void begin(struct cox_ask_slot *slot, const struct cox_ask_note *note)
     if (note->given.size && ask->op->redo)
         redo(ask, note->given);
     else
-        cox_ask_start(ask, ask->op->in_memory && !booth->queued);
+        cox_ask_start(ask, ask->op->in_memory);
 }
 
 static void on_ask(struct cox_ask_slot *slot, const struct cox_ask_note *note)
@@ -258,10 +258,8 @@ static void on_ask(struct cox_ask_slot *slot, const struct cox_ask_note *note)
 
 static void on_withdraw(struct cox_ask_slot *slot, const struct cox_ask_note *note)
 {
-    if (note->number == slot->number && slot->kept && slot->op && slot->op->undo) {
-        tell_op(slot, (struct cox_ask_bytes){slot->answer.data, slot->answer.size}, slot->op->undo);
-        cox_store_remove_answer(server_of(slot)->store, note->run, slot->index);
-    }
+    if (note->number == slot->number && slot->kept && slot->op && slot->op->undo)
+        undo(slot);
     clear(slot, note->number);
     slot->withdrawn = true;
     send_after_commit(slot, COX_ANSWER_WITHDRAWN);
@@ -310,6 +308,8 @@ void cox_asks_count_as_done(struct cox_server *server, struct cox_ask_id id, con
     struct cox_ask_slot *slot = run && id.slot < COX_MAX_OPEN_ASKS ? slot_of(run, id.slot) : NULL;
     if (!slot || id.number < slot->number ||
         (id.number == slot->number && (slot->kept || slot->withdrawn)))
+        return;
+    if (slot->ask && (id.number != slot->number || slot->op != cox_ask_op_named(op)))
         return;
     clear(slot, id.number);
     slot->op = cox_ask_op_named(op);

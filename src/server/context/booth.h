@@ -17,7 +17,6 @@ void cox_booth_close(struct cox_run *run, bool ended);
 /* Takes `content`, and frees the ask. With `keep` the answer is stored. */
 void cox_booth_answer(struct cox_ask *ask, struct cox_buf *content, bool keep, bool early);
 void cox_booth_note_blocked(struct cox_ask *ask, int change);
-void cox_booth_note_queued(struct cox_ask *ask, int change);
 /* Take its first step: now, or else when the store can be read. */
 void cox_ask_start(struct cox_ask *ask, bool at_once);
 void cox_ask_destroy(struct cox_ask *ask);

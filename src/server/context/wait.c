@@ -113,7 +113,7 @@ static void undo(struct cox_run *run, const json_t *answer, struct cox_ask_bytes
     set_waited(run, body, false);
 }
 
-static void redo(struct cox_run *run, const json_t *answer, struct cox_ask_bytes body)
+static void redo(struct cox_run *run, json_t *answer, struct cox_ask_bytes body)
 {
     (void)answer;
     set_waited(run, body, true);

@@ -12,6 +12,7 @@ static const struct deed {
     const char *fields; /* of the body or the query */
 } deeds[] = {
     {"POST /jobs/{job}/steer", "steer", "control steps action handler balance ranks set args"},
+    {"POST /jobs/{job}/attribute", "attr", "name"},
     {"PUT /jobs/{job}/file", "put", "path"},
     {"DELETE /jobs/{job}/file", "rm", "path"},
     {"POST /jobs/{job}/cancel", "cancel", ""},
