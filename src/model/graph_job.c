@@ -38,7 +38,7 @@ static const struct rule {
     {"hold", COX_FOR_JOB, false},
     {"retries", COX_FOR_JOB, false},
     {"chdir", COX_FOR_JOB, false},
-    {"export", COX_FOR_JOB | COX_FOR_SUBTASKS, false},
+    {"export", COX_FOR_JOB, false},
     {"notify", COX_FOR_JOB, false},
     {"notify_on", COX_FOR_JOB, false},
     {"mail_type", COX_FOR_JOB, false},

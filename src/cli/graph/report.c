@@ -142,7 +142,13 @@ void cox_graph_report_print(const json_t *report, const struct cox_terms *terms)
 
 int cox_graph_report_fetch(struct cox_client *client, const char *job, struct cox_error *err)
 {
-    json_t *report = cox_job_call(client, "GET", job, "attributes/" COX_GRAPH_ATTRIBUTE, NULL, err);
+    json_t *attribute =
+        cox_job_call(client, "GET", job, "attribute?name=" COX_GRAPH_ATTRIBUTE, NULL, err);
+    struct cox_buf text = {0};
+    cox_json_to_buf(json_object_get(attribute, "value"), &text);
+    json_t *report = attribute ? cox_json_parse(cox_buf_str(&text), text.size, err) : NULL;
+    cox_buf_free(&text);
+    json_decref(attribute);
     if (!report)
         return cox_error_prefix(err, "cannot read the report of job %s", job);
     cox_print_json(report);

@@ -5,7 +5,7 @@
 #include "model/graph_job.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <string.h>
 
 enum { YEAR_SECONDS = 365 * 24 * 3600 };
 
@@ -36,6 +36,14 @@ static void set_allocation_time(const struct cox_terms *terms, int64_t stages, j
     json_object_set_new(options, "time", json_sprintf("%llds", (long long)seconds));
 }
 
+/* Or else each subtask would wipe out what the others have written. */
+static void append_if_shared(json_t *options, const char *key)
+{
+    const char *file = cox_json_word(options, key);
+    if (file && !strstr(file, "%x") && !strstr(file, "%a"))
+        cox_json_set_str(options, "open_mode", "append");
+}
+
 json_t *cox_terms_options(const struct cox_terms *terms, const struct cox_move *move)
 {
     bool allocates = move->kind == COX_MOVE_ALLOCATE;
@@ -43,6 +51,8 @@ json_t *cox_terms_options(const struct cox_terms *terms, const struct cox_move *
         cox_graph_options_for(terms->options, allocates ? COX_FOR_ALLOCATIONS : COX_FOR_SUBTASKS);
     cox_json_set_int(options, "ntasks", move->bundle.ranks);
     cox_json_set_int(options, "cpus_per_task", move->bundle.cpus_per_rank);
+    append_if_shared(options, "output");
+    append_if_shared(options, "error");
     if (allocates)
         set_allocation_time(terms, move->stages, options);
     return options;
