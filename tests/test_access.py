@@ -44,9 +44,9 @@ TABLE = {
         GET /jobs/{job}/tasks  GET /jobs/{job}/why  GET /jobs/{job}/usage  GET /jobs/{job}/logs
         GET /jobs/{job}/live  GET /jobs/{job}/panel  GET /jobs/{job}/journal""",
     "view or steer": """
-        GET /jobs/{job}/steering""",
+        GET /jobs/{job}/steering  GET /jobs/{job}/attribute  GET /jobs/{job}/attributes""",
     "steer": """
-        POST /jobs/{job}/steer""",
+        POST /jobs/{job}/steer  POST /jobs/{job}/attribute""",
     "files": """
         GET /jobs/{job}/files  GET /jobs/{job}/stat  GET /jobs/{job}/file  GET /jobs/{job}/tar
         GET /jobs/{job}/archive  GET /jobs/{job}/disk  GET /jobs/{job}/plot""",
@@ -109,7 +109,7 @@ def test_each_caller_is_let_in_just_where_the_table_says(cox):
     members_job, owners_job = member("POST", "/apps/brief/jobs", {})["id"], cox.submit("true")
     cox("wait", members_job, owners_job)
     bystander = cox.submit("sh", "-c", "echo $COX_KEY; exec sleep 600")
-    task_key = until(lambda: cox("logs", bystander).stdout.strip(), "the task's key")
+    task_key = until(lambda: cox("logs", bystander).stdout, "the task's key").strip()
 
     def link(job, *rights):
         share = portal.owner("POST", f"/jobs/{job}/shares", {"rights": rights})

@@ -39,7 +39,7 @@ default = pass
 file = mesh.dat
 max_size = 600M
 [input extra]
-max_size = 10
+max_size = 1K
 required = no
 [limits]
 max_ranks = 500

@@ -26,13 +26,16 @@ class Hook(http.server.ThreadingHTTPServer):
 
     def __init__(self, context=None):
         self.posts, self.statuses = queue.Queue(), queue.Queue()
+        self.turn = threading.Lock()
         hook = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                hook.posts.put(body | {"path": self.path})
-                if status := hook.statuses.get(timeout=TIMEOUT):
+                with hook.turn:
+                    hook.posts.put(body | {"path": self.path})
+                    status = hook.statuses.get(timeout=TIMEOUT)
+                if status:
                     self.send_response(status)
                     self.send_header("Location", "/elsewhere")
                     self.end_headers()
@@ -50,10 +53,13 @@ class Hook(http.server.ThreadingHTTPServer):
         self.shutdown()
         super().__exit__(*exception)
 
-    def answer(self, status):
-        post = self.posts.get(timeout=TIMEOUT)
-        self.statuses.put(status)
-        return post
+    def next_post(self):
+        return self.posts.get(timeout=TIMEOUT)
+
+    def will_answer(self, *statuses):
+        """Ahead of the requests, since the server does not wait long. None is no answer."""
+        for status in statuses:
+            self.statuses.put(status)
 
 
 @pytest.fixture
@@ -148,12 +154,13 @@ def test_mail_needs_a_mailer_and_is_all_that_a_member_may_name(cox, told):
 
 def test_a_webhook_outlives_a_crash_is_retried_and_stays_secret(cox):
     with Hook() as hook:
+        server = cox.server_pid()
         job = cox.submit("--notify", hook.url, "-J", "wing", "sh", "-c", "exit 3")
-        first = hook.posts.get(timeout=TIMEOUT)
-        os.kill(cox.server_pid(), signal.SIGKILL)
-        hook.statuses.put(None)
+        first = hook.next_post()
+        os.kill(server, signal.SIGKILL)
+        hook.will_answer(None, 503, 204, 307)
         cox("wait", job, code=3)
-        assert [hook.answer(503), hook.answer(204)] == [first, first]
+        assert [hook.next_post(), hook.next_post()] == [first, first]
         assert (first["path"], first["event"], first["exit_code"]) == ("/SECRET?k=1", "fail", 3)
         assert first["text"] == f"cox: job {job} (wing) has failed"
         assert outcomes(cox, job, 2) == [
@@ -163,17 +170,17 @@ def test_a_webhook_outlives_a_crash_is_retried_and_stays_secret(cox):
 
         cox("notify", "add", "-", input=hook.url)
         job = cox.submit("-J", "<!channel>", "true")
-        assert hook.answer(307)["text"] == f"cox: job {job} is done"
+        assert hook.next_post()["text"] == f"cox: job {job} is done"
         assert "gave up" in outcomes(cox, job, 1)[0]
         assert "redirects are not followed" in (listed := cox("notify", "list").stdout)
         assert hook.posts.empty()
 
         cox.submit("true")
-        interrupted = hook.posts.get(timeout=TIMEOUT)
+        interrupted = hook.next_post()
         cox("server", "stop")
-        hook.statuses.put(None)
+        hook.will_answer(None, 200)
         cox("server", "start")
-        assert hook.answer(200) == interrupted
+        assert hook.next_post() == interrupted
 
     shown = [cox.api("GET", path)[1] for path in ("/jobs", "/jobs/1", "/events", "/audit")]
     assert "SECRET" not in listed + repr(shown)
@@ -198,6 +205,6 @@ def test_an_https_webhook_must_have_a_trusted_certificate_for_its_name(cox):
         misnamed = hook.url.replace("127.0.0.1", "localhost")
         assert "hostname mismatch" in attempt(misnamed, "--ca-file", "cert.pem")
         assert hook.posts.empty()
-        hook.statuses.put(200)
+        hook.will_answer(200)
         assert "cox: delivered" in attempt(hook.url, "--ca-file", "cert.pem")
         assert hook.posts.get_nowait()["event"] == "test"

@@ -22,8 +22,8 @@ read = steered_panel
 [parameter word]
 type = text
 """
-# The last is a series that the program publishes.
-MARKS = ("MARKuser", "MARKname", "MARKword", "MARKoutput", "MARKfile", "MARKpanel", "MARKnote", "wave")
+MARKS = [f"MARK{kind}" for kind in ("user", "name", "word", "output", "file", "panel", "note")]
+MARKS.append("wave")  # a series that the program publishes
 QUERIES = {
     "/jobs": ("name=MARK", "user=MARKuser", "state=running", "state=active", "before=2"),
     "/events": ("brief=1", "last=99", "job=1", "job=last"),
@@ -61,7 +61,9 @@ def fetch(port, path, token=None, **headers):
         reply = connection.getresponse()
         body = reply.read()
     assert not re.search("html|xml|script", reply.headers["Content-Type"]), path
-    assert re.fullmatch("default-src 'none';.* sandbox allow-downloads", reply.headers["Content-Security-Policy"])
+    assert re.fullmatch(
+        "default-src 'none';.* sandbox allow-downloads", reply.headers["Content-Security-Policy"]
+    )
     assert reply.headers["X-Content-Type-Options"] == "nosniff"
     assert reply.headers["Referrer-Policy"] == "no-referrer"
     return reply, body
@@ -95,7 +97,9 @@ def found_in(replies, *marks):
 def start_marked_job(cox, portal):
     shutil.copy(BUILD / "tests/steered_panel", cox.dir)
     cox.write("panel.js", "export default () => 'MARKpanel';")
-    script = f"echo MARKoutput; echo '{SCRIPT}' > MARKfile.html; exec {cox.dir}/steered_panel panel.js"
+    script = (
+        f"echo MARKoutput; echo '{SCRIPT}' > MARKfile.html; exec {cox.dir}/steered_panel panel.js"
+    )
     cox.write("plate.sh", f"#!/bin/sh\n{script}\n", 0o755)
     portal.owner("POST", "/apps", {"text": MARKED_APP, "dir": str(cox.dir)})
     member = portal.user("MARKuser")
@@ -128,7 +132,9 @@ def test_nothing_of_one_members_job_reaches_another_or_a_link(cox, portal):
     secrets = (cox.token(), member.token, other.token, link.token)
     for caller in (other, link):
         replies = crawl(port, caller, jobs)
-        assert not found_in(replies, *MARKS, "MARKvariable", "job 1", "job 3", str(cox.root), *secrets)
+        assert not found_in(
+            replies, *MARKS, "MARKvariable", "job 1", "job 3", str(cox.root), *secrets
+        )
         numbered = re.compile(r'"job":[13]\b|"id":[13],"(name|task)"|"jobs":\[[13]|job_id="[13]')
         assert not [path for path, text in replies.items() if numbered.search(text)]
     assert not found_in(crawl(port, member, (1,)), str(cox.root), *secrets)
@@ -160,10 +166,16 @@ def test_nothing_of_one_members_job_reaches_another_or_a_link(cox, portal):
         stolen = other("POST", "/tickets", {"path": path})["ticket"]
     assert fetch(port, f"{path}&ticket={stolen}")[0].status == 404
     reply, body = fetch(port, f"{path}&ticket={ticket}")
-    assert (body.decode().strip(), reply.headers["Content-Disposition"][:10]) == (SCRIPT, "attachment")
+    assert (body.decode().strip(), reply.headers["Content-Disposition"][:10]) == (
+        SCRIPT,
+        "attachment",
+    )
     assert fetch(port, f"{path}&ticket={ticket}")[0].status == 401
     # A download resumes by its offset. Range is not offered, and gets the whole file.
-    for query, headers, rest in (("&offset=8", {}, SCRIPT[8:]), ("", {"Range": "bytes=8-"}, SCRIPT)):
+    for query, headers, rest in (
+        ("&offset=8", {}, SCRIPT[8:]),
+        ("", {"Range": "bytes=8-"}, SCRIPT),
+    ):
         ticket = member("POST", "/tickets", {"path": path + query})["ticket"]
         reply, body = fetch(port, f"{path}{query}&ticket={ticket}", **headers)
         assert (reply.status, body.decode().strip()) == (200, rest)
@@ -171,12 +183,15 @@ def test_nothing_of_one_members_job_reaches_another_or_a_link(cox, portal):
     cox("server", "stop")
     for file in cox.home.rglob("*"):
         if file.is_file() and file.name != "token":
-            assert not [secret for secret in (*secrets, ticket) if secret.encode() in file.read_bytes()], file
+            assert not [
+                secret for secret in (*secrets, ticket) if secret.encode() in file.read_bytes()
+            ], file
 
 
 def test_a_right_other_than_view_shows_a_jobs_name_and_state_until_it_is_revoked(cox, portal):
     other = portal.user("other")
-    cox("run", "-J", "first", "sh", "-c", "cox status MARK; exit 3", code=3, env={"PATH": f"{BUILD}:/usr/bin:/bin"})
+    cox("run", "-J", "first", "sh", "-c", "cox status MARK; exit 3", code=3)
+    assert cox.show("first")["status"] == "MARK"
     cox("run", "-J", "second", "true")
     with other.open("GET", "/events?brief=1&follow=1") as stream:
         portal.owner("POST", "/jobs/1/shares", {"user": "other", "rights": ["control"]})
@@ -211,7 +226,11 @@ def test_members_and_links_stay_within_bounds(cox, portal):
     member("POST", "/apps/rest/jobs", {})
     assert "quota of 1" in member("POST", "/jobs/1/retry", {}, 400)["error"]["message"]
     cox.await_state(2, "running")
-    for change, value, status in (("priority", 1, 403), ("priority", -2, 200), ("priority", -1, 403)):
+    for change, value, status in (
+        ("priority", 1, 403),
+        ("priority", -2, 200),
+        ("priority", -1, 403),
+    ):
         member("POST", f"/jobs/2/{change}", {"priority": value}, status)
     member("POST", "/jobs/2/renice", {"nice": 19})
     member("POST", "/jobs/2/renice", {"nice": 18}, 403)
@@ -238,9 +257,10 @@ def test_members_and_links_stay_within_bounds(cox, portal):
     assert "home directory" in refusal["error"]["message"]
 
     with ThreadPoolExecutor(8) as pool:  # they take turns, and none is forgotten
-        assert len(list(pool.map(lambda _: member("GET", "/timelines/stats?source=1"), range(16)))) == 16
+        assert all(pool.map(member, ["GET"] * 16, ["/timelines/stats?source=1"] * 16))
     with ExitStack() as streams:
         for _ in range(32):
-            assert streams.enter_context(member.open("GET", "/jobs/1/plot?path=table&follow=1")).status == 200
+            plot = streams.enter_context(member.open("GET", "/jobs/1/plot?path=table&follow=1"))
+            assert plot.status == 200
         assert "at once" in member("GET", "/jobs/1/files", status=503)["error"]["message"]
         link_to(portal, 1, "files")("GET", "/jobs/1/files")

@@ -79,8 +79,7 @@ def test_disk_refuses_at_the_quota_and_cancels_at_twice_that(cox):
     until(lambda: use(student)["disk_bytes"] == 0, "the space to be free")
     upload = f"/jobs/{submit(cox, student, 'true')}/file?path=big"
     assert (
-        "11 KiB more do not fit"
-        in student("PUT", upload, bytes(11 << 10), 400)["error"]["message"]
+        "11 KiB more do not fit" in student("PUT", upload, bytes(11 << 10), 400)["error"]["message"]
     )
     student("PUT", upload, bytes(9 << 10))
     job = submit(cox, student, "sh", "-c", "head -c 25K /dev/zero; exec sleep 600")

@@ -9,7 +9,6 @@ import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, closing
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -68,7 +67,9 @@ def python(laptop, code):
     env = laptop.env | {"PYTHONPATH": str(ROOT / "bindings/python"), "SECRET": "seen"}
     script = f"import coxswain\nclient = coxswain.Client(program={laptop.path!r})\n{code}"
     argv = [sys.executable, "-B", "-c", script]
-    done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=TIMEOUT, check=False)
+    done = subprocess.run(
+        argv, env=env, capture_output=True, text=True, timeout=TIMEOUT, check=False
+    )
     return done.stdout + done.stderr
 
 
@@ -106,7 +107,8 @@ def work_from_afar(cox, laptop, while_attached):
 def test_a_developer_works_from_afar_on_a_pinned_certificate(cox, laptop):
     portal = Portal(cox)
     link, printed = cox("server", "start", "--listen", "127.0.0.1:0").stdout.splitlines()
-    url, pin = link.removesuffix(f"#token={cox.token()}"), fingerprint_of(cox.home / "certificate.pem")
+    url = link.removesuffix(f"#token={cox.token()}")
+    pin = fingerprint_of(cox.home / "certificate.pem")
     assert url.startswith("https://127.0.0.1:") and printed.endswith(pin)
     assert pin in cox("server", "status").stdout
     assert (cox.home / "certificate.key").stat().st_mode & 0o777 == 0o600
@@ -126,7 +128,9 @@ def test_a_developer_works_from_afar_on_a_pinned_certificate(cox, laptop):
 
     job = work_from_afar(cox, laptop, restart)
     assert cox.show(job)["user"] == "other"
-    code = "job = client.submit('sh', '-c', 'echo $A${SECRET-}; pwd', env={'A': 'a'}, cwd='/not/here')"
+    code = (
+        "job = client.submit('sh', '-c', 'echo $A${SECRET-}; pwd', env={'A': 'a'}, cwd='/not/here')"
+    )
     said = python(laptop, f"{code}\njob.wait()\nprint(job.output())")
     assert said.startswith(f"a\n{cox.root}\n") and "lacks your directory" in said
     for words in (["doctor"], ["server", "start"], ["trace", "view", "up"]):
@@ -172,12 +176,13 @@ def test_a_terminal_is_asked_about_the_fingerprint_and_shown_no_password(cox, la
     typed = (("[y/N]", "y\n"), ("Name:", "member\n"), ("Password:", f"{PASSWORD}\n"))
     code, shown = converse(*typed, ("as member (member)", ""))
     assert code == 0 and PASSWORD not in shown
-    assert "only the owner and developers" in laptop("run", "true", code=125).stderr
+    assert "`cox app run`" in laptop("run", "true", code=125).stderr
 
     entry = "[app]\ncommand = cat {one} {two}\n[input one]\nmax_size = 1K\n[input two]\n"
     cox("app", "add", cox.write("both.ini", entry))
     code = f"""
-job = client.start(client.apps()[0]["name"], name="mine", inputs=dict(two={str(laptop.write("f", "2"))!r}, one=b"1"))
+inputs = dict(two="{laptop.write("two", "2")}", one=b"1")
+job = client.start(client.apps()[0]["name"], name="mine", inputs=inputs)
 print(job.wait()["name"], job.output())
 try: client.start("both", inputs=dict(one=bytes(1 << 22)))
 except coxswain.Error as error: print(sorted(error.fields))"""
@@ -267,7 +272,9 @@ def test_each_caller_meets_its_limits_and_the_others_carry_on(cox):
 
         for _ in range(200):
             viewer = plain()
-            viewer.request("GET", "/api/v1/events?follow=1", None, {"Authorization": f"Bearer {member.token}"})
+            viewer.request(
+                "GET", "/api/v1/events?follow=1", None, {"Authorization": f"Bearer {member.token}"}
+            )
             assert viewer.getresponse().status == 200
 
         old = stack.enter_context(socket.create_connection(("127.0.0.1", port), TIMEOUT))
@@ -277,9 +284,11 @@ def test_each_caller_meets_its_limits_and_the_others_carry_on(cox):
 
         flood = stack.enter_context(socket.create_connection(("127.0.0.1", port), TIMEOUT))
         replies = stack.enter_context(flood.makefile("rb"))
+        health = b"GET /api/v1/health HTTP/1.1\r\nHost: localhost\r\n"
+        health += b"X-Forwarded-For: 192.0.2.1\r\n\r\n"
         heard = []
         while b"Retry-After: 1\r\n" not in heard:
-            flood.sendall(b"GET /api/v1/health HTTP/1.1\r\nHost: localhost\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n" * 200)
+            flood.sendall(health * 200)
             for _ in range(200):
                 while (line := replies.readline()) and not line.startswith(b"{"):
                     heard.append(line)
@@ -304,11 +313,16 @@ def test_another_machine_gets_https_alone_and_keeps_its_own_files(cox, net):
     assert f"Location: {served['url']}" in in_the_clear("GET / HTTP/1.1")
     refused = in_the_clear(f"GET /api/v1/jobs HTTP/1.1\r\nAuthorization: Bearer {cox.token()}")
     assert refused.startswith("HTTP/1.1 400") and served["url"] in refused
-    assert "only for loopback" in host.run(far_cox, "login", served["link"].replace("https", "http"), code=2).stderr
+    assert (
+        "only for loopback"
+        in host.run(far_cox, "login", served["link"].replace("https", "http"), code=2).stderr
+    )
 
     with (host.dir / "hosts").open("a") as hosts:
         hosts.write(f"{DESK_ADDRESS} {socket.gethostname()}.local\n")
-    host.run(far_cox, "login", served["link"].replace(DESK_ADDRESS, f"{socket.gethostname()}.local"))
+    host.run(
+        far_cox, "login", served["link"].replace(DESK_ADDRESS, f"{socket.gethostname()}.local")
+    )
     host.path("only-here.sh").write_text("#!/bin/sh\npwd; cox jobs --json\n")
     ran = host.run(far_cox, "run", "./only-here.sh")
     assert ran.stdout.startswith(f"{cox.root}\n") and '"running"' in ran.stdout

@@ -90,7 +90,9 @@ def test_rights_are_separate_are_not_passed_on_and_die_with_whoever_gave_them(co
     }
 
     def rights_of(caller):
-        found = {right: caller.api(method, path + end)[0] for right, (method, end) in probes.items()}
+        found = {
+            right: caller.api(method, path + end)[0] for right, (method, end) in probes.items()
+        }
         return [right for right, status in found.items() if status not in (401, 403)]
 
     cox("cancel", job)

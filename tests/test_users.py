@@ -7,6 +7,7 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -34,6 +35,12 @@ def assert_cut(stream):
 
 def stored(cox):
     return b"".join(path.read_bytes() for path in cox.home.glob("[cs]*.*"))
+
+
+def policies_of(pid):
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(ProcessLookupError):
+            yield os.sched_getscheduler(int(thread))
 
 
 def crash(cox):
@@ -73,8 +80,7 @@ def test_an_invitation_works_once_and_all_survives_a_crash_with_no_secret_stored
     me = portal.login("student1")("GET", "/me")
     assert (me["name"], me["role"], me["portal"]) == ("student1", "member", True)
     assert me["quota"]["max_jobs"] == 1000
-    threads = os.listdir(f"/proc/{cox.server_pid()}/task")
-    assert os.SCHED_BATCH in {os.sched_getscheduler(int(thread)) for thread in threads}
+    assert os.SCHED_BATCH in policies_of(cox.server_pid())
     assert [user["state"] for user in cox.json("user", "list")] == ["active", "active", "invited"]
     assert b"scrypt$11$8$3$" in stored(cox)
     assert accept(portal, second)["name"] == "student2"

@@ -62,7 +62,8 @@ struct cox_schedule *cox_schedule_create(const struct cox_graph *graph, enum cox
     schedule->holds = cox_alloc(hold_counts[holding], sizeof(*schedule->holds));
 
     for (size_t i = 0, next = 0; i < stage_count; i++) {
-        int64_t start_ms = schedule->time_ms + (i && holding != COX_HOLD_FOR_THE_GRAPH ? theta_ms : 0);
+        int64_t start_ms =
+            schedule->time_ms + (i && holding != COX_HOLD_FOR_THE_GRAPH ? theta_ms : 0);
         struct cox_block stage = {.start_ms = start_ms, .end_ms = start_ms};
         for (size_t end = whole_layers ? graph->layer_starts[i + 1] : i + 1; next < end; next++) {
             const struct cox_subtask *subtask = &graph->subtasks[graph->order[next]];

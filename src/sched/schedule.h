@@ -27,7 +27,11 @@ const char *cox_scenario_summary(enum cox_scenario scenario); /* a few words */
 /* A stage is what runs at once: a whole layer, or one subtask. */
 struct cox_manner {
     bool whole_layers;
-    enum cox_holding { COX_HOLD_FOR_THE_GRAPH, COX_HOLD_FOR_A_STAGE, COX_HOLD_FOR_A_SUBTASK } holding;
+    enum cox_holding {
+        COX_HOLD_FOR_THE_GRAPH,
+        COX_HOLD_FOR_A_STAGE,
+        COX_HOLD_FOR_A_SUBTASK
+    } holding;
 };
 
 struct cox_manner cox_scenario_manner(enum cox_scenario scenario);

@@ -242,7 +242,12 @@ int cox_access_check_role(const struct cox_exchange *exchange, struct cox_error 
                                                "only the owner and developers may do this",
                                            [COX_OWNER] = "only the owner may do this"};
     enum cox_role least = needs[exchange->route->need].role;
-    return exchange->caller.role >= least ? 0 : cox_fail(err, EACCES, "%s", refusals[least]);
+    if (exchange->caller.role >= least)
+        return 0;
+    cox_fail(err, EACCES, "%s", refusals[least]);
+    if (exchange->caller.role == COX_MEMBER && exchange->route->body == COX_SUBMISSION_BODY)
+        cox_error_hint(err, "`cox app list` shows what a member can start with `cox app run`");
+    return -1;
 }
 
 static bool moves_files(const struct cox_exchange *exchange)

@@ -57,7 +57,9 @@ export function Form({ app, reload }: { app: App; reload: () => void }) {
   };
 
   useEffect(() => {
-    form.current?.querySelector<HTMLElement>("[aria-invalid]")?.focus();
+    const wrong = form.current?.querySelector<HTMLElement>("[aria-invalid]");
+    wrong?.focus();
+    wrong?.scrollIntoView({ block: "center" }); // or the buttons' bar may cover its reason
     if (action.problem) reload(); // the entry may be what has changed
   }, [action.problem]);
 
