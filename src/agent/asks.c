@@ -1,10 +1,14 @@
 #include "agent/asks.h"
 
+#include "agent/loans.h"
+
 void cox_agent_pass_ask(struct cox_agent *agent, struct cox_agent_run *run,
                         const struct cox_frame *frame)
 {
-    if (run && run->order.run == frame->id)
-        cox_uplink_send(agent, frame->type, frame->id, frame->data, frame->size);
+    if (!run || run->order.run != frame->id)
+        return;
+    cox_loans_tell_slots(agent, run); /* it may be about to lend them */
+    cox_uplink_send(agent, frame->type, frame->id, frame->data, frame->size);
 }
 
 void cox_agent_pass_answer(const struct cox_agent *agent, const struct cox_frame *frame)

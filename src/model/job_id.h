@@ -15,7 +15,11 @@ int64_t cox_hidden_id(int64_t context, uint32_t number);
 bool cox_id_is_hidden(int64_t id);
 int64_t cox_id_context(int64_t id);        /* an ordinary id is its own */
 uint32_t cox_id_number(int64_t id);        /* of a hidden one */
-struct cox_label cox_id_label(int64_t id); /* "7" or "7.3" */
+struct cox_label cox_id_label(int64_t id); /* "7", "7.3" or "7's allocation 1" */
+
+/* An allocation is a hidden job too. Its number, from 1, lies in a range above those of tasks. */
+int64_t cox_allocation_id(int64_t context, int64_t number);
+int64_t cox_id_allocation(int64_t id); /* 0 for any other job */
 
 /* What the scheduler orders jobs by, the lowest first; no two have the same. A spawned task has the
  * seniority of its context. Within that the deepest go first, so that a recursion keeps few parents

@@ -85,6 +85,9 @@ static const struct field {
     FIELD(depth, UINT32),
     FIELD(parent, UINT32),
     FIELD(parent_attempt, UINT32),
+    FIELD(allocation, UINT32),
+    FIELD(holder, INT64),
+    FIELD(provisional, FLAG),
     FIELD(captured, FLAG),
     FIELD(fence, TEXT),
 };

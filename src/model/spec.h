@@ -114,8 +114,11 @@ struct cox_spec {
 
     /* For a spawned task, whose number is the one in `array`. Any other has a depth of 0. */
     uint32_t depth, parent, parent_attempt;
-    bool captured; /* its standard output is for its parent, and no part of the job's */
-    char *fence;   /* the only pool that it may use, since an untrusted host there asked for it */
+    uint32_t allocation; /* that it was spawned on, or 0 */
+    int64_t holder;      /* of an allocation: the run that it ends with */
+    bool provisional;    /* its holder has not been told of it yet */
+    bool captured;       /* its standard output is for its parent, and no part of the job's */
+    char *fence; /* the only pool that it may use, since an untrusted host there asked for it */
 };
 
 /* Without the environment and the script, which are stored apart so that jobs can share them. */

@@ -24,6 +24,7 @@ struct cox_server {
     struct cox_config config;
     struct cox_reload *reload;
     struct cox_mirror *mirror;
+    struct cox_lending *lending;
     struct cox_store *store;
     struct cox_workers *workers;
     struct cox_api *api;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/candidates.h"
+#include "server/context/lending.h"
 #include "server/mirror.h"
 
 #include <stdlib.h>
@@ -14,6 +15,8 @@ static int64_t allowance(const struct cox_job *job, struct cox_quota promised)
     if (!account || job->beyond_limits)
         return 0;
     int64_t tasks = cox_account_allowance(account, promised, cox_task_quota(job->spec));
+    if (!tasks && !promised.tasks && cox_lending_has_credit(job))
+        tasks = 1;
     return throttle ? COX_MAX(COX_MIN(tasks, throttle - cox_job_width(job)), 0) : tasks;
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "server/candidates.h"
 #include "server/context/context.h"
+#include "server/context/lending.h"
 #include "server/dependency.h"
 #include "server/drivers.h"
 #include "server/mirror.h"
@@ -155,7 +156,8 @@ static void recall_prefetched(struct cox_job *job)
 static bool may_feed(const struct cox_grant *grant, const struct cox_node *node)
 {
     const struct cox_job *job = grant->job;
-    return !grant->outdated && job->bid.domain && cox_node_membership(node, job->bid.domain) &&
+    return !grant->outdated && !cox_lending_is_practised(job) && job->bid.domain &&
+           cox_node_membership(node, job->bid.domain) &&
            cox_host_outlasts(grant->host, job->spec) &&
            cox_scheduler_may_feed(&job->server->mirror->scheduler, &job->bid, node);
 }
@@ -203,10 +205,13 @@ static void schedule(struct cox_server *server)
     struct cox_mirror *mirror = server->mirror;
     struct pass pass = {0};
     cox_mirror_update(mirror);
+    cox_lending_review(server);
+    cox_mirror_update(mirror); /* for the allocations that have just been given back */
     cox_drivers_start(server, &mirror->drivers);
     mirror->scheduler.arg = &pass;
     bool whole = cox_scheduler_pass(&mirror->scheduler, cox_wall_us() / 1000);
     mirror->scheduler.arg = NULL;
+    cox_lending_pass(server);
     whole &= !(pass.filled && pass.refused); /* the next pass offers those tasks other hosts */
     server->pass_unfinished = !whole;
     size_t cursor = 0;

@@ -20,6 +20,9 @@ void cox_dispatch_note_job(struct cox_job *job); /* likewise */
 /* The job takes `each` of the host so many more `times`, and has lanes for so many more `tasks`. */
 void cox_dispatch_charge(struct cox_job *job, struct cox_host *host, struct cox_resources each,
                          int64_t times, int64_t tasks);
+/* The host and the job's user are charged so much less than before, since something is lent. */
+void cox_dispatch_rebate(struct cox_job *job, struct cox_host *host, struct cox_resources of_host,
+                         struct cox_quota of_user);
 /* It is about to be freed. */
 void cox_dispatch_forget_host(struct cox_host *host);
 void cox_dispatch_forget_job(struct cox_job *job);

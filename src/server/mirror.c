@@ -6,6 +6,7 @@
 #include "model/job_id.h"
 #include "server/candidates.h"
 #include "server/confinement.h"
+#include "server/context/lending.h"
 #include "server/dispatch.h"
 #include "server/queues.h"
 
@@ -225,6 +226,18 @@ void cox_dispatch_charge(struct cox_job *job, struct cox_host *host, struct cox_
                    cox_wall_us() / 1000);
 }
 
+void cox_dispatch_rebate(struct cox_job *job, struct cox_host *host, struct cox_resources of_host,
+                         struct cox_quota of_user)
+{
+    struct cox_node *node = &stir(host)->node;
+    struct cox_quota less = {0};
+    cox_resources_add(&host->used, of_host, -1);
+    node->used = host->used;
+    cox_node_recount(node);
+    cox_quota_add(&less, of_user, -1);
+    cox_bid_charge(&job->bid, less, cox_wall_us() / 1000);
+}
+
 static void leave_domain(struct cox_job *job)
 {
     cox_bid_leave(&job->bid);
@@ -234,6 +247,7 @@ static void leave_domain(struct cox_job *job)
 
 void cox_dispatch_forget_job(struct cox_job *job)
 {
+    cox_lending_forget_job(job);
     leave_domain(job);
     cox_bid_assign(&job->bid, NULL, cox_wall_us() / 1000);
     set_notice(job, NULL);
@@ -320,7 +334,8 @@ static void read_job(struct cox_mirror *mirror, struct cox_job *job, int64_t now
         bid->domain = take_choice(mirror, job->spec, job->choice);
     else if (!bid->domain)
         set_notice(job, &mirror->deferred);
-    if (bid->domain && cox_job_lanes_wanted(job) > 0)
+    cox_lending_note_job(job);
+    if (bid->domain && cox_job_lanes_wanted(job) > 0 && !cox_allocation_under(job))
         cox_bid_enter(bid, now_ms);
     else
         cox_bid_leave(bid);

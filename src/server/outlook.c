@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/candidates.h"
+#include "server/context/lending.h"
 #include "server/mirror.h"
 #include "server/parts.h"
 #include "server/queues.h"
@@ -30,6 +31,7 @@ static struct cox_hold hold_of(const struct cox_run *run, int64_t now_ms)
                             .tasks = !run->record.part,
                             .latest_ms = limit_ms ? started_ms + limit_ms : COX_NEVER,
                             .likely_ms = COX_NEVER};
+    cox_resources_add(&hold.resources, cox_lending_shared(run), -1);
     if (duration_ms != COX_NEVER) {
         bool late = started_ms + duration_ms < now_ms;
         hold.likely_ms = COX_MIN((late ? now_ms : started_ms) + duration_ms, hold.latest_ms);
@@ -103,7 +105,7 @@ static int64_t imagined_start_us(struct cox_job *job)
         return 0;
     struct cox_forecast *forecast = cox_outlook_forecast(job->server);
     job->bid = (struct cox_bid){.job = job,
-                                .id = INT64_MAX,
+                                .id = job->bid.id ? job->bid.id : INT64_MAX,
                                 .spec = job->spec,
                                 .domain = cox_mirror_take_domain(mirror, job->spec),
                                 .account = cox_queues_account(job->server, job->spec)};

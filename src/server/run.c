@@ -11,6 +11,7 @@
 #include "server/confinement.h"
 #include "server/context/booth.h"
 #include "server/context/context.h"
+#include "server/context/lending.h"
 #include "server/control.h"
 #include "server/host.h"
 #include "server/notify/notifier.h"
@@ -83,6 +84,7 @@ static struct cox_run *make(struct cox_grant *grant, uint32_t position,
     cox_job_set_assigned(job, position);
     TAILQ_INSERT_TAIL(list_of(run), run, job_link);
     cox_map_put(&job->server->runs, record->id, run);
+    cox_lending_add_run(run);
     return run;
 }
 
@@ -93,6 +95,7 @@ static void leave_grant(struct cox_run *run)
         return;
     cox_booth_close(run, false);
     cox_cargo_drop(run);
+    cox_lending_drop_run(run);
     if (run->parts)
         cox_parts_leave(run);
     bool running = run->record.result.state == COX_RUNNING;
@@ -139,6 +142,7 @@ struct cox_run *cox_run_adopt(struct cox_grant *grant, uint32_t position,
     struct cox_run *run = make(grant, position, record);
     bool running = record->result.state == COX_RUNNING;
     run->sent = run->restored = true;
+    cox_lending_restore_run(run);
     grant->running += running;
     grant->job->running += running && !record->part;
     cox_grant_balance(grant);
@@ -334,6 +338,7 @@ void cox_run_finish(struct cox_run *run, const struct cox_result *result)
     struct cox_run_record *record = &run->record;
     cox_booth_close(run, true);
     cox_accounts_add_run(run, result);
+    cox_lending_end_run(run);
     if (record->part) {
         finish_member(run, result);
         return;
@@ -630,6 +635,7 @@ static void on_progress(struct cox_run *run, const struct cox_frame *frame)
     cox_run_take_sample(run, news);
     note_live(run, cox_json_bool(news, "live"));
     cox_run_take_remarks(run, news);
+    cox_lending_take_slots(run, json_object_get(news, "slots"));
     run->output_us = within(cox_json_int(news, "output_us", 0), run->output_us, cox_wall_us());
     run->sampled_ms = cox_monotonic_ms();
     take_text(news, "run_dir", &run->run_dir);
@@ -693,6 +699,7 @@ bool cox_run_send(struct cox_run *run, json_t *terms)
     if (sent) {
         struct cox_buf payload = {0};
         cox_cargo_add_terms(run, &order.terms);
+        cox_lending_add_terms(run, &order.terms);
         cox_run_order_encode(&order, &payload);
         cox_host_send(run->host, COX_MSG_RUN, run->record.id, payload.data, payload.size);
         cox_buf_free(&payload);

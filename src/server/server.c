@@ -13,6 +13,7 @@
 #include "server/accounts.h"
 #include "server/api/api.h"
 #include "server/context/booth.h"
+#include "server/context/lending.h"
 #include "server/control.h"
 #include "server/dispatch.h"
 #include "server/gc.h"
@@ -270,6 +271,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     cox_reload_start(server);
     cox_booths_start(server);
     cox_dispatch_start(server);
+    cox_lending_start(server);
     server->collector = cox_gc_create(server);
     cox_monitor_start(server);
     cox_accounts_start(server);
@@ -339,6 +341,7 @@ static void shut_down(struct process *process)
     }
     cox_accounts_stop(server);
     cox_jobs_unload(server);
+    cox_lending_stop(server);
     cox_booths_stop(server);
     cox_apps_stop(server);
     cox_notifier_stop(server);

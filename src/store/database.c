@@ -124,6 +124,8 @@ static const char *const migrations[] = {
     "CREATE TABLE attributes (id INTEGER PRIMARY KEY, mark DEFAULT -103 CHECK (mark = -103),"
     " context INTEGER NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL, task INTEGER,"
     " time INTEGER NOT NULL, value BLOB NOT NULL, UNIQUE (context, name));",
+
+    "ALTER TABLE runs ADD COLUMN tenure TEXT; UPDATE runs SET tenure = NULL;",
 };
 
 static const char *const tables[] = {

@@ -9,6 +9,8 @@
 
 void cox_store_add_event(struct cox_store *store, const struct cox_event *event)
 {
+    if (cox_id_allocation(event->job))
+        return; /* it is no task; the log has its holder's asking and giving back */
     int64_t task = cox_id_is_hidden(event->job) ? cox_id_number(event->job) : event->task;
     cox_sql_write(store, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "iitinnts",
                   cox_store_next_id(store, COX_NEXT_EVENT),

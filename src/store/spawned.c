@@ -3,7 +3,8 @@
 #include "model/job_id.h"
 #include "store/sql.h"
 
-#define OF_CONTEXT "FROM jobs NOT INDEXED WHERE id > ?1 << 32 AND id < ?1 + 1 << 32"
+/* The upper half of a context's ids is for its allocations. */
+#define OF_CONTEXT "FROM jobs NOT INDEXED WHERE id > ?1 << 32 AND id < ?1 * 2 + 1 << 31"
 
 void cox_store_scan_spawned(struct cox_store *store, int64_t context,
                             void (*visit)(void *arg, const struct cox_spawned_record *record),

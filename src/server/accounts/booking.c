@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
+#include "server/context/lending.h"
 #include "server/parts.h"
 #include "server/pool.h"
 #include "server/pools/batch/pilot.h"
@@ -97,12 +99,16 @@ bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_resul
                            .pool = run->host->record.pool,
                            .host = record->host,
                            .used = (double)COX_MAX(result->cpu_us, 0) / 1e6,
-                           .tasks = record->attempt == 1 && !record->part && !spec->graph,
+                           .tasks = record->attempt == 1 && !record->part &&
+                                    !cox_id_allocation(record->job) && !spec->graph,
                            .last_start_us = start_us};
     if (entry->tasks)
         entry->waited = (double)COX_MAX(start_us - job->record.submitted_us, 0) / 1e6;
     entry->longest_wait = entry->waited;
     cox_usage_close(entry, end_of(run, result, start_us));
+    int64_t granted_us = cox_lending_granted_us(run, start_us, entry->end_us);
+    if (granted_us >= 0)
+        entry->granted = (double)granted_us / 1e6;
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "model/spawn.h"
 #include "server/admit.h"
 #include "server/cargo.h"
+#include "server/context/allocation.h"
 #include "server/context/context.h"
 #include "server/context/tasks.h"
 #include "server/pool.h"
@@ -151,6 +152,9 @@ static int read_request(struct cox_spawn *spawn, const json_t *request, struct c
     char *app = cox_json_dup(options, "app");
     for (const struct cox_option *option = cox_spawn_own_options; option->name; option++)
         json_object_del(options, option->name);
+    if (spawn->allocation && !app && !fence_of(spawn->ask) &&
+        !json_object_get(options, "partition"))
+        cox_json_set_str(options, "partition", cox_allocation_queue(spawn->ask, spawn->allocation));
     int result = app ? read_entry(spawn, app, err) : read_command(spawn, request, err);
     free(app);
     return result;
@@ -238,6 +242,8 @@ struct cox_submission *cox_spawn_admit(struct cox_spawn *spawn, struct cox_error
     cox_str_replace(&spec->user, job->spec->user);
     cox_str_replace(&spec->fence, fence_of(ask));
     int result = spawn->order.app ? admit_entry(spawn, err) : admit_command(spawn, err);
+    if (result == 0 && spawn->allocation)
+        result = cox_allocation_admit(ask, spawn->allocation, spec, err);
     return result == 0 ? &spawn->submission : NULL;
 }
 

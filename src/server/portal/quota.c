@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "server/control.h"
+#include "server/grant.h"
 #include "server/portal/disk_survey.h"
 #include "server/queues.h"
 #include "server/run.h"
@@ -82,7 +83,8 @@ static int64_t running_cpu_ms(const struct cox_job *job, int64_t since_us)
         if (run->grant && started_us > 0)
             sum_ms += COX_MAX(now_us - COX_MAX(started_us, since_us), 0) / 1000;
     }
-    return job->bid.held.tasks ? sum_ms * job->bid.held.cpus / job->bid.held.tasks : 0;
+    int64_t tasks = cox_job_width(job); /* what it has lent is not among the CPUs that it holds */
+    return tasks ? sum_ms * job->bid.held.cpus / tasks : 0;
 }
 
 void cox_quota_tally(struct cox_server *server)
@@ -198,7 +200,9 @@ void cox_quota_book(struct cox_server *server, int64_t id, const struct cox_usag
     if (!user)
         return;
     int64_t start_us = COX_MAX(entry->start_us, meter_of(server)->month_us);
-    user->use.booked_cpu_ms += entry->cpus * COX_MAX(entry->end_us - start_us, 0) / 1000;
+    double in_month =
+        (double)COX_MAX(entry->end_us - start_us, 0) / (double)(entry->end_us - entry->start_us);
+    user->use.booked_cpu_ms += (int64_t)(entry->granted * 1000 * in_month);
     cox_quota_note_files(server, id);
 }
 

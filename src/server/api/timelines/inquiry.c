@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/api.h"
 #include "server/api/tasks.h"
 #include "server/job_timeline.h"
@@ -65,7 +66,7 @@ static int name_source(struct cox_inquiry *inquiry, const char *source, struct c
                    ? -1
                    : cox_error_hint(err, "`cox jobs --all` lists them; a file is named by "
                                          "its absolute path");
-    long long id = exchange->job_id;
+    long long id = cox_id_context(exchange->job_id);
     inquiry->kind = COX_SOURCE_JOB;
     inquiry->name = cox_strdup(exchange->job->spec->name);
     inquiry->source = exchange->task < 0 ? cox_strdupf("%lld", id)
@@ -179,7 +180,8 @@ static bool roster_will_do(const struct cox_inquiry *inquiry, const struct cox_r
 static char *trace_path(const struct cox_exchange *exchange)
 {
     struct cox_job *job = exchange->job;
-    if (cox_param_flag(exchange, "runs") || (exchange->task < 0 && job->spec->array.count != 1))
+    bool has_several = job->spec->array.count != 1 || job->record.spawned;
+    if (cox_param_flag(exchange, "runs") || (exchange->task < 0 && has_several))
         return NULL;
     uint32_t task =
         exchange->task < 0 ? cox_array_number(&job->spec->array, 0) : (uint32_t)exchange->task;
