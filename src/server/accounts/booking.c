@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "model/job_id.h"
+#include "server/context/context.h"
 #include "server/context/lending.h"
 #include "server/parts.h"
 #include "server/pool.h"
@@ -82,6 +83,7 @@ bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_resul
                                struct cox_usage *entry)
 {
     const struct cox_job *job = run->job;
+    const struct cox_job *root = cox_job_root(job);
     const struct cox_spec *spec = job->spec;
     const struct cox_run_record *record = &run->record;
     int64_t start_us = result->started_us ? result->started_us : record->result.started_us;
@@ -92,8 +94,8 @@ bool cox_accounts_describe_run(const struct cox_run *run, const struct cox_resul
         (struct cox_usage){.kind = is_piloted(run->host) ? COX_USAGE_PILOT_TASKS : COX_USAGE_TASKS,
                            .start_us = start_us,
                            .cpus = cox_ranks_need(spec, ranks, run->host->total).cpus,
-                           .job = record->job,
-                           .name = spec->name,
+                           .job = cox_id_context(record->job),
+                           .name = (root ? root : job)->spec->name,
                            .user = spec->user ? spec->user : "",
                            .queue = cox_spec_queue_name(spec),
                            .pool = run->host->record.pool,
