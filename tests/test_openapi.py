@@ -125,7 +125,7 @@ def test_only_the_routes_described_as_open_answer_a_stranger(cox):
 
 
 def check_descriptions(check, job):
-    for route in ("", "/tasks", "/why"):
+    for route in ("", "/tasks", "/tree", "/why"):
         check("GET", "/jobs/{job}" + route, job=job)
     check("GET", "/jobs", state="active")
     check("GET", "/events", job=job)

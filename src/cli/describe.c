@@ -53,7 +53,7 @@ bool cox_job_has_ended(const json_t *job)
     return name && cox_state_parse(name, &state) && cox_state_ended(state);
 }
 
-void cox_job_counts(const json_t *job, struct cox_buf *out)
+void cox_state_counts(const json_t *counts, struct cox_buf *out)
 {
     static const enum cox_state order[] = {COX_DONE,     COX_FAILED,    COX_TIMEOUT,
                                            COX_LOST,     COX_CANCELLED, COX_RUNNING,
@@ -61,12 +61,17 @@ void cox_job_counts(const json_t *job, struct cox_buf *out)
     const char *comma = "";
     for (size_t i = 0; i < COX_COUNT(order); i++) {
         const char *name = cox_state_name(order[i]);
-        int64_t count = cox_json_int(json_object_get(job, "tasks"), name, 0);
+        int64_t count = cox_json_int(counts, name, 0);
         if (count) {
             cox_buf_addf(out, "%s%" PRId64 " %s", comma, count, name);
             comma = ", ";
         }
     }
+}
+
+void cox_job_counts(const json_t *job, struct cox_buf *out)
+{
+    cox_state_counts(json_object_get(job, "tasks"), out);
 }
 
 void cox_job_expected_start(const json_t *job, struct cox_buf *out)
@@ -203,9 +208,28 @@ static void describe_state(struct sheet *sheet, const json_t *job)
     field_line(sheet, "status", job, "status");
 }
 
+static void describe_kin(struct sheet *sheet, const json_t *job)
+{
+    int64_t id = cox_json_int(job, "id", 0);
+    if (cox_json_int(job, "parent", -1) >= 0)
+        cox_buf_addf(&sheet->line, "%" PRId64 ".%" PRId64, id, cox_json_int(job, "parent", 0));
+    end_line(sheet, "parent", COX_PLAIN_TEXT);
+    cox_state_counts(json_object_get(job, "below"), &sheet->line);
+    end_line(sheet, "below", COX_PLAIN_TEXT);
+    const json_t *failure = json_object_get(job, "first_failure");
+    if (json_is_object(failure)) {
+        cox_buf_addf(&sheet->line, "%" PRId64 ".%" PRId64 " ", id,
+                     cox_json_int(failure, "task", 0));
+        cox_json_to_buf(json_object_get(failure, "name"), &sheet->line);
+        cox_buf_add_str(&sheet->line, ": ");
+        cox_json_to_buf(json_object_get(failure, "reason"), &sheet->line);
+    }
+    end_line(sheet, "first failure", COX_RED);
+}
+
 static void describe_tasks(struct sheet *sheet, const json_t *job)
 {
-    if (cox_job_is_sweep(job)) {
+    if (cox_job_is_sweep(job) || cox_json_int(job, "spawned", 0)) {
         cox_buf_addf(&sheet->line, "%" PRId64,
                      cox_json_int(json_object_get(job, "tasks"), "total", 0));
         if (cox_json_int(job, "id", 0)) {
@@ -381,6 +405,7 @@ void cox_job_print(const json_t *job)
     if (stored)
         describe_state(&sheet, job);
     describe_tasks(&sheet, job);
+    describe_kin(&sheet, job);
     describe_request(&sheet, job);
     describe_times(&sheet, job);
     if (stored) {

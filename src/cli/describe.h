@@ -13,7 +13,8 @@ struct cox_label cox_moment_label(const json_t *object, const char *key);
 
 bool cox_job_is_sweep(const json_t *job); /* an array or a sweep, rather than one of its tasks */
 bool cox_job_has_ended(const json_t *job);
-/* Append "497 done, 3 failed". */
+/* Append "497 done, 3 failed", from a job or from such counts as its `tasks`. */
+void cox_state_counts(const json_t *counts, struct cox_buf *out);
 void cox_job_counts(const json_t *job, struct cox_buf *out);
 
 /* Append "14:05:00, in 3m05s" or "now"; nothing if that is not known. */

@@ -37,12 +37,14 @@ static void add_detail(struct cox_table *table, const json_t *job)
     struct cox_buf detail = {0};
     const json_t *tasks = json_object_get(job, "tasks");
     bool several = json_array_size(json_object_get(job, "hosts")) > 1;
-    if (cox_job_is_sweep(job))
+    bool counted = cox_job_is_sweep(job) ||
+                   (cox_json_int(job, "spawned", 0) && !cox_json_int(job, "exit_code", 0));
+    if (counted)
         cox_job_counts(job, &detail);
     if (cox_json_bool(job, "unreachable"))
         cox_buf_addf(&detail, "%s%s host is silent", detail.size ? "; " : "",
                      several ? "a" : "its");
-    else if (!cox_job_is_sweep(job))
+    else if (!counted)
         cox_json_to_buf(json_object_get(job, "reason"), &detail);
     if (!detail.size)
         cox_json_to_buf(json_object_get(job, "status"), &detail);

@@ -102,7 +102,7 @@ static void add_user(struct cox_table *table, const json_t *user)
 
 static void add_waiting(struct cox_table *table, const json_t *job)
 {
-    add_number(table, job, "id");
+    cox_table_add(table, COX_PLAIN_TEXT, "%s", cox_job_label(job).text);
     cox_table_add_field(table, COX_PLAIN_TEXT, job, "name");
     cox_table_add_field(table, COX_PLAIN_TEXT, job, "user");
     add_unless_zero(table, job, "priority");

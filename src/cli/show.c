@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/describe.h"
 #include "cli/route.h"
+#include "cli/show_tree.h"
 #include "cli/table.h"
 
 #include <inttypes.h>
@@ -107,6 +108,8 @@ static void print_traced(const json_t *ranks)
 /* One row stands for a task, or for one attempt at it. */
 static const struct cox_column task_columns[] = {
     {.title = "TASK", .right = true, .optional = true},
+    {.title = "PARENT", .right = true, .optional = true},
+    {.title = "NAME", .cut = true, .optional = true},
     {.title = "ATTEMPT", .right = true, .optional = true},
     {.title = "STATE"},
     {.title = "HOST", .optional = true},
@@ -126,6 +129,13 @@ static void add_task(struct cox_table *table, const json_t *job, const json_t *t
                       cox_json_int(task, "task", 0));
     else
         cox_table_add(table, COX_PLAIN_TEXT, "%s", "");
+    int64_t parent = cox_json_int(task, "parent", -1);
+    if (parent >= 0)
+        cox_table_add(table, COX_PLAIN_TEXT, "%" PRId64 ".%" PRId64, cox_json_int(job, "id", 0),
+                      parent);
+    else
+        cox_table_add(table, COX_PLAIN_TEXT, "%s", "");
+    cox_table_add_field(table, COX_PLAIN_TEXT, task, "name");
     cox_table_add(table, COX_PLAIN_TEXT, "%.0" PRId64, job && attempt < 2 ? 0 : attempt);
     cox_table_add_field(table, cox_state_colour(cox_json_word(task, "state")), task, "state");
     struct cox_buf hosts = {0};
@@ -193,7 +203,7 @@ static int show(struct cox_client *client, const struct cox_args *args, struct c
     int result = 0;
     if (cox_args_flag(args, "tasks") || cox_args_flag(args, "state")) {
         result = list_tasks(client, args, job, err);
-    } else {
+    } else if ((result = cox_tree_fetch(client, job, err)) == 0) {
         bool reachable = !cox_json_bool(job, "unreachable");
         ask_host(client, job, "usage",
                  cox_streq(cox_json_word(job, "state"), "running") &&
@@ -206,6 +216,7 @@ static int show(struct cox_client *client, const struct cox_args *args, struct c
             cox_print_json(job);
         } else {
             cox_job_print(job);
+            cox_tree_print(job);
             if (!cox_job_is_sweep(job)) {
                 print_ranks(json_object_get(json_object_get(job, "usage"), "ranks"));
                 print_traced(json_object_get(json_object_get(job, "usage"), "traced"));
@@ -293,6 +304,7 @@ const struct cox_command cox_show_commands[] = {
         .group = "Watching jobs",
         .summary = "describe a job or task, and what it uses",
         .usage = "JOB",
+        .description = "Of one that has spawned tasks it shows their tree, or the top of that.",
         .options =
             (const struct cox_option[]){
                 {.name = "tasks", .help = "list its tasks instead"},

@@ -213,3 +213,16 @@ uint32_t cox_array_highest(const struct cox_array *array)
 {
     return cox_array_number(array, array->count - 1);
 }
+
+uint32_t cox_array_first_above(const struct cox_array *array, int64_t number)
+{
+    uint32_t low = 0;
+    for (uint32_t high = array->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (cox_array_number(array, middle) > number)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}

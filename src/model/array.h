@@ -30,6 +30,7 @@ void cox_array_free(struct cox_array *array);
 
 uint32_t cox_array_number(const struct cox_array *array, uint32_t position);
 bool cox_array_position(const struct cox_array *array, uint32_t number, uint32_t *position);
+uint32_t cox_array_first_above(const struct cox_array *array, int64_t number); /* its position */
 uint32_t cox_array_highest(const struct cox_array *array); /* of one that is not empty */
 
 #endif

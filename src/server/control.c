@@ -90,36 +90,49 @@ void cox_job_interrupt(struct cox_job *job)
         return;
     job->record.cancelled = true;
     cox_job_stop(job, "interrupted");
+    for (struct cox_job *child = job; (child = cox_context_next_job(job, child));)
+        cox_job_interrupt(child);
 }
 
 static int refuse_state(const struct cox_job *job, const char *what, struct cox_error *err)
 {
-    return cox_fail(err, EALREADY, "job %lld %s: it is %s", (long long)job->record.id, what,
-                    cox_state_name(job->record.state));
+    return cox_fail(err, EALREADY, "%s %s %s: it is %s", job->spec->depth ? "task" : "job",
+                    cox_id_label(job->record.id).text, what, cox_state_name(job->record.state));
+}
+
+static void change_pending_states(struct cox_job *root, enum cox_state from, enum cox_state to)
+{
+    for (struct cox_job *job = NULL; (job = cox_context_next_job(root, job));) {
+        if (!is_over(job) && job->record.pending_state == from)
+            set_pending_state(job, to, NULL);
+    }
 }
 
 int cox_job_hold(struct cox_job *job, struct cox_error *err)
 {
     if (!is_over(job) && job->record.pending_state == COX_HELD)
         return 0;
-    if (is_over(job) || !job->line) {
+    if (is_over(job) || (!job->line && !job->record.spawned)) {
         refuse_state(job, "has no waiting task to hold", err);
         return is_over(job)
                    ? -1
-                   : cox_error_hint(err, "`cox signal %lld STOP` pauses it, and CONT resumes it",
-                                    (long long)job->record.id);
+                   : cox_error_hint(err, "`cox signal %s STOP` pauses it, and CONT resumes it",
+                                    cox_id_label(job->record.id).text);
     }
     cox_job_event(job, "action", -1, "hold");
-    set_pending_state(job, COX_HELD, NULL);
+    change_pending_states(job, COX_QUEUED, COX_HELD);
     return 0;
 }
 
 int cox_job_release(struct cox_job *job, struct cox_error *err)
 {
-    if (is_over(job) || job->record.pending_state != COX_HELD)
+    const struct cox_job *held = job;
+    while (held && (is_over(held) || held->record.pending_state != COX_HELD))
+        held = cox_context_next_job(job, held);
+    if (!held)
         return refuse_state(job, "is not held", err);
     cox_job_event(job, "action", -1, "release");
-    set_pending_state(job, COX_QUEUED, NULL);
+    change_pending_states(job, COX_HELD, COX_QUEUED);
     return 0;
 }
 
@@ -202,11 +215,20 @@ static void pin_cancelled(struct cox_job *job, uint32_t except)
 static int check_retry(const struct cox_job *job, int64_t task, int64_t count,
                        struct cox_error *err)
 {
-    long long id = job->record.id;
+    long long id = cox_id_context(job->record.id);
     if (!count && task >= 0)
         return cox_fail(err, EALREADY, "task %lld.%lld has not failed", id, (long long)task);
+    if (!count && job->record.spawned) {
+        refuse_state(job, "has no failed first task to retry", err);
+        return cox_error_hint(err, "a spawned task is retried by its id, which `cox show %lld` has",
+                              id);
+    }
     if (!count)
         return refuse_state(job, "has no failed task to retry", err);
+    if (job->spec->depth && cox_job_root(job)->record.cancelled) {
+        cox_fail(err, EINVAL, "job %lld was cancelled, so its spawned tasks cannot run again", id);
+        return cox_error_hint(err, "`cox retry %lld` starts it afresh", id);
+    }
     if (job->record.pending_state == COX_CANCELLED && job->record.cancelled && !is_over(job))
         return cox_fail(err, EBUSY, "job %lld is still being cancelled", id);
     if (task >= 0 && job->record.pending_state == COX_CANCELLED && job->pending > MOST_PINNED) {

@@ -7,6 +7,7 @@
 #include "server/absence.h"
 #include "server/admit.h"
 #include "server/cargo.h"
+#include "server/context/context.h"
 #include "server/dependency.h"
 #include "server/drivers.h"
 #include "server/parts.h"
@@ -30,11 +31,10 @@ static void explain_queued(const struct cox_job *job, const struct cox_caller *r
     } else if (cox_admit_check(job->server, job->spec, &err) < 0) {
         cox_buf_addf(reason, "it can no longer run: %s", err.message);
         if (hint)
-            cox_buf_addf(hint,
-                         "%s; or `cox cancel %lld`, and then `cox retry %lld` with other options",
+            cox_buf_addf(hint, "%s; or `cox cancel %s`, and then `cox retry %s` with other options",
                          job->beyond_limits ? "raise the limit in cox.ini"
                                             : "give it what it lacks with `cox pool`",
-                         (long long)job->record.id, (long long)job->record.id);
+                         cox_id_label(job->record.id).text, cox_id_label(job->record.id).text);
     } else if (throttle && cox_job_width(job) >= throttle && !cox_job_booked(job)) {
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
@@ -57,8 +57,8 @@ void cox_explain_pending(const struct cox_job *job, const struct cox_caller *rea
     cox_buf_add_str(reason, record->stop_reason ? record->stop_reason : usual);
     if (hint)
         cox_buf_addf(hint,
-                     held ? "`cox release %lld` lets it start" : "`cox retry %lld` queues it again",
-                     (long long)record->id);
+                     held ? "`cox release %s` lets it start" : "`cox retry %s` queues it again",
+                     cox_id_label(record->id).text);
 }
 
 /* Returns whether it is on a cluster that is out of reach. The cause may quote ssh. */
@@ -140,7 +140,7 @@ void cox_explain_way_out(const struct cox_job *job, int64_t task, enum cox_state
     if (!hint || state == COX_DONE)
         return;
     char name[48];
-    int length = snprintf(name, sizeof(name), "%lld", (long long)job->record.id);
+    int length = snprintf(name, sizeof(name), "%s", cox_id_label(job->record.id).text);
     if (task >= 0 && job->spec->kind != COX_PLAIN)
         snprintf(name + length, sizeof(name) - (size_t)length, ".%lld", (long long)task);
     int64_t twice_mib = (job->spec->mem_bytes * 2 + (1 << 20) - 1) >> 20;
@@ -232,6 +232,10 @@ void cox_explain_job(const struct cox_job *job, const struct cox_caller *reader,
     }
     if (!reason->size && record->counts[COX_HELD])
         cox_explain_pending(job, reader, reason, hint);
+    int64_t unfinished = cox_context_unfinished(job);
+    if (!reason->size && unfinished && !job->pending && !job->assigned)
+        cox_buf_addf(reason, "%lld spawned task%s not ended", (long long)unfinished,
+                     unfinished > 1 ? "s have" : " has");
     if (!reason->size && failures)
         explain_failures(job, failures, reason);
 }

@@ -1,6 +1,7 @@
 #include "server/grant.h"
 
 #include "base/mem.h"
+#include "model/job_id.h"
 #include "server/cargo.h"
 #include "server/dispatch.h"
 #include "server/host.h"
@@ -12,6 +13,14 @@ struct cox_grant *cox_grant_find(const struct cox_job *job, const struct cox_hos
 {
     struct cox_grant *grant = LIST_EMPTY(&job->grants) ? NULL : LIST_FIRST(&host->grants);
     while (grant && grant->job != job)
+        grant = LIST_NEXT(grant, host_link);
+    return grant;
+}
+
+const struct cox_grant *cox_grant_of_context(const struct cox_host *host, int64_t context)
+{
+    const struct cox_grant *grant = LIST_FIRST(&host->grants);
+    while (grant && cox_id_context(grant->job->record.id) != context)
         grant = LIST_NEXT(grant, host_link);
     return grant;
 }

@@ -24,7 +24,9 @@ struct cox_grant {
 };
 
 struct cox_grant *cox_grant_find(const struct cox_job *job,
-                                 const struct cox_host *host);               /* or NULL */
+                                 const struct cox_host *host); /* or NULL */
+/* The first on the host of the job with this id, or of a task that it has spawned; or NULL. */
+const struct cox_grant *cox_grant_of_context(const struct cox_host *host, int64_t context);
 struct cox_grant *cox_grant_for(struct cox_job *job, struct cox_host *host); /* made if missing */
 void cox_grant_set_width(struct cox_grant *grant, int64_t width);
 /* Restore the rule above after a change of counts. It may remove the grant. */

@@ -43,6 +43,7 @@ static void destroy(struct cox_job *job)
     cox_map_free(&job->history);
     cox_mail_destroy(job->mail);
     cox_board_destroy(job->board);
+    cox_context_note_activity(job, false);
     cox_context_destroy(job->context);
     cox_map_free(&job->hosts_noted);
     cox_job_record_free(&job->record);
@@ -113,6 +114,7 @@ static void begin_activity(struct cox_job *job)
     job->dependencies_met =
         job->record.started_us || (!dependencies->count && !dependencies->singleton);
     cox_map_put(&job->server->jobs, job->record.id, job);
+    cox_context_note_activity(job, true);
 }
 
 static void end_activity(struct cox_job *job)
@@ -564,8 +566,9 @@ void cox_jobs_saved(struct cox_server *server)
         if (job->spec->app && job->record.state == COX_DONE && !job->spec->depth)
             cox_uploads_release(server, &job->record.id, 1);
         if (cox_state_ended(job->record.state)) {
+            if (!job->spec->depth)
+                cox_gc_note_job_ended(server->collector);
             end_activity(job);
-            cox_gc_note_job_ended(server->collector);
         } else if (TAILQ_EMPTY(&job->runs)) {
             shed_launch_data(job);
         }
@@ -624,4 +627,16 @@ struct cox_task cox_job_task(struct cox_job *job, const struct cox_run_record *r
                              .values = values,
                              .host = run->host,
                              .job_dir = job->dir};
+}
+
+char *cox_job_output_path(struct cox_job *job, const struct cox_run_record *run,
+                          enum cox_output stream)
+{
+    struct cox_strv values = {0};
+    struct cox_task task = cox_job_task(job, run, &values);
+    struct cox_output_plan plan = cox_task_output(&task, stream);
+    char *path = cox_strdup(plan.path);
+    cox_output_plan_free(&plan);
+    cox_strv_free(&values);
+    return path;
 }

@@ -50,6 +50,8 @@ struct cox_job {
 
     struct cox_jobs *line; /* the queue, the blocked jobs, or NULL */
     TAILQ_ENTRY(cox_job) line_link;
+    struct cox_jobs *kindred; /* for a hidden job, the active ones of its context */
+    TAILQ_ENTRY(cox_job) kindred_link;
     struct cox_jobs *stage; /* the changed or the saving jobs, or NULL */
     TAILQ_ENTRY(cox_job) stage_link;
     uint64_t batch; /* while it is saving */
@@ -117,6 +119,9 @@ struct cox_history cox_job_take_history(struct cox_job *job, uint32_t position);
 /* Reads. These two are false if the store has lost what they need. */
 bool cox_job_load_launch_data(struct cox_job *job);
 bool cox_job_sweep_values(struct cox_job *job, uint32_t number, struct cox_strv *values);
+/* Reads. The file that has what an attempt wrote, as a new string; NULL for a merged stream. */
+char *cox_job_output_path(struct cox_job *job, const struct cox_run_record *run,
+                          enum cox_output stream);
 /* Reads. Describe one attempt for model/task.h; `values` receives what it points to. */
 struct cox_task cox_job_task(struct cox_job *job, const struct cox_run_record *run,
                              struct cox_strv *values);

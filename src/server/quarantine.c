@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "model/job_id.h"
 #include "sched/blame.h"
 #include "server/pool.h"
 
@@ -126,13 +127,14 @@ void cox_quarantine_record(struct cox_host *host, const struct cox_job *job,
         return;
     if (failed) {
         free(host->last_failure);
-        host->last_failure =
-            cox_strdupf("%lld.%u: %s", (long long)run->job, run->task, run->result.reason);
+        host->last_failure = cox_strdupf("%lld.%u: %s", (long long)cox_id_context(run->job),
+                                         run->task, run->result.reason);
     } else if (!host->quarantine && json_object_del(host->record.notes, "quarantines") == 0) {
         cox_host_save(host);
     }
     if (!server->blame)
         server->blame = cox_blame_create(on_verdict, server);
-    cox_blame_record(server->blame, &(struct cox_attempt){work_of(job->spec), run->job, run->task,
-                                                          host->index, failed});
+    cox_blame_record(server->blame,
+                     &(struct cox_attempt){work_of(job->spec), cox_id_context(run->job), run->task,
+                                           host->index, failed});
 }

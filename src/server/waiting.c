@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/job_id.h"
 #include "sched/lifetime.h"
 #include "server/candidates.h"
 #include "server/grant.h"
@@ -125,20 +126,23 @@ static void add_holders(const struct cox_job *job, const struct cox_caller *read
         const struct cox_host *host = offers[i]->host;
         for (const struct cox_grant *grant = LIST_FIRST(&host->grants); grant;
              grant = LIST_NEXT(grant, host_link)) {
-            if (!holds(grant, shortage) || cox_map_get(&seen, grant->job->record.id))
+            int64_t id = cox_id_context(grant->job->record.id);
+            bool is_own = id == cox_id_context(job->record.id);
+            if (!holds(grant, shortage) || cox_map_get(&seen, id))
                 continue;
-            if (grant->job != job && !cox_sight_rights(reader, grant->job)) {
+            if (!is_own && !cox_sight_rights(reader, grant->job)) {
                 has_unseen = true;
                 continue;
             }
-            cox_map_put(&seen, grant->job->record.id, grant->job);
+            cox_map_put(&seen, id, grant->job);
             if (seen.count > MOST_HOLDERS_NAMED)
                 continue;
             cox_buf_add_str(out, seen.count == 1 ? "; in use by " : ", ");
-            if (grant->job == job)
-                cox_buf_add_str(out, "its other tasks");
+            if (is_own)
+                cox_buf_add_str(out,
+                                job->spec->depth ? "its job's other tasks" : "its other tasks");
             else
-                cox_buf_addf(out, "job %lld", (long long)grant->job->record.id);
+                cox_buf_addf(out, "job %lld", (long long)id);
         }
     }
     if (seen.count > MOST_HOLDERS_NAMED)

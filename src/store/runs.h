@@ -42,5 +42,7 @@ void cox_store_scan_runs(struct cox_store *store, int64_t job, int64_t first, un
 /* The id of the job's first run after `after` that wrote anything, or 0. `task` may be -1 for all.
  */
 int64_t cox_store_next_output(struct cox_store *store, int64_t job, int64_t task, int64_t after);
+/* The same among the tasks that the job has spawned. */
+int64_t cox_store_next_spawned_output(struct cox_store *store, int64_t job, int64_t after);
 
 #endif

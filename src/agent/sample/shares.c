@@ -5,6 +5,7 @@
 
 #include "base/descendants.h"
 #include "base/mem.h"
+#include "model/job_id.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -68,7 +69,7 @@ double cox_shares_look(struct cox_sampling *sampling, int64_t span_ms)
     cox_keepers_list(sampling->agent, &keepers);
     size_t cursor = 0;
     for (const struct cox_agent_keeper *keeper; (keeper = cox_map_next(&keepers, &cursor));) {
-        int64_t job = cox_keeper_latest_job(keeper);
+        int64_t job = cox_id_context(cox_keeper_latest_job(keeper));
         struct share *share = cox_map_get(&shares, job);
         if (!share) {
             cox_map_put(&shares, job, share = cox_alloc(1, sizeof(*share)));

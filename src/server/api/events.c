@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/view.h"
 #include "server/portal/shares.h"
 #include "server/portal/sight.h"
@@ -15,6 +16,7 @@ enum { PAGE = 1000, BRIEF_PAGE = 50000, BRIEF_EVERY_MS = 250, KEEP_ALIVE_MS = 20
 struct reader {
     struct cox_exchange *exchange;
     struct cox_event_filter filter;
+    int64_t subject; /* the job that has the filter's task, which may be a hidden one; or 0 */
     bool follow, brief;
     int64_t after;
     int64_t wrote_ms, briefed_ms;
@@ -125,7 +127,7 @@ static void send_usage_lines(struct reader *reader)
     struct cox_map told = {0};
     size_t cursor = 0;
     for (struct cox_run *run; (run = cox_map_next(&reader->exchange->server->runs, &cursor));) {
-        int64_t job = run->record.job;
+        int64_t job = cox_id_context(run->record.job);
         if (run->sampled_ms < reader->briefed_ms || cox_map_get(&told, job) ||
             (reader->filter.job && reader->filter.job != job) ||
             !(rights_on(reader, job) & COX_RIGHT_VIEW))
@@ -193,7 +195,8 @@ static bool has_ended(const struct reader *reader)
 {
     if (!reader->filter.job)
         return false;
-    struct cox_job *job = cox_job_get(reader->exchange->server, reader->filter.job);
+    struct cox_job *job = cox_job_get(reader->exchange->server,
+                                      reader->subject ? reader->subject : reader->filter.job);
     bool ended = !job || cox_has_settled(job, reader->filter.task);
     cox_job_put(job);
     return ended;
@@ -232,6 +235,7 @@ static struct reader *begin(struct cox_exchange *exchange)
         return NULL;
     }
     reader->filter = (struct cox_event_filter){exchange->job_id, exchange->task};
+    reader->subject = exchange->job ? exchange->job->record.id : 0;
     reader->shared_count = cox_shares_held(exchange->server, &exchange->caller, &reader->shared);
     reader->revision = cox_access_revision(exchange->server->access);
     if (exchange->caller.role == COX_GUEST && reader->shared_count)

@@ -6,6 +6,7 @@
 #include "server/api/handlers.h"
 #include "server/api/limits.h"
 #include "server/api/ration.h"
+#include "server/context/context.h"
 #include "server/portal/audit.h"
 #include "server/portal/sight.h"
 
@@ -107,6 +108,29 @@ static void resolve_subject(struct cox_exchange *exchange)
     free(job_part);
 }
 
+/* A spawned task's hidden job takes the place of the root. */
+static bool find_task(struct cox_exchange *exchange)
+{
+    struct cox_job *root = exchange->job;
+    if (cox_array_position(&root->spec->array, (uint32_t)exchange->task, &(uint32_t){0}))
+        return true;
+    exchange->job = cox_context_get_job(root, exchange->task);
+    cox_job_put(root);
+    return exchange->job;
+}
+
+struct cox_job *cox_exchange_next_job(const struct cox_exchange *exchange,
+                                      const struct cox_job *after)
+{
+    return after && exchange->task >= 0 ? NULL : cox_context_next_job(exchange->job, after);
+}
+
+bool cox_exchange_names_part(const struct cox_exchange *exchange)
+{
+    const struct cox_spec *spec = exchange->job->spec;
+    return exchange->task >= 0 && (spec->kind != COX_PLAIN || spec->depth);
+}
+
 int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err)
 {
     if (!exchange->job_id)
@@ -126,9 +150,7 @@ int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err)
     }
     if (cox_access_check_job(exchange, err) < 0)
         return -1;
-    uint32_t position = 0;
-    if (exchange->task >= 0 &&
-        !cox_array_position(&exchange->job->spec->array, (uint32_t)exchange->task, &position))
+    if (exchange->task >= 0 && !find_task(exchange))
         return cox_fail(err, ENOENT, "job %lld has no task %lld", (long long)exchange->job_id,
                         (long long)exchange->task);
     cox_job_refresh(exchange->job, 0);

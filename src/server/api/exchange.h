@@ -51,8 +51,9 @@ struct cox_exchange {
 
     const char *subject; /* what stood for {job} or {pool} */
     int64_t job_id, job_owner;
-    int64_t task;        /* its number, or -1 for the whole job */
-    struct cox_job *job; /* only while the handler runs */
+    int64_t task;         /* its number, or -1 for the whole job */
+    struct cox_job *job;  /* only while the handler runs; a spawned task's is its hidden job */
+    bool reaches_spawned; /* an order for a whole job goes to its spawned tasks too */
 
     void *state;
     void (*free_state)(void *state);
@@ -93,6 +94,11 @@ int cox_exchange_parse_body(struct cox_buf *body, json_t **json, struct cox_erro
 /* Reads. Set `job_id`, `task` and `job` from `subject`, as is done for a route with {job}, if the
  * caller has the right that the route needs, or else may view it. */
 int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err);
+/* `job`, and then the active hidden jobs of a whole one: the first with `after` NULL. */
+struct cox_job *cox_exchange_next_job(const struct cox_exchange *exchange,
+                                      const struct cox_job *after);
+/* Whether the subject is one task that does not stand for its whole job. */
+bool cox_exchange_names_part(const struct cox_exchange *exchange);
 /* Reads. The job that an id stands for, or "last" or a name among the caller's own. 0 if there is
  * none on which the caller has a right. */
 int64_t cox_resolve_job(const struct cox_exchange *exchange, const char *reference);

@@ -3,6 +3,7 @@
 #include "base/hostlist.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/handlers.h"
 #include "server/api/view.h"
 #include "server/confinement.h"
@@ -52,8 +53,9 @@ static json_t *view_host(const struct cox_host *host, const struct cox_caller *r
     json_t *jobs = json_array();
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &host->grants, host_link) {
-        if (cox_sight_rights(reader, grant->job))
-            json_array_insert_new(jobs, 0, json_integer(grant->job->record.id));
+        int64_t id = cox_id_context(grant->job->record.id);
+        if (cox_sight_rights(reader, grant->job) && cox_grant_of_context(host, id) == grant)
+            json_array_insert_new(jobs, 0, json_integer(id));
     }
     json_object_set_new(view, "jobs", jobs);
     cox_view_set_count(view, "agent_pid", cox_caller_is_trusted(reader) ? host->agent_pid : 0);

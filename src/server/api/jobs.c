@@ -2,7 +2,9 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/api/tree.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/portal/sight.h"
 #include "server/portal/users.h"
 
@@ -105,7 +107,11 @@ void cox_get_job(struct cox_exchange *exchange)
 
 void cox_get_wait(struct cox_exchange *exchange)
 {
-    if (cox_has_settled(exchange->job, exchange->task))
+    const struct cox_job *root = cox_job_root(exchange->job);
+    bool busy_below = exchange->task >= 0 && cox_param_flag(exchange, "below") && root &&
+                      !cox_store_trouble(exchange->server->store) &&
+                      cox_context_is_busy_below(root, (uint32_t)exchange->task);
+    if (!busy_below && cox_has_settled(exchange->job, exchange->task))
         cox_get_job(exchange);
     else
         cox_exchange_watch(exchange, exchange->job_id);
@@ -140,5 +146,7 @@ void cox_get_tasks(struct cox_exchange *exchange)
     page.tasks = json_array();
     if (!states || states & present)
         cox_tasks_walk(page.job, after, states ? states : ~0U, add_task, &page);
+    cox_view_add_spawned(page.tasks, page.job, after, states ? states : ~0U, (size_t)page.limit,
+                         page.reader);
     cox_reply_json(exchange, page.tasks);
 }

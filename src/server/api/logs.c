@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/explain.h"
 #include "server/portal/sight.h"
 
@@ -152,7 +153,21 @@ static bool load_run(struct cox_exchange *exchange, int64_t id, struct cox_run_r
     if (run)
         *record = run->record;
     return (run || cox_store_load_run(exchange->server->store, id, record)) &&
-           record->job == exchange->job_id;
+           cox_id_context(record->job) == exchange->job_id;
+}
+
+/* What a spawned task keeps for its parent, or sends to a file, is no part of the job's output. */
+static char *path_of(const struct cox_exchange *exchange, const struct cox_run_record *record,
+                     enum cox_output stream)
+{
+    if (record->job == exchange->job->record.id)
+        return cox_job_output_path(exchange->job, record, stream);
+    struct cox_job *job = cox_job_get(exchange->server, record->job);
+    bool apart = !job || (stream == COX_STDOUT ? job->spec->captured || job->spec->output
+                                               : job->spec->error != NULL);
+    char *path = apart ? NULL : cox_job_output_path(job, record, stream);
+    cox_job_put(job);
+    return path;
 }
 
 /* Start reading what the run has in this stream beyond its offset, if anything. */
@@ -170,13 +185,9 @@ static bool start_piece(struct cox_exchange *exchange, struct open_run *run,
     if (!follower->wanted[stream] || offset >= end)
         return false;
 
-    struct cox_strv values = {0};
-    struct cox_task task = cox_job_task(exchange->job, record, &values);
-    struct cox_output_plan plan = cox_task_output(&task, stream);
     follower->piece = (struct piece){
-        run->id, record->task, stream, cox_strdup(plan.path), offset, end, follower->piece.data, 0};
-    cox_output_plan_free(&plan);
-    cox_strv_free(&values);
+        run->id, record->task,         stream, path_of(exchange, record, stream), offset,
+        end,     follower->piece.data, 0};
     if (follower->piece.path)
         cox_exchange_chore(exchange, read_piece);
     return follower->piece.path != NULL;
@@ -204,21 +215,38 @@ static bool serve_open_runs(struct cox_exchange *exchange, struct follower *foll
     return false;
 }
 
+/* The runs in memory that the request is about: the first with `run` NULL. */
+static const struct cox_run *next_run(const struct cox_exchange *exchange,
+                                      const struct cox_run *run)
+{
+    do
+        run = cox_context_next_run(exchange->job, exchange->task < 0, run);
+    while (run && exchange->task >= 0 && run->record.task != exchange->task);
+    return run;
+}
+
+static int64_t next_stored_output(const struct cox_exchange *exchange, int64_t after)
+{
+    struct cox_store *store = exchange->server->store;
+    const struct cox_job_record *job = &exchange->job->record;
+    int64_t own = cox_store_next_output(store, job->id, exchange->task, after);
+    int64_t spawned = exchange->task < 0 && job->spawned
+                          ? cox_store_next_spawned_output(store, job->id, after)
+                          : 0;
+    return own && spawned ? COX_MIN(own, spawned) : own + spawned;
+}
+
 /* Open the next run that has output, and any before it that may yet have some. */
 static bool open_next_runs(struct cox_exchange *exchange, struct follower *follower)
 {
-    int64_t next = cox_store_next_output(exchange->server->store, exchange->job_id, exchange->task,
-                                         follower->after);
-    const struct cox_run *run = NULL;
-    TAILQ_FOREACH (run, &exchange->job->runs, job_link) {
+    int64_t next = next_stored_output(exchange, follower->after);
+    for (const struct cox_run *run = NULL; (run = next_run(exchange, run));) {
         if (run->record.id > follower->after && (!next || run->record.id <= next) &&
-            (exchange->task < 0 || run->record.task == exchange->task) &&
             cox_extents_size(run->record.result.output))
             next = run->record.id;
     }
-    TAILQ_FOREACH (run, &exchange->job->runs, job_link) {
-        if (run->grant && run->record.id > follower->after && run->record.id < next &&
-            (exchange->task < 0 || run->record.task == exchange->task))
+    for (const struct cox_run *run = NULL; next && (run = next_run(exchange, run));) {
+        if (run->grant && run->record.id > follower->after && run->record.id < next)
             add_open(follower, run->record.id);
     }
     if (!next)
@@ -287,10 +315,11 @@ static json_t *view_ending(const struct cox_exchange *exchange)
 {
     struct cox_job *job = exchange->job;
     bool has_more_to_say = job->record.state != COX_DONE || job->spec->kind != COX_PLAIN ||
-                           job->spec->trace || job->spec->paused || job->record.live;
+                           job->spec->depth || job->spec->trace || job->spec->paused ||
+                           job->record.live;
     if (has_more_to_say || !cox_param_flag(exchange, "brief"))
         return cox_view_job(job, exchange->task, &exchange->caller);
-    return json_pack("{s:I,s:s,s:i,s:I}", "id", (json_int_t)job->record.id, "state", "done",
+    return json_pack("{s:I,s:s,s:i,s:I}", "id", (json_int_t)exchange->job_id, "state", "done",
                      "exit_code", 0, "stdin_bytes", (json_int_t)job->record.stdin_bytes);
 }
 

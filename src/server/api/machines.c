@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/parts.h"
 #include "server/portal/sight.h"
 
@@ -22,7 +23,7 @@ static int64_t cpus_of(const struct cox_grant *grant)
 
 static json_t *view_job(const struct cox_grant *grant, unsigned rights)
 {
-    const struct cox_job *job = grant->job;
+    const struct cox_job *job = cox_job_root(grant->job);
     json_t *view = json_object();
     cox_json_set_int(view, "id", job->record.id);
     cox_json_set_str(view, "name", job->spec->name);
@@ -43,7 +44,7 @@ static void set_jobs(json_t *view, const struct cox_host *host, const struct cox
     LIST_FOREACH (grant, &host->grants, host_link) {
         unsigned rights = cox_sight_rights(reader, grant->job);
         if (rights)
-            json_array_insert_new(jobs, 0, view_job(grant, rights));
+            cox_view_merge_job(jobs, view_job(grant, rights));
         else
             other_cpus += cpus_of(grant);
     }

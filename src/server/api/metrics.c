@@ -97,7 +97,8 @@ static bool label_reading(struct cox_buf *labels, const struct cox_host *host,
         add_number_label(labels, "processor", reading->subject);
     } else if (reading->metric >= COX_HOST_METRIC_COUNT) {
         const struct cox_job *job = cox_map_get(&host->server->jobs, reading->subject);
-        if (!job || !cox_grant_find(job, host) || !(cox_sight_rights(reader, job) & COX_RIGHT_VIEW))
+        if (!job || !cox_grant_of_context(host, reading->subject) ||
+            !(cox_sight_rights(reader, job) & COX_RIGHT_VIEW))
             return false;
         add_number_label(labels, "job_id", reading->subject);
         add_label(labels, "job_name", job->spec->name);
@@ -160,7 +161,7 @@ static void add_jobs(struct cox_buf *families, const struct cox_server *server)
     double waiting = 0;
     size_t cursor = 0;
     for (const struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
-        jobs[job->record.state]++;
+        jobs[job->record.state] += !job->spec->depth;
         running += (double)job->running;
         waiting += (double)(job->pending + job->assigned - job->running);
     }

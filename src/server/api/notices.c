@@ -165,7 +165,7 @@ static int read_record(const struct cox_exchange *exchange, const struct naming 
         return cox_fail(err, EACCES, "only the owner and developers are told of others' jobs");
     if (record->everyone && record->job)
         return cox_fail(err, EINVAL, "give either 'job' or 'everyone', not both");
-    if (record->job && exchange->task >= 0 && exchange->job->spec->kind != COX_PLAIN)
+    if (record->job && cox_exchange_names_part(exchange))
         return cox_fail(err, EINVAL, "a notice is of a whole job, not of one task");
     return read_occasions(json_object_get(exchange->json, "on"), &record->occasions, err);
 }

@@ -247,7 +247,7 @@ static json_t *make_request(struct pipe *pipe, const struct cox_run *live)
     }
     json_object_set_new(request, "query", query);
     describe_place(exchange, live, request);
-    cox_json_set_int(request, "job", job->record.id);
+    cox_json_set_int(request, "job", exchange->job_id);
     if (!live || is_trusted(live->host)) {
         cox_json_set_str(request, "job_dir", job->dir);
         cox_json_set_str(request, "home_dir", exchange->server->home.dir);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/view.h"
 #include "server/candidates.h"
 #include "server/mirror.h"
@@ -85,7 +86,7 @@ static json_t *view_users(const struct cox_queue *queue, const struct cox_caller
     for (size_t i = 0; i < count; i++) {
         const struct cox_account *account = accounts[i];
         json_t *view = json_pack("{s:o}", "user", cox_json_str(account->user));
-        cox_json_set_int(view, "jobs", account->jobs);
+        cox_json_set_int(view, "jobs", account->jobs - account->spawned);
         cox_json_set_int(view, "running", account->held.tasks);
         cox_json_set_int(view, "cpus", account->held.cpus);
         cox_json_set_int(view, "gpus", account->held.gpus);
@@ -169,7 +170,9 @@ static json_t *view_waiting(const struct cox_job *job, struct cox_forecast *fore
 {
     const struct cox_spec *spec = job->spec;
     json_t *view = json_object();
-    cox_json_set_int(view, "id", job->record.id);
+    cox_json_set_int(view, "id", cox_id_context(job->record.id));
+    if (spec->depth)
+        cox_json_set_int(view, "task", cox_id_number(job->record.id));
     cox_json_set_str(view, "name", spec->name);
     cox_json_set_str(view, "user", job->bid.account->user);
     cox_json_set_int(view, "priority", spec->priority);

@@ -3,6 +3,7 @@
 #include "server/api/exchange.h"
 
 #include "base/mem.h"
+#include "model/job_id.h"
 #include "server/api/queue_view.h"
 #include "server/api/view.h"
 #include "server/queues.h"
@@ -95,13 +96,15 @@ static void post_priority(struct cox_exchange *exchange)
                           "only the owner and developers may raise a job's priority, which is %d",
                           job->spec->priority);
     } else if (!job->active || cox_state_ended(job->record.state)) {
-        cox_reply_failure(exchange, EALREADY, "job %lld no longer waits: it is %s",
-                          (long long)job->record.id, cox_state_name(job->record.state));
+        cox_reply_failure(exchange, EALREADY, "job %s no longer waits: it is %s",
+                          cox_id_label(job->record.id).text, cox_state_name(job->record.state));
     } else {
         char text[32];
         snprintf(text, sizeof(text), "priority %d", (int)priority);
-        job->spec->priority = (int)priority;
-        cox_job_save_spec(job);
+        for (struct cox_job *each = NULL; (each = cox_exchange_next_job(exchange, each));) {
+            each->spec->priority = (int)priority;
+            cox_job_save_spec(each);
+        }
         cox_job_event(job, "action", -1, text);
         cox_reply_when_stored(exchange, cox_view_job_ahead(job, -1, &exchange->caller));
     }

@@ -9,6 +9,7 @@
 #include "model/choice.h"
 #include "server/api/reach.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/control.h"
 #include "server/parts.h"
 
@@ -118,7 +119,8 @@ void cox_post_signal(struct cox_exchange *exchange)
     if (interrupt)
         cox_job_interrupt(exchange->job);
     json_t *request = json_pack("{s:s, s:i}", "op", "signal", "signal", number);
-    if (json_is_integer(json_object_get(exchange->json, "rank")))
+    exchange->reaches_spawned = !json_is_integer(json_object_get(exchange->json, "rank"));
+    if (!exchange->reaches_spawned)
         json_object_set(request, "rank", json_object_get(exchange->json, "rank"));
     const struct cox_poll *poll = order(exchange, NULL, request);
     if (!poll || !succeeded(exchange, poll, !interrupt))
@@ -144,13 +146,15 @@ void cox_post_renice(struct cox_exchange *exchange)
     }
     bool for_later_tasks = job->active && !cox_state_ended(job->record.state) &&
                            (exchange->task < 0 || job->spec->kind == COX_PLAIN);
+    exchange->reaches_spawned = true;
     const struct cox_poll *poll =
         order(exchange, NULL, json_pack("{s:s, s:i}", "op", "renice", "nice", (int)nice));
     if (!poll || !succeeded(exchange, poll, !for_later_tasks))
         return;
-    if (for_later_tasks) {
-        job->spec->inherited.nice = (int)nice;
-        cox_job_save_spec(job);
+    for (struct cox_job *each = NULL;
+         for_later_tasks && (each = cox_exchange_next_job(exchange, each));) {
+        each->spec->inherited.nice = (int)nice;
+        cox_job_save_spec(each);
     }
     record_action(exchange, cox_strdupf("renice %d", (int)nice));
 }

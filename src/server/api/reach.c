@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/api/tasks.h"
+#include "server/context/context.h"
 #include "server/parts.h"
 #include "server/pool.h"
 
@@ -13,10 +14,11 @@ enum { AGENT_WAIT_MS = 15000, SEARCH_TIMEOUT_MS = 2000 };
 
 struct cox_run *cox_reach_next_run(const struct cox_exchange *exchange, const struct cox_run *run)
 {
-    struct cox_run *next = run ? TAILQ_NEXT(run, job_link) : TAILQ_FIRST(&exchange->job->runs);
+    bool spawned = exchange->reaches_spawned && exchange->task < 0;
+    struct cox_run *next = cox_context_next_run(exchange->job, spawned, run);
     while (next && !(next->grant && next->sent && cox_run_state(next) >= COX_STARTING &&
                      (exchange->task < 0 || next->record.task == exchange->task)))
-        next = TAILQ_NEXT(next, job_link);
+        next = cox_context_next_run(exchange->job, spawned, next);
     return next;
 }
 
@@ -101,8 +103,10 @@ static void ask_parts(struct cox_poll *poll, const struct cox_run *lead, json_t 
 void cox_poll_start(struct cox_poll *poll, struct cox_exchange *exchange,
                     const struct cox_run *only, json_t *request, int64_t timeout_ms)
 {
-    const struct cox_job *job = exchange->job;
-    begin(poll, exchange, only ? 1 : (size_t)(job->assigned + job->members_assigned), timeout_ms);
+    size_t most = only ? 1 : 0;
+    for (const struct cox_run *run = NULL; !only && (run = cox_reach_next_run(exchange, run));)
+        most += COX_MAX(run->record.parts, 1);
+    begin(poll, exchange, most, timeout_ms);
     if (only)
         ask(poll, only, request);
     for (const struct cox_run *run = NULL; !only && (run = cox_reach_next_run(exchange, run));)

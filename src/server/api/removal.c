@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/hosts.h"
 #include "server/control.h"
 #include "server/grant.h"
@@ -51,12 +52,14 @@ static json_t *affected_jobs(struct cox_server *server, const struct cox_selecti
     size_t cursor = 0;
     for (const struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
         if (cox_map_get(&present, job->record.id) || belongs_to(job, pool))
-            ids[count++] = job->record.id;
+            ids[count++] = cox_id_context(job->record.id);
     }
     qsort(ids, count, sizeof(*ids), compare_ids);
     json_t *jobs = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(jobs, json_integer(ids[i]));
+    for (size_t i = 0; i < count; i++) {
+        if (!i || ids[i] != ids[i - 1])
+            json_array_append_new(jobs, json_integer(ids[i]));
+    }
     cox_map_free(&present);
     free(ids);
     return jobs;
@@ -75,13 +78,12 @@ static int refuse_busy(const json_t *jobs, struct cox_error *err)
     return cox_error_hint(err, "`cox hosts drain` lets running tasks finish first");
 }
 
-static void cancel_queue(const struct cox_pool *pool, const json_t *jobs)
+static void cancel_queue(const struct cox_pool *pool)
 {
     char *reason = cox_strdupf("cancelled, since its pool %s was removed", pool->name);
-    for (size_t i = 0; i < json_array_size(jobs); i++) {
-        struct cox_job *job =
-            cox_map_get(&pool->server->jobs, json_integer_value(json_array_get(jobs, i)));
-        if (job && belongs_to(job, pool))
+    size_t cursor = 0;
+    for (struct cox_job *job; (job = cox_map_next(&pool->server->jobs, &cursor));) {
+        if (belongs_to(job, pool))
             cox_job_cancel(job, -1, reason);
     }
     free(reason);
@@ -120,7 +122,7 @@ static int begin(struct cox_exchange *exchange, const struct cox_selection *sele
     if (json_array_size(jobs) && !force)
         return refuse_busy(jobs, err);
     if (pool)
-        cancel_queue(pool, jobs);
+        cancel_queue(pool);
     seek_lost_hosts(server, selection);
     for (size_t i = 0; i < selection->count; i++) {
         struct cox_host *host = selection->hosts[i];

@@ -1,6 +1,8 @@
 /* Every route. A test holds these tables against openapi.json. */
 #include "server/api/handlers.h"
 
+#include "server/api/tree.h"
+
 static const struct cox_route routes[] = {
     {"GET", "/health", cox_get_health, COX_NO_BODY, COX_FOR_ANYONE},
     {"GET", "/openapi.json", cox_get_openapi, COX_NO_BODY, COX_FOR_ANYONE},
@@ -9,6 +11,7 @@ static const struct cox_route routes[] = {
     {"POST", "/jobs", cox_post_job, COX_SUBMISSION_BODY, COX_FOR_DEVELOPERS},
     {"GET", "/jobs/{job}", cox_get_job, COX_NO_BODY, COX_FOR_ANY_RIGHT},
     {"GET", "/jobs/{job}/tasks", cox_get_tasks, COX_NO_BODY, COX_FOR_VIEW},
+    {"GET", "/jobs/{job}/tree", cox_get_tree, COX_NO_BODY, COX_FOR_VIEW},
     {"GET", "/jobs/{job}/why", cox_get_why, COX_NO_BODY, COX_FOR_VIEW},
     {"GET", "/jobs/{job}/wait", cox_get_wait, COX_NO_BODY, COX_FOR_ANY_RIGHT},
     {"GET", "/jobs/{job}/usage", cox_get_usage, COX_NO_BODY, COX_FOR_VIEW},

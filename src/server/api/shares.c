@@ -173,7 +173,7 @@ static int read_share(const struct cox_exchange *exchange, struct cox_share_reco
         .job_owner = exchange->job->spec->confined ? exchange->job_owner : COX_OWNER_ID,
         .created_by = exchange->caller.user,
         .created_us = cox_wall_us()};
-    if (exchange->task >= 0 && exchange->job->spec->kind != COX_PLAIN)
+    if (cox_exchange_names_part(exchange))
         return cox_fail(err, EINVAL, "only a whole job can be shared, not one task");
     if (check_fields(body, err) < 0 ||
         read_rights(given(body, "rights"), &share->rights, err) < 0 ||

@@ -26,6 +26,8 @@ static json_t *count_jobs(const struct cox_server *server)
     json_int_t running = 0;
     size_t cursor = 0;
     for (const struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
+        if (job->spec->depth)
+            continue;
         queued += job->record.state < COX_STARTING;
         running += job->record.state == COX_STARTING || job->record.state == COX_RUNNING;
     }

@@ -67,24 +67,11 @@ static bool on_row(void *arg, const struct cox_run_record *stored)
     return !walk->stopped;
 }
 
-static uint32_t first_position_above(const struct cox_array *array, int64_t number)
-{
-    uint32_t low = 0;
-    for (uint32_t high = array->count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (cox_array_number(array, middle) > number)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
 void cox_tasks_walk(struct cox_job *job, int64_t after, unsigned states, cox_run_visitor *visit,
                     void *arg)
 {
     const struct cox_array *array = &job->spec->array;
-    struct walk walk = {job, states, visit, arg, .position = first_position_above(array, after)};
+    struct walk walk = {job, states, visit, arg, .position = cox_array_first_above(array, after)};
     /* To tell which tasks have no run, every row must be seen. Otherwise SQLite can pass over those
      * that ended in other states. */
     bool wants_pending = states >> job->record.pending_state & 1;
@@ -111,7 +98,7 @@ bool cox_has_settled(struct cox_job *job, int64_t task)
     bool troubled = cox_store_trouble(job->server->store) != NULL;
     if (!job->active)
         return true;
-    if (task < 0 || job->spec->kind == COX_PLAIN)
+    if (task < 0 || (job->spec->kind == COX_PLAIN && !job->record.spawned))
         return troubled && cox_state_ended(job->record.state);
     struct cox_run_record run = cox_task_current(job, (uint32_t)task);
     return cox_state_ended(run.result.state) &&

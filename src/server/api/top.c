@@ -5,6 +5,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/api/hosts.h"
+#include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/grant.h"
 #include "server/portal/sight.h"
 
@@ -31,10 +33,11 @@ static void count_in(json_t *object, const char *key, int64_t count)
 static json_t *view_job(const struct cox_grant *grant, int64_t now_ms)
 {
     const struct cox_host *host = grant->host;
-    int64_t id = grant->job->record.id;
-    json_t *view = json_pack(
-        "{s:I,s:o,s:o,s:I}", "id", (json_int_t)id, "name", cox_json_str(grant->job->spec->name),
-        "user", cox_json_str(grant->job->spec->user), "tasks", (json_int_t)grant->running);
+    const struct cox_job *job = cox_job_root(grant->job);
+    int64_t id = job->record.id;
+    json_t *view =
+        json_pack("{s:I,s:o,s:o,s:I}", "id", (json_int_t)id, "name", cox_json_str(job->spec->name),
+                  "user", cox_json_str(job->spec->user), "tasks", (json_int_t)grant->running);
     const struct cox_dial *cpu = cox_dials_get(host->dials, COX_JOB_CPU, id);
     const struct cox_dial *memory = cox_dials_get(host->dials, COX_JOB_MEMORY, id);
     cox_json_set_real(view, "cpu",
@@ -82,7 +85,7 @@ static json_t *view_host(const struct cox_host *host, const struct cox_caller *r
     const struct cox_grant *grant = NULL;
     LIST_FOREACH (grant, &host->grants, host_link) {
         if (grant->running && cox_sight_rights(reader, grant->job) & COX_RIGHT_VIEW)
-            json_array_insert_new(jobs, 0, view_job(grant, now_ms));
+            cox_view_merge_job(jobs, view_job(grant, now_ms));
     }
     json_object_set_new(view, "jobs", jobs);
     return view;

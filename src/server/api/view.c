@@ -4,6 +4,8 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "server/api/tree.h"
+#include "server/context/context.h"
 #include "server/explain.h"
 #include "server/local.h"
 #include "server/outlook.h"
@@ -222,6 +224,27 @@ static int64_t estimate_time_left(const struct cox_job *job, int64_t under_way_u
     return (int64_t)COX_MIN((waiting_us + running_us) / (double)lanes, (double)(INT64_MAX / 2));
 }
 
+json_t *cox_view_counts(const int64_t counts[COX_STATE_COUNT])
+{
+    json_t *view = json_object();
+    int64_t total = 0;
+    for (enum cox_state state = 0; state < COX_STATE_COUNT; state++)
+        total += counts[state];
+    cox_json_set_int(view, "total", total);
+    for (enum cox_state state = 0; state < COX_STATE_COUNT; state++)
+        cox_json_set_int(view, cox_state_name(state), counts[state]);
+    return view;
+}
+
+static void add_spawned_usage(struct usage *usage, const struct cox_job *root)
+{
+    for (const struct cox_job *job = root; (job = cox_context_next_job(root, job));) {
+        const struct cox_run *run = TAILQ_LAST(&job->runs, cox_runs);
+        if (run && run->grant)
+            add_live_usage(usage, run);
+    }
+}
+
 static void set_progress(json_t *view, const struct cox_job *job)
 {
     const struct cox_job_record *record = &job->record;
@@ -241,11 +264,8 @@ static void set_progress(json_t *view, const struct cox_job *job)
         if (run->record.result.started_us)
             under_way_us += cox_wall_us() - run->record.result.started_us;
     }
-    json_t *tasks = json_object();
-    cox_json_set_int(tasks, "total", job->spec->array.count);
-    for (enum cox_state state = 0; state < COX_STATE_COUNT; state++)
-        cox_json_set_int(tasks, cox_state_name(state), record->counts[state]);
-    json_object_set_new_nocheck(view, "tasks", tasks);
+    add_spawned_usage(&usage, job);
+    json_object_set_new_nocheck(view, "tasks", cox_view_counts(record->counts));
     json_object_set_new_nocheck(view, "hosts", view_hosts(record->hosts));
     cox_view_set_seconds(view, "submitted_at", record->submitted_us);
     set_times(view, record->started_us, record->ended_us);
@@ -295,13 +315,16 @@ static json_t *view_in_full(struct cox_job *job, int64_t task, const struct cox_
     json_t *view = json_object();
     struct cox_buf reason = {0};
     struct cox_buf hint = {0};
+    if (job->spec->depth)
+        task = cox_id_number(job->record.id);
     cox_job_refresh(job, 0);
     cox_explain_job(job, reader, &reason, &hint);
-    cox_view_set_count(view, "id", job->record.id);
+    cox_view_set_count(view, "id", cox_id_context(job->record.id));
     cox_json_set_str(view, "name", job->spec->name);
     set_outcome(view, job->record.state, cox_job_exit_code(job), &reason, &hint);
     set_request(view, job);
     set_progress(view, job);
+    cox_view_set_context(view, job, task, reader);
     json_object_set_new_nocheck(view, "stdout", json_null());
     json_object_set_new_nocheck(view, "stderr", json_null());
     if (task < 0 && job->spec->kind != COX_PLAIN)
@@ -312,13 +335,29 @@ static json_t *view_in_full(struct cox_job *job, int64_t task, const struct cox_
     cox_view_set_count(view, "signal", run.result.signal);
     if (task >= 0)
         json_object_update_new(view, cox_view_run(job, &run, reader));
-    else
+    else if (!job->record.spawned)
         set_layout(view, job, &run);
     if ((job->spec->trace || job->record.live) && job->record.state == COX_DONE &&
         run.result.reason[0])
         cox_json_set_str(view, "reason", run.result.reason); /* a remark of the tracer or libcox */
     set_places(view, job, &run);
     return view;
+}
+
+void cox_view_merge_job(json_t *views, json_t *view)
+{
+    static const char *const summed[] = {"tasks", "cpus"};
+    json_t *same = NULL;
+    for (size_t i = 0; !same && i < json_array_size(views); i++) {
+        json_t *other = json_array_get(views, i);
+        same = cox_json_int(other, "id", 0) == cox_json_int(view, "id", 0) ? other : NULL;
+    }
+    for (size_t i = 0; same && i < COX_COUNT(summed) && json_object_get(view, summed[i]); i++)
+        cox_json_set_int(same, summed[i],
+                         cox_json_int(same, summed[i], 0) + cox_json_int(view, summed[i], 0));
+    if (!same)
+        json_array_insert(views, 0, view);
+    json_decref(view);
 }
 
 json_t *cox_view_rights(unsigned rights)
@@ -340,6 +379,8 @@ static void hide_contents(json_t *view)
         cox_json_set_str(view, emptied[i], "");
     for (size_t i = 0; i < COX_COUNT(unknown); i++)
         cox_json_set_str(view, unknown[i], NULL);
+    if (json_object_get(view, "first_failure"))
+        json_object_set_new(view, "first_failure", json_null());
     json_object_del(view, "columns");
     json_object_del(view, "values");
 }
@@ -363,6 +404,16 @@ static void hide_surroundings(json_t *view, const struct cox_job *job,
         cox_sight_field(job->server, reader, view, texts[i]);
     if (!cox_sight_is_submitter(reader, job->record.owner))
         cox_json_set_str(view, "dependency", NULL);
+}
+
+void cox_view_set_command(json_t *view, const struct cox_job *job, const struct cox_caller *reader)
+{
+    struct cox_buf text = {0};
+    cox_spec_command(job->spec, &text);
+    set_buf(view, "command", &text);
+    if (!cox_caller_is_trusted(reader))
+        hide_program_dir(view, job->spec);
+    cox_sight_field(job->server, reader, view, "command");
 }
 
 json_t *cox_view_job(struct cox_job *job, int64_t task, const struct cox_caller *reader)

@@ -14,6 +14,11 @@ json_t *cox_view_job_ahead(struct cox_job *job, int64_t task, const struct cox_c
 json_t *cox_view_job_on_file(struct cox_job *job);
 json_t *cox_view_run(struct cox_job *job, const struct cox_run_record *run,
                      const struct cox_caller *reader);
+void cox_view_set_command(json_t *view, const struct cox_job *job, const struct cox_caller *reader);
+json_t *cox_view_counts(const int64_t counts[COX_STATE_COUNT]); /* by state, and `total` */
+/* Put a view that has `id`, `tasks` and perhaps `cpus` first in a list, or add those two to the
+ * one there that has its id. Takes `view`. */
+void cox_view_merge_job(json_t *views, json_t *view);
 json_t *cox_view_rights(unsigned rights); /* an array of their names */
 
 /* Each sets null for 0, which stands for "not yet" or "not known". */

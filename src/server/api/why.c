@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "server/api/reach.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/explain.h"
 #include "server/portal/sight.h"
 
@@ -115,6 +116,24 @@ static bool add_attempt(void *arg, const struct cox_run_record *run)
     return json_array_size(attempts->views) < MOST_ATTEMPTS;
 }
 
+static void explain_spawned(json_t *answer, const struct cox_exchange *exchange)
+{
+    const struct cox_job *root = exchange->job;
+    const struct cox_job *child = cox_context_next_job(root, root);
+    while (child && child->record.state > COX_QUEUED)
+        child = cox_context_next_job(root, child);
+    if (!child || exchange->task >= 0)
+        return;
+    struct cox_buf reason = {0};
+    int64_t count = root->context->counts[COX_QUEUED] + root->context->counts[COX_HELD];
+    cox_buf_addf(&reason, "%lld spawned task%s not started; %s: ", (long long)count,
+                 count > 1 ? "s have" : " has", cox_id_label(child->record.id).text);
+    cox_explain_pending(child, &exchange->caller, &reason, NULL);
+    cox_json_set_str(answer, "reason", reason.data);
+    cox_sight_field(root->server, &exchange->caller, answer, "reason");
+    cox_buf_free(&reason);
+}
+
 /* A job's own reason is empty when all is well, but this question always deserves an answer. */
 static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, bool whole_sweep)
 {
@@ -154,6 +173,7 @@ void cox_get_why(struct cox_exchange *exchange)
         json_object_set(answer, copied[i], value ? value : json_null());
     }
     json_decref(view);
+    explain_spawned(answer, exchange);
     fill_in_reason(answer, exchange, whole_sweep);
 
     struct attempts attempts = {job, (uint32_t)exchange->task, json_array(), &exchange->caller};

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "server/context/tasks.h"
 #include "server/control.h"
+#include "server/run.h"
 
 #include <stdlib.h>
 
@@ -92,6 +93,37 @@ struct cox_job *cox_context_job_of(struct cox_job *root, uint32_t number)
     return cox_map_get(&root->server->jobs, cox_hidden_id(root->record.id, number));
 }
 
+struct cox_job *cox_context_next_job(const struct cox_job *root, const struct cox_job *after)
+{
+    if (!after)
+        return (struct cox_job *)root;
+    if (after != root)
+        return TAILQ_NEXT(after, kindred_link);
+    return root->context ? TAILQ_FIRST(&root->context->active) : NULL;
+}
+
+struct cox_run *cox_context_next_run(const struct cox_job *job, bool spawned,
+                                     const struct cox_run *after)
+{
+    struct cox_run *run = after ? TAILQ_NEXT(after, job_link) : TAILQ_FIRST(&job->runs);
+    const struct cox_job *at = after ? after->job : job;
+    while (!run && spawned && (at = cox_context_next_job(job, at)))
+        run = TAILQ_FIRST(&at->runs);
+    return run;
+}
+
+bool cox_context_is_busy_below(const struct cox_job *root, uint32_t task)
+{
+    for (const struct cox_job *job = root; (job = cox_context_next_job(root, job));) {
+        const struct cox_kin *kin = cox_context_kin(root, cox_id_number(job->record.id));
+        while (kin && kin->record.parent > task)
+            kin = cox_context_kin(root, kin->record.parent);
+        if (kin && kin->record.parent == task)
+            return true;
+    }
+    return false;
+}
+
 struct cox_job *cox_context_get_job(struct cox_job *root, int64_t number)
 {
     if (is_first_task(root, number, &(uint32_t){0}))
@@ -149,6 +181,7 @@ static void begin(struct cox_job *root)
     uint32_t first = cox_context_next_number(root);
     root->context = cox_alloc(1, sizeof(*root->context));
     root->context->first = first;
+    TAILQ_INIT(&root->context->active);
 }
 
 void cox_context_load(struct cox_job *root)
@@ -167,6 +200,9 @@ void cox_context_destroy(struct cox_context *context)
     for (void *brood; (brood = cox_map_next(&context->broods, &cursor));)
         free(brood);
     cox_map_free(&context->broods);
+    for (struct cox_job *job = TAILQ_FIRST(&context->active); job;
+         job = TAILQ_NEXT(job, kindred_link))
+        job->kindred = NULL;
     free(context->kin);
     free(context);
 }
@@ -191,6 +227,18 @@ struct cox_job *cox_context_add(struct cox_job *parent, uint32_t task, uint32_t 
     append(root->context, &(struct cox_spawned_record){number, task, attempt, spec->depth,
                                                        spec->hold ? COX_HELD : COX_QUEUED, false});
     return cox_job_create_hidden(root->server, submission, cox_hidden_id(root->record.id, number));
+}
+
+void cox_context_note_activity(struct cox_job *job, bool active)
+{
+    const struct cox_job *root = active && job->spec->depth ? cox_job_root(job) : NULL;
+    if (job->kindred)
+        TAILQ_REMOVE(job->kindred, job, kindred_link);
+    job->kindred = root && cox_context_kin(root, cox_id_number(job->record.id))
+                       ? &root->context->active
+                       : NULL;
+    if (job->kindred)
+        TAILQ_INSERT_TAIL(job->kindred, job, kindred_link);
 }
 
 void cox_context_note_state(const struct cox_job *job)

@@ -24,7 +24,8 @@ struct cox_context {
     struct cox_kin *kin;
     size_t count, capacity;
     int64_t counts[COX_STATE_COUNT];
-    struct cox_map broods; /* by parent */
+    struct cox_map broods;  /* by parent */
+    struct cox_jobs active; /* the hidden jobs that are */
 };
 
 /* The job itself, or for a hidden one its root if that is active, as it is while the job has not
@@ -47,7 +48,17 @@ bool cox_context_task_ended(const struct cox_job *root, uint32_t number);
 /* The job that has the task: the root, a hidden job that is active, or NULL. */
 struct cox_job *cox_context_job_of(struct cox_job *root, uint32_t number);
 
-/* Reads. The same for any root, and for tasks that have ended. Give it back with cox_job_put. */
+/* The root and then its active hidden jobs: the first with `after` NULL, and NULL after the last.
+ */
+struct cox_job *cox_context_next_job(const struct cox_job *root, const struct cox_job *after);
+/* Likewise the job's runs, and with `spawned` those of its hidden jobs after them. */
+struct cox_run *cox_context_next_run(const struct cox_job *job, bool spawned,
+                                     const struct cox_run *after);
+/* Whether a task that descends from this one is unfinished, or its end is not stored yet. */
+bool cox_context_is_busy_below(const struct cox_job *root, uint32_t task);
+
+/* Reads. As cox_context_job_of for any root, and for tasks that have ended. Give it back with
+ * cox_job_put. */
 struct cox_job *cox_context_get_job(struct cox_job *root, int64_t number);
 /* Reads. Add the root's spawned tasks in each state to `counts`. */
 void cox_context_count(const struct cox_job *root, int64_t counts[COX_STATE_COUNT]);
@@ -67,6 +78,7 @@ void cox_contexts_settle(struct cox_server *server);
 void cox_contexts_unload(struct cox_server *server);
 
 /* For job.c and run.c: a hidden job's state has changed; and an attempt at any task has ended. */
+void cox_context_note_activity(struct cox_job *job, bool active);
 void cox_context_note_state(const struct cox_job *job);
 void cox_context_note_end(const struct cox_job *job, const struct cox_run_record *run);
 

@@ -57,18 +57,6 @@ static void release(struct cox_ask *ask)
     ((struct piece *)ask->state)->ask = NULL;
 }
 
-/* NULL if the stream was thrown away, or went with the other. */
-static char *path_of(struct cox_job *job, const struct cox_run_record *run, enum cox_output stream)
-{
-    struct cox_strv values = {0};
-    struct cox_task task = cox_job_task(job, run, &values);
-    struct cox_output_plan plan = cox_task_output(&task, stream);
-    char *path = cox_streq(plan.path, "/dev/null") ? NULL : cox_strdup(plan.path);
-    cox_output_plan_free(&plan);
-    cox_strv_free(&values);
-    return path;
-}
-
 static void step(struct cox_ask *ask)
 {
     const char *name = cox_json_word(ask->request, "stream");
@@ -91,9 +79,10 @@ static void step(struct cox_ask *ask)
     }
     struct cox_run_record run = cox_task_latest(job, number);
     struct cox_extent extent = run.result.output[stream];
-    char *path = path_of(job, &run, stream);
+    char *path = cox_job_output_path(job, &run, stream);
     cox_job_put(job);
-    int64_t size = path ? COX_MAX(extent.end - extent.start, 0) : 0;
+    int64_t size =
+        path && !cox_streq(path, "/dev/null") ? COX_MAX(extent.end - extent.start, 0) : 0;
     json_t *fields = json_pack("{s:I, s:b}", "size", (json_int_t)size, "ended",
                                cox_state_ended(run.result.state));
     if (offset >= size || !most) {

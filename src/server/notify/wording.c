@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "server/api/api.h"
 #include "server/api/view.h"
+#include "server/context/context.h"
 #include "server/portal/sight.h"
 #include "server/portal/users.h"
 
@@ -58,10 +59,10 @@ json_t *cox_notice_of_job(const struct cox_job *job, int64_t reader, enum cox_st
         "job", (json_int_t)record->id, "name", cox_json_str(job->spec->name), "user",
         cox_json_str(cox_users_name(job->server, record->owner)), "state", cox_state_name(state),
         "exit_code", has_ended ? json_integer(cox_job_exit_code(job)) : json_null(), "reason",
-        cox_json_str(reason), "tasks", "total", (json_int_t)job->spec->array.count);
+        cox_json_str(reason), "tasks", "total", (json_int_t)cox_context_size(job));
     for (int i = 0; i < COX_STATE_COUNT; i++)
         cox_json_set_int(json_object_get(notice, "tasks"), cox_state_name((enum cox_state)i),
-                         record->counts[i]);
+                         record->counts[i] + (job->context ? job->context->counts[i] : 0));
     cox_view_set_seconds(notice, "started_at", record->started_us);
     cox_view_set_seconds(notice, "ended_at", record->ended_us);
     const char *url = job->server->api ? cox_api_url(job->server->api) : NULL;

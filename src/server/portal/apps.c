@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "model/suggest.h"
 #include "server/pool.h"
 #include "server/portal/apps_uploads.h"
@@ -192,6 +193,6 @@ int cox_apps_check_retry(const struct cox_job *job, struct cox_error *err)
 {
     if (check_entry(job, err) == 0)
         return 0;
-    cox_error_prefix(err, "job %lld cannot be retried", (long long)job->record.id);
+    cox_error_prefix(err, "job %s cannot be retried", cox_id_label(job->record.id).text);
     return cox_error_hint(err, "start a new job from the catalogue");
 }

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/access.h"
 #include "server/dependency.h"
 #include "server/portal/shares.h"
@@ -14,7 +15,8 @@ const struct cox_caller cox_any_reader = {.role = COX_STRANGER, .user = COX_NOBO
 
 unsigned cox_sight_rights(const struct cox_caller *reader, const struct cox_job *job)
 {
-    return cox_access_rights(job->server, reader, job->record.id, job->record.owner);
+    return cox_access_rights(job->server, reader, cox_id_context(job->record.id),
+                             job->record.owner);
 }
 
 unsigned cox_sight_rights_by_id(struct cox_server *server, const struct cox_caller *reader,

@@ -249,7 +249,7 @@ int64_t cox_user_remove(struct cox_server *server, struct cox_user *user, char *
     for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));) {
         if (job->record.owner == id && !cox_state_ended(job->record.state)) {
             cox_job_cancel(job, -1, "cancelled, since its user was removed");
-            cancelled++;
+            cancelled += !job->spec->depth;
         }
     }
     free(name);

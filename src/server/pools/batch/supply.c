@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "model/job_id.h"
 #include "sched/lifetime.h"
 #include "server/demand.h"
 #include "server/dispatch.h"
@@ -159,8 +160,8 @@ static void judge_idle(struct cox_pilot *pilot, const struct cox_pilot_supply *s
     /* Or else one that is not what was asked for would be followed by its like, without end. */
     int64_t job = cox_json_int(pilot->record.notes, "job", 0);
     if (!cox_pilot_has_note(pilot, "worked") && cox_map_get(&weighing->jobs, job))
-        give_up(pilot,
-                cox_strdupf("could not hold job %lld, for which it was asked", (long long)job));
+        give_up(pilot, cox_strdupf("could not hold job %s, for which it was asked",
+                                   cox_id_label(job).text));
     else
         cox_pilot_give_back(pilot, in_the_way ? "was given back, to make way for another"
                                               : "was given back, since it was idle");
