@@ -132,10 +132,9 @@ def test_two_kinds_of_mpi_in_one_job_are_named(cox):
 
 
 @both_mpis
-@pytest.mark.parametrize("act", ["spawn", "publish"])
-def test_spawning_and_publishing_are_refused(cox, actor, act):
-    done = run(cox, "-n", 2, actor, act, 0)
-    assert lines(done.stdout) == sorted([f"{act} refused", *greetings(0, 0)])
+def test_publishing_is_refused(cox, actor):
+    done = run(cox, "-n", 2, actor, "publish", 0)
+    assert lines(done.stdout) == sorted(["publish refused", *greetings(0, 0)])
 
 
 def test_stray_bytes_on_the_pmi_socket_harm_no_plain_program(cox):

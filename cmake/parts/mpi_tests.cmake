@@ -5,7 +5,7 @@ pkg_check_modules(ACTOR_openmpi IMPORTED_TARGET ompi-c)
 
 foreach(mpi mpich openmpi)
   if(ACTOR_${mpi}_FOUND)
-    foreach(program actor traced)
+    foreach(program actor spawner traced)
       add_executable(mpi-${program}-${mpi} tests/programs/mpi_${program}.c)
       target_link_libraries(mpi-${program}-${mpi} PRIVATE PkgConfig::ACTOR_${mpi} pthread)
       set_target_properties(mpi-${program}-${mpi} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

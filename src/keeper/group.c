@@ -2,12 +2,14 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "keeper/confine.h"
 #include "keeper/ending.h"
 #include "keeper/gang_env.h"
 #include "keeper/loan.h"
 #include "keeper/mpi.h"
+#include "keeper/mpi_birth.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,6 +27,7 @@ struct cox_group {
     struct cox_child *ranks;
     uint32_t living;
     struct cox_mpi *mpi;
+    struct cox_mpi_birth birth;
     struct cox_ending *ending;
     struct cox_outcome outcome;
     bool launched, stopping, emptied;
@@ -248,6 +251,26 @@ static void send_mpi(void *arg, size_t share, const void *data, size_t size)
     cox_span_send_mpi(group->plan->span, share, data, size);
 }
 
+static void warn_of_mpi(void *arg, const char *text)
+{
+    const struct cox_group *group = arg;
+    struct cox_buf line = {0};
+    cox_buf_add_str(&line, "cox: ");
+    cox_text_escape(&line, text);
+    cox_buf_add_char(&line, '\n');
+    if (group->plan->relay)
+        cox_output_inject(group->plan->relay, COX_STDERR, line.data, line.size);
+    cox_buf_free(&line);
+}
+
+static bool spawns(const struct cox_group_plan *plan)
+{
+    bool seen = false;
+    for (size_t i = 0; i < plan->program_count; i++)
+        seen |= plan->programs[i].spawns;
+    return seen && !plan->spec->confined;
+}
+
 /* Returns the parts, which the caller frees. */
 static struct cox_mpi_part *lay_out_mpi(const struct cox_span *span, struct cox_mpi_plan *plan)
 {
@@ -268,7 +291,7 @@ static struct cox_mpi_part *lay_out_mpi(const struct cox_span *span, struct cox_
 static void prepare_mpi(struct cox_group *group)
 {
     static const struct cox_mpi_ops ops = {
-        .ready = launch, .failed = on_mpi_failed, .send = send_mpi};
+        .ready = launch, .failed = on_mpi_failed, .send = send_mpi, .warn = warn_of_mpi};
     const struct cox_group_plan *plan = group->plan;
     struct cox_site *site = group->site;
     if (!site->family.mpi_host) {
@@ -294,6 +317,10 @@ static void prepare_mpi(struct cox_group *group)
     struct cox_mpi_plan mpi_plan = {.programs = programs,
                                     .program_count = plan->program_count,
                                     .env = plan->env,
+                                    .site = site,
+                                    .origin = plan,
+                                    .birth = &group->birth,
+                                    .spawns = spawns(plan),
                                     .confined = plan->spec->confined,
                                     .oversubscribed = plan->oversubscribed};
     struct cox_mpi_part *parts = lay_out_mpi(plan->span, &mpi_plan);
@@ -409,13 +436,14 @@ static bool matches_its_span(const struct cox_group_plan *plan)
 
 void cox_group_start(struct cox_group *group)
 {
+    cox_mpi_birth_read(group->plan, &group->birth);
     for (size_t i = 0; group->count && i < group->plan->program_count; i++)
         cox_loan_arrange(group->site, group->plan, &group->plan->programs[i]);
     if (group->plan->span && !matches_its_span(group->plan)) {
         cox_outcome_fail(&group->outcome, COX_EXIT_REFUSED,
                          "%s was given ranks that the programs do not have", group->site->host);
         review(group);
-    } else if (group->plan->ranks > 1 && group->count)
+    } else if (group->count && (group->plan->ranks > 1 || group->birth.port || spawns(group->plan)))
         prepare_mpi(group);
     else
         launch(group);
@@ -428,6 +456,7 @@ void cox_group_destroy(struct cox_group *group)
     if (group->plan->span)
         cox_span_bind(group->plan->span, NULL, NULL);
     cox_mpi_destroy(group->mpi);
+    cox_mpi_birth_free(&group->birth);
     cox_ending_destroy(group->ending);
     free(group->ranks);
     free(group);

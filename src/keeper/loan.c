@@ -19,23 +19,44 @@
 #include <unistd.h>
 
 enum { MOST_WORDS_EXAMINED = 16, SCRIPT_BYTES = 64 << 10 };
-enum need { LIBRARY = 1, PYTHON = 2, ANY_PROGRAM = 4, METER = 8 };
+enum need {
+    LIBRARY = 1,
+    PYTHON = 2,
+    ANY_PROGRAM = 4,
+    METER = 8,
+    SPAWNING = 16, /* by MPI_Comm_spawn */
+    MPICH_EXCUSE = 32
+};
 
 static unsigned need_of_text(const char *text)
 {
     static const char *const signs[] = {"python", "PYTHON", ".py", "pytest", "jupyter"};
+    unsigned need = 0;
+    if (strstr(text, "mpi4py") && (strstr(text, ".Spawn") || strstr(text, "MPIPoolExecutor")))
+        need = SPAWNING;
     if (strstr(text, "import coxswain") || strstr(text, "from coxswain"))
-        return PYTHON | METER;
+        return need | PYTHON | METER;
     for (size_t i = 0; i < COX_COUNT(signs); i++) {
         if (strstr(text, signs[i]))
-            return PYTHON;
+            return need | PYTHON;
     }
-    return 0;
+    return need;
 }
 
 static bool is_shell(const char *word)
 {
     return cox_ends_with(word, "sh") && strlen(cox_path_base(word)) <= strlen("bash");
+}
+
+static unsigned need_of_binary(const char *path, bool has_peers)
+{
+    enum cox_mpi_need spawner = cox_mpi_spawner(path);
+    unsigned need = spawner == COX_MPI_NEEDS_PMIX ? SPAWNING : 0;
+    need |= spawner == COX_MPI_NEEDS_PMI1 ? MPICH_EXCUSE : 0;
+    if (cox_elf_needs(path, COX_LIBRARY_NAME))
+        return need | LIBRARY | METER;
+    /* It may have the static library. */
+    return has_peers && cox_elf_names(path, "cox_tracer_meter") ? need | METER : need;
 }
 
 /* A file that is not executable is data, unless a shell or Python is to read it. */
@@ -52,10 +73,8 @@ static unsigned need_of_file(const char *path, bool for_shell, bool has_peers)
     bool is_binary = pread(fd, text, SELFMAG, 0) == SELFMAG && memcmp(text, ELFMAG, SELFMAG) == 0;
     ssize_t size = is_binary ? 0 : read(fd, text, sizeof(text) - 1);
     close(fd);
-    if (is_binary && cox_elf_needs(path, COX_LIBRARY_NAME))
-        return LIBRARY | METER;
-    if (is_binary) /* which may have the static library */
-        return has_peers && cox_elf_names(path, "cox_tracer_meter") ? METER : 0;
+    if (is_binary)
+        return need_of_binary(path, has_peers);
     text[COX_MAX(size, 0)] = '\0';
     return ANY_PROGRAM | need_of_text(text);
 }
@@ -79,7 +98,12 @@ static unsigned need_of_files(const struct cox_group_plan *plan,
             i ? words[i]
               : cox_lookup_find(program->lookup, words[0], variable(plan, program, "PATH"), dir);
         char *path = name && *name != '-' ? cox_path_join(dir, name) : NULL;
-        need |= path ? need_of_file(path, i && is_shell(words[i - 1]), plan->ranks > 1) : 0;
+        unsigned found =
+            path ? need_of_file(path, i && is_shell(words[i - 1]), plan->ranks > 1) : 0;
+        /* Open MPI's C++ header names every call, and xargs may start many copies. */
+        if (i && found & SPAWNING && cox_elf_needs(path, "libmpi_cxx."))
+            found &= ~(unsigned)SPAWNING;
+        need |= found;
         free(path);
     }
     return need;
@@ -127,12 +151,26 @@ static void lend_meter(const struct cox_site *site, const struct cox_group_plan 
     free(tracer);
 }
 
+static void lend_excuse(const struct cox_site *site, const struct cox_group_plan *plan,
+                        struct cox_group_program *program)
+{
+    struct cox_error ignored;
+    char *library = cox_embedded_unpack(COX_MPICH_SPAWN_PRELOAD, site->cache_dir, &ignored);
+    if (library && !strchr(library, ' '))
+        append(plan, program, "LD_PRELOAD", library);
+    free(library);
+}
+
 void cox_loan_arrange(const struct cox_site *site, const struct cox_group_plan *plan,
                       struct cox_group_program *program)
 {
     unsigned need = need_of(plan, program);
     lend_meter(site, plan, program, need & METER);
-    need &= ~(unsigned)METER;
+    if (need & MPICH_EXCUSE && !cox_streq(variable(plan, program, "COX_MPICH_PRELOAD"), "0"))
+        lend_excuse(site, plan, program);
+    const char *wish = variable(plan, program, "COX_MPI_SPAWN");
+    program->spawns = wish ? cox_streq(wish, "1") : (need & SPAWNING) != 0;
+    need &= LIBRARY | PYTHON | ANY_PROGRAM;
     bool for_loader = need & LIBRARY || (need && site->far_from_home);
     if (!for_loader && !(need & PYTHON))
         return;

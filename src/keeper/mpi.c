@@ -11,10 +11,13 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "base/timer.h"
+#include "keeper/asks.h"
 #include "keeper/mpi_elf.h"
 #include "keeper/mpi_env.h"
 #include "keeper/mpi_exchange.h"
 #include "keeper/mpi_host.h"
+#include "keeper/mpi_kin.h"
 #include "keeper/mpi_roster.h"
 #include "keeper/pmix_tripwire.h"
 #include "model/launch_env.h"
@@ -29,7 +32,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096 };
+enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096, UNIVERSE_WAIT_MS = 5000 };
 
 /* One rank's PMI-1 socket. */
 struct link {
@@ -65,6 +68,18 @@ struct cox_mpi {
     bool libpmix_is_chosen;
     bool may_need_pmix, needs_pmix;
     char *why_no_pmix;
+
+    struct cox_site *site;
+    const struct cox_group_plan *origin;
+    const struct cox_mpi_birth *birth;
+    struct cox_mpi_kin *kin; /* from the first call about another group until MPI_Finalize */
+    char *last_refusal;      /* of a spawn, unless the rank has gone on to another */
+    uint32_t universe;       /* 0 until it is known */
+    struct cox_inquirer *universe_ask;
+    struct cox_timer *universe_timer;
+    /* A lone rank that is served only in case it spawns, and has not yet. It may do whatever a
+     * process without a launcher may. */
+    bool by_courtesy;
 
     struct event *news;
     bool ready;
@@ -169,6 +184,62 @@ static void on_pmi_barrier(void *arg, const struct cox_buf *news)
     announce(mpi);
 }
 
+/* Other groups */
+
+static void on_kin_answer(void *arg, uint32_t ticket, int code, const struct cox_buf *data)
+{
+    const struct cox_mpi *mpi = arg;
+    cox_pmix_group_tell(mpi->pmix, COX_PMIX_ANSWER, ticket, (uint32_t)code, data);
+}
+
+static void on_kin_describe(void *arg, struct cox_mpi_birth *birth)
+{
+    const struct cox_mpi *mpi = arg;
+    struct cox_mpi_network network;
+    cox_mpi_network_survey(&network);
+    cox_mpi_network_describe(&network, &birth->network);
+    birth->on_loopback = cox_mpi_network_chose_loopback(&mpi->env);
+    birth->universe = mpi->universe;
+}
+
+static void on_kin_warn(void *arg, const char *why)
+{
+    const struct cox_mpi *mpi = arg;
+    mpi->ops->warn(mpi->arg, why);
+}
+
+static void on_kin_bereaved(void *arg, int exit_code, const char *why)
+{
+    struct cox_mpi *mpi = arg;
+    cox_mpi_roster_fail(&mpi->roster, exit_code, "%s", why);
+    announce(mpi);
+}
+
+/* Open MPI tells only the root of the error, and leaves the other ranks waiting for it. */
+static void on_kin_refused(void *arg, uint32_t ticket, const char *why)
+{
+    struct cox_mpi *mpi = arg;
+    if (mpi->layout.ranks > 1) {
+        on_kin_bereaved(mpi, 1, why);
+        return;
+    }
+    on_kin_warn(mpi, why);
+    cox_str_replace(&mpi->last_refusal, why);
+    on_kin_answer(mpi, ticket, ECHILD, NULL);
+}
+
+static void on_pmix_call(void *arg, const struct cox_pmix_message *message)
+{
+    static const struct cox_mpi_kin_ops ops = {on_kin_answer, on_kin_describe, on_kin_refused,
+                                               on_kin_warn, on_kin_bereaved};
+    struct cox_mpi *mpi = arg;
+    mpi->by_courtesy = false;
+    cox_str_replace(&mpi->last_refusal, NULL);
+    if (!mpi->kin)
+        mpi->kin = cox_mpi_kin_create(mpi->site, mpi->origin, mpi->name, &ops, mpi);
+    cox_mpi_kin_handle(mpi->kin, message);
+}
+
 /* PMIx */
 
 static void on_pmix_opened(void *arg, const struct cox_strv *env)
@@ -185,7 +256,14 @@ static void on_pmix_opened(void *arg, const struct cox_strv *env)
 
 static void on_pmix_event(void *arg, uint32_t rank, enum cox_mpi_event event, int abort_code)
 {
-    note(arg, rank, COX_PMIX, event, abort_code);
+    struct cox_mpi *mpi = arg;
+    if (event == COX_MPI_FINALIZED) {
+        cox_mpi_kin_destroy(mpi->kin, true);
+        mpi->kin = NULL;
+    } else if (event == COX_MPI_ABORTED && mpi->last_refusal) {
+        cox_mpi_roster_fail(&mpi->roster, 1, "%s", mpi->last_refusal);
+    }
+    note(mpi, rank, COX_PMIX, event, abort_code);
 }
 
 static void on_pmix_relay(void *arg, const struct cox_pmix_message *message)
@@ -219,6 +297,8 @@ static void on_pmix_lost(void *arg, const char *why)
     if (mpi->ready) {
         if (mpi->roster.inside_count && mpi->roster.round_protocol == COX_PMIX)
             cox_mpi_roster_fail(&mpi->roster, COX_EXIT_REFUSED, "the ranks cannot go on: %s", why);
+    } else if (mpi->by_courtesy) {
+        mpi->ready = true;
     } else if (mpi->needs_pmix) {
         fail_without_pmix(mpi);
     } else {
@@ -249,10 +329,13 @@ static void examine_programs(struct cox_mpi *mpi, const struct cox_mpi_plan *pla
 static void get_ready(struct cox_mpi *mpi)
 {
     static const struct cox_pmix_ops ops = {on_pmix_opened, on_pmix_event, on_pmix_relay,
-                                            on_pmix_lost};
+                                            on_pmix_call, on_pmix_lost};
+    mpi->universe = COX_MAX(mpi->universe, mpi->layout.ranks);
+    cox_strv_take(&mpi->env, cox_strdupf("OMPI_UNIVERSE_SIZE=%u", mpi->universe));
     if (mpi->may_need_pmix) {
         struct cox_pmix_request request = {.name = mpi->name,
                                            .layout = &mpi->layout,
+                                           .universe = mpi->universe,
                                            .libpmix = mpi->libpmix,
                                            .library_path = mpi->library_path,
                                            .only_that = mpi->libpmix_is_chosen};
@@ -261,6 +344,43 @@ static void get_ready(struct cox_mpi *mpi)
         mpi->ready = true;
         announce(mpi);
     }
+}
+
+/* The universe is the ranks and whatever is free beside them. */
+
+static void settle_universe(void *arg)
+{
+    struct cox_mpi *mpi = arg;
+    cox_inquirer_destroy(mpi->universe_ask);
+    mpi->universe_ask = NULL;
+    cox_timer_stop(mpi->universe_timer);
+    get_ready(mpi);
+}
+
+static void on_free(void *arg, const json_t *answer, struct cox_ask_bytes body)
+{
+    (void)body;
+    struct cox_mpi *mpi = arg;
+    int64_t free_cpus = COX_MAX(cox_json_int(answer, "cpus", 0), 0);
+    mpi->universe = mpi->layout.ranks + (uint32_t)COX_MIN(free_cpus, (int64_t)COX_MAX_RANKS);
+    settle_universe(mpi);
+}
+
+static void measure_universe(struct cox_mpi *mpi)
+{
+    struct cox_error ignored;
+    mpi->universe_ask = cox_keeper_ask(mpi->site->asks, json_pack("{ss}", "op", "free"),
+                                       (struct cox_ask_bytes){0}, on_free, mpi, &ignored);
+    mpi->universe_timer = cox_timer_create(mpi->site->base, settle_universe, mpi);
+    cox_timer_set(mpi->universe_timer, mpi->universe_ask ? UNIVERSE_WAIT_MS : 0);
+}
+
+static uint32_t given_universe(const struct cox_mpi_plan *plan)
+{
+    const char *wish = cox_env_get(plan->env, "COX_UNIVERSE_SIZE");
+    int64_t size = 0;
+    return wish && cox_parse_int(wish, 1, COX_MAX_RANKS, &size) ? (uint32_t)size
+                                                                : plan->birth->universe;
 }
 
 /* Other hosts */
@@ -285,6 +405,20 @@ static void unpack_preload(struct cox_mpi *mpi)
     free(path);
 }
 
+static void apply_verdict(struct cox_mpi *mpi, const struct cox_buf *verdict)
+{
+    if (mpi->birth->on_loopback && !cox_mpi_network_is_one(verdict)) {
+        cox_mpi_roster_fail(&mpi->roster, COX_EXIT_REFUSED,
+                            "the ranks cannot reach their parent, which uses the loopback of "
+                            "another machine; submit it with OMPI_MCA_btl_tcp_if_include set to a "
+                            "network that both have");
+        announce(mpi);
+    }
+    cox_mpi_network_apply(mpi->network, verdict, mpi->network_choices, &mpi->env);
+    free(mpi->network);
+    mpi->network = NULL;
+}
+
 static int on_released(void *arg, enum cox_mpi_fence_kind kind, uint32_t ticket,
                        const struct cox_buf *data, struct cox_error *err)
 {
@@ -297,12 +431,10 @@ static int on_released(void *arg, enum cox_mpi_fence_kind kind, uint32_t ticket,
     }
     if (!mpi->network)
         return cox_fail(err, EPROTO, "the networks were compared twice");
-    cox_mpi_network_apply(mpi->network, data, mpi->network_choices, &mpi->env);
+    apply_verdict(mpi, data);
     if (mpi->preloads.count &&
         (!cox_mpi_network_is_one(data) || mpi->network_choices.ucx_transports))
         unpack_preload(mpi);
-    free(mpi->network);
-    mpi->network = NULL;
     get_ready(mpi);
     return 0;
 }
@@ -329,16 +461,42 @@ static void consider_preload(struct cox_mpi *mpi, const struct cox_mpi_plan *pla
         cox_strv_add(&mpi->preloads, cox_mpi_env_preloads(plan, i));
 }
 
+/* Children count their parent's host among their own. */
+static void survey_network(struct cox_mpi *mpi, const struct cox_mpi_plan *plan,
+                           struct cox_buf *description)
+{
+    const struct cox_mpi_birth *birth = mpi->birth;
+    mpi->network_choices = cox_mpi_env_network_choices(plan);
+    mpi->network_choices.not_loopback = birth->port && !birth->on_loopback;
+    mpi->network = cox_alloc(1, sizeof(*mpi->network));
+    cox_mpi_network_survey(mpi->network);
+    cox_mpi_network_describe(mpi->network, description);
+    if (birth->port && !mpi->layout.own)
+        cox_buf_add(description, birth->network.data, birth->network.size);
+}
+
 static void offer_network(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
 {
     consider_preload(mpi, plan);
-    mpi->network_choices = cox_mpi_env_network_choices(plan);
-    mpi->network = cox_alloc(1, sizeof(*mpi->network));
-    cox_mpi_network_survey(mpi->network);
     struct cox_buf description = {0};
-    cox_mpi_network_describe(mpi->network, &description);
+    survey_network(mpi, plan, &description);
     cox_mpi_exchange_fence(mpi->exchange, COX_MPI_SURVEY, 0, NULL, &description);
     cox_buf_free(&description);
+}
+
+/* Parents and children talk by TCP even on one host, and Open MPI shuns loopback. A parent is put
+ * there if its children can be nowhere else. */
+static void choose_network(struct cox_mpi *mpi, const struct cox_mpi_plan *plan)
+{
+    struct cox_buf description = {0};
+    struct cox_buf verdict = {0};
+    survey_network(mpi, plan, &description);
+    if (!mpi->birth->port)
+        mpi->network_choices.not_loopback = mpi->origin->spec->pools && mpi->network->count;
+    cox_mpi_network_judge(&description, &verdict);
+    apply_verdict(mpi, &verdict);
+    cox_buf_free(&description);
+    cox_buf_free(&verdict);
 }
 
 void cox_mpi_receive(struct cox_mpi *mpi, size_t from_part, const void *data, size_t size)
@@ -369,6 +527,8 @@ int cox_mpi_rank_setup(struct cox_mpi *mpi, uint32_t rank, struct cox_strv *env,
     struct link *link = link_of(mpi, rank);
     *link = (struct link){.mpi = mpi, .rank = rank, .fd = fds[0]};
     link->channel = cox_channel_create(cox_mpi_host_base(mpi->host), link->fd, &ops, link);
+    if (mpi->by_courtesy && mpi->why_no_pmix)
+        return fds[1];
     cox_strv_add_all(env, mpi->env.items);
     cox_mpi_env_of_rank(&mpi->layout, rank, env);
     if (mpi->own_preload) {
@@ -386,7 +546,7 @@ const char *cox_mpi_rank_exited(struct cox_mpi *mpi, uint32_t rank, int wait_sta
     /* The news of an exit can overtake what the rank said just before it. */
     read_last_words(link_of(mpi, rank));
     cox_mpi_host_catch_up(mpi->host);
-    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0) {
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0 && !mpi->by_courtesy) {
         cox_mpi_roster_leave(&mpi->roster, rank);
         if (mpi->exchange)
             cox_mpi_exchange_leave(mpi->exchange, rank);
@@ -419,7 +579,13 @@ struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_p
     static const struct cox_mpi_exchange_ops exchange_ops = {on_send, on_released, on_wanted,
                                                              on_supplied};
     struct cox_mpi *mpi = cox_alloc(1, sizeof(*mpi));
-    *mpi = (struct cox_mpi){.host = host, .ops = ops, .arg = arg};
+    *mpi = (struct cox_mpi){.host = host,
+                            .ops = ops,
+                            .arg = arg,
+                            .site = plan->site,
+                            .origin = plan->origin,
+                            .birth = plan->birth,
+                            .universe = given_universe(plan)};
     char key[COX_KEY_SIZE];
     if (plan->key)
         snprintf(key, sizeof(key), "%s", plan->key);
@@ -438,8 +604,13 @@ struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_p
         examine_programs(mpi, plan);
     if (cox_mpi_layout_spans(&mpi->layout))
         mpi->exchange = cox_mpi_exchange_create(&mpi->layout, &mpi->roster, &exchange_ops, mpi);
+    mpi->by_courtesy = mpi->layout.ranks == 1 && !plan->birth->port;
+    if (!mpi->exchange && (plan->spawns || plan->birth->port))
+        choose_network(mpi, plan);
     if (mpi->exchange && local_ranks)
         offer_network(mpi, plan);
+    else if (!mpi->exchange && plan->spawns && !mpi->universe)
+        measure_universe(mpi);
     else
         get_ready(mpi);
     return mpi;
@@ -451,6 +622,10 @@ void cox_mpi_destroy(struct cox_mpi *mpi)
         return;
     for (uint32_t i = 0; i < cox_mpi_layout_local(&mpi->layout).count; i++)
         close_link(&mpi->links[i], 0);
+    cox_mpi_kin_destroy(mpi->kin, false);
+    cox_inquirer_destroy(mpi->universe_ask);
+    cox_timer_destroy(mpi->universe_timer);
+    free(mpi->last_refusal);
     cox_mpi_exchange_destroy(mpi->exchange);
     cox_pmix_group_close(mpi->pmix);
     cox_pmix_tripwire_destroy(mpi->tripwire);

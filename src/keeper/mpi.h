@@ -13,6 +13,9 @@
 #include <sys/types.h>
 
 struct cox_cell;
+struct cox_group_plan;
+struct cox_mpi_birth;
+struct cox_site;
 struct event_base;
 
 /* What outlives a group: the PMIx helper, started when first needed and then kept. */
@@ -58,6 +61,12 @@ struct cox_mpi_plan {
     bool oversubscribed;        /* more ranks than CPUs, so waiting ranks must yield */
     bool confined;              /* no file that `env` names can be trusted */
 
+    /* For MPI_Comm_spawn. These three must outlive the group. */
+    struct cox_site *site;
+    const struct cox_group_plan *origin;
+    const struct cox_mpi_birth *birth;
+    bool spawns; /* some program is seen to */
+
     /* All zero for a group on one host. Otherwise the same on each host, but for `own`. */
     const struct cox_mpi_part *parts; /* as many ranks in all as the programs have */
     size_t part_count;
@@ -80,11 +89,12 @@ struct cox_mpi_ops {
      * A member sends only to the lead, and the lead only to members that it has heard from. So if
      * the lead's cox_mpi is created first, no message comes too early. */
     void (*send)(void *arg, size_t part, const void *data, size_t size);
+    void (*warn)(void *arg, const char *text); /* for the ranks' standard error; likewise */
 };
 
 struct cox_mpi;
 
-/* For two ranks or more; a single process starts MPI by itself. `plan` is not kept.
+/* A single process starts MPI by itself, unless it spawns or is spawned. `plan` is not kept.
  * The lead's must live until the ranks of every part have ended, not just its own. */
 struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_plan *plan,
                                const struct cox_mpi_ops *ops, void *arg);

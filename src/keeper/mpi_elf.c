@@ -212,7 +212,7 @@ bool cox_elf_needs(const char *path, const char *library)
     return found;
 }
 
-bool cox_elf_names(const char *path, const char *symbol)
+static bool has_string(const char *path, const char *text, size_t text_size)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
@@ -225,10 +225,34 @@ bool cox_elf_names(const char *path, const char *symbol)
             entries[i].d_tag == DT_STRSZ ? COX_MIN(entries[i].d_un.d_val, MAX_TABLE_BYTES) : size;
     char *strings = cox_alloc(size + 1, 1);
     size = read_items(fd, strings, 1, size, strings_offset);
-    bool found = memmem(strings, size, symbol, strlen(symbol) + 1) != NULL;
+    bool found = memmem(strings, size, text, text_size) != NULL;
     free(strings);
     close(fd);
     return found;
+}
+
+bool cox_elf_names(const char *path, const char *symbol)
+{
+    return has_string(path, symbol, strlen(symbol) + 1);
+}
+
+enum cox_mpi_need cox_mpi_spawner(const char *path)
+{
+    static const char *const open_mpi[] = {"libmpi.so.40", "libmpi_mpifh.so.", "libmpi_use", NULL};
+    static const char *const mpich[] = {"libmpich", "libmpi.so.12", "libmpifort.so.12", NULL};
+    static const char in_c[] = "MPI_Comm_spawn";
+    static const char in_fortran[] = "mpi_comm_spawn";
+    struct linkage linkage = {0};
+    read_linkage(path, &linkage);
+    bool is_mpich = find_needed(&linkage, mpich);
+    bool spawns =
+        (is_mpich || find_needed(&linkage, open_mpi)) &&
+        (has_string(path, in_c, strlen(in_c)) || has_string(path, in_fortran, strlen(in_fortran)));
+    cox_strv_free(&linkage.needed);
+    cox_strv_free(&linkage.dirs);
+    if (!spawns)
+        return COX_MPI_MAY_NEED_PMIX;
+    return is_mpich ? COX_MPI_NEEDS_PMI1 : COX_MPI_NEEDS_PMIX;
 }
 
 const char *cox_mpi_preload_obstacle(const char *path)

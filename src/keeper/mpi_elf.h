@@ -16,6 +16,10 @@ enum cox_mpi_need {
  * other than the system's, it becomes that one's path, which the caller frees. */
 enum cox_mpi_need cox_mpi_examine(const char *path, const struct cox_strv *env, char **libpmix);
 
+/* Which MPI's MPI_Comm_spawn the executable calls: NEEDS_PMI1 for MPICH's, NEEDS_PMIX for Open
+ * MPI's, and otherwise none that we can see. */
+enum cox_mpi_need cox_mpi_spawner(const char *path);
+
 /* Whether a program that is run with `env` could find MPICH without a runpath of its own. */
 bool cox_mpi_mpich_is_installed(const struct cox_strv *env);
 

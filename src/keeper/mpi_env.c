@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "keeper/mpi_birth.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,8 +20,7 @@ static void add_numbers(struct cox_strv *env, const char *const *names, uint32_t
 void cox_mpi_env_of_group(const struct cox_mpi_layout *layout, const struct cox_mpi_plan *plan,
                           const char *key, struct cox_strv *env)
 {
-    static const char *const sizes[] = {"PMI_SIZE", "OMPI_UNIVERSE_SIZE", "OMPI_COMM_WORLD_SIZE",
-                                        NULL};
+    static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", NULL};
     static const char *const local_sizes[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
                                               NULL};
     add_numbers(env, sizes, layout->ranks);
@@ -32,7 +32,9 @@ void cox_mpi_env_of_group(const struct cox_mpi_layout *layout, const struct cox_
     /* The ranks are where the keeper put them. */
     cox_strv_add(env, "OMPI_MCA_orte_bound_at_launch=1");
     /* This makes waiting ranks yield, unless the user has set mpi_yield_when_idle. */
-    cox_env_set(env, "OMPI_MCA_mpi_oversubscribe", plan->oversubscribed ? "1" : "0");
+    bool may_share_cpus = plan->birth->port || layout->ranks == 1; /* children borrow them */
+    cox_env_set(env, "OMPI_MCA_mpi_oversubscribe",
+                plan->oversubscribed || may_share_cpus ? "1" : "0");
     /* PSM networks want a key that all ranks share. It travels there, so it must not show ours. */
     char hash[COX_HASH_SIZE];
     cox_hash(key, strlen(key), hash);

@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "keeper/asks.h"
 #include "keeper/pmix_message.h"
 #include "keeper/spawn.h"
 #include "model/launch_env.h"
@@ -47,6 +48,8 @@ struct cox_mpi_host {
     struct cox_mpi_quarters quarters; /* zero unless it is confined */
     struct event *idle_timer;
     LIST_HEAD(, cox_pmix_group) groups;
+    struct cox_inquirer **kept;
+    size_t kept_count;
 
     /* The helper, while `channel` is set. */
     struct cox_channel *channel;
@@ -129,6 +132,13 @@ static void handle_message(struct cox_mpi_host *host, const struct cox_pmix_mess
     case COX_PMIX_SUPPLY:
         group->ops->relay(group->arg, message);
         break;
+    case COX_PMIX_SPAWN:
+    case COX_PMIX_SWAP:
+    case COX_PMIX_CARD:
+    case COX_PMIX_INQUIRE:
+    case COX_PMIX_MEET:
+        group->ops->call(group->arg, message);
+        break;
     default:
         lose_group(group, why);
     }
@@ -173,11 +183,11 @@ static void send_message(struct cox_pmix_group *group, struct cox_pmix_message *
 }
 
 bool cox_pmix_group_tell(struct cox_pmix_group *group, enum cox_pmix_type type, uint32_t subject,
-                         uint32_t asker, const struct cox_buf *data)
+                         uint32_t code, const struct cox_buf *data)
 {
     if (!group || !group->served)
         return false;
-    struct cox_pmix_message message = {.type = type, .rank = subject, .code = (int)asker};
+    struct cox_pmix_message message = {.type = type, .rank = subject, .code = (int)code};
     if (data)
         cox_buf_add(&message.data, data->data, data->size);
     send_message(group, &message);
@@ -356,7 +366,7 @@ struct cox_pmix_group *cox_pmix_group_open(struct cox_mpi_host *host,
     LIST_INSERT_HEAD(&host->groups, group, link);
     host->opened_count++;
 
-    struct cox_pmix_message message = {.type = COX_PMIX_OPEN};
+    struct cox_pmix_message message = {.type = COX_PMIX_OPEN, .rank = request->universe};
     cox_strv_add(&message.words, group->session_dir);
     cox_strv_add(&message.words, group->memory_dir);
     cox_mpi_layout_encode(request->layout, &message.data);
@@ -394,11 +404,24 @@ const char *cox_pmix_group_memory_dir(const struct cox_pmix_group *group)
     return group->memory_dir;
 }
 
+void cox_mpi_host_keep(struct cox_mpi_host *host, struct cox_inquirer *inquirer)
+{
+    host->kept = cox_realloc(host->kept, host->kept_count + 1, sizeof(struct cox_inquirer *));
+    host->kept[host->kept_count++] = inquirer;
+}
+
+static void drop_kept(struct cox_mpi_host *host)
+{
+    while (host->kept_count)
+        cox_inquirer_destroy(host->kept[--host->kept_count]);
+}
+
 static void on_idle(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;
     (void)what;
     stop_helper(arg, "");
+    drop_kept(arg);
 }
 
 struct cox_mpi_host *cox_mpi_host_create(struct event_base *base, const char *host_name,
@@ -425,6 +448,8 @@ void cox_mpi_host_destroy(struct cox_mpi_host *host)
     if (!host)
         return;
     stop_helper(host, "the keeper is exiting");
+    drop_kept(host);
+    free(host->kept);
     event_free(host->idle_timer);
     free(host->name);
     free(host->dir);

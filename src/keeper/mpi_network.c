@@ -3,6 +3,7 @@
 
 #include "base/fs.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "model/launch_env.h"
 
 #include <glob.h>
@@ -161,7 +162,7 @@ void cox_mpi_network_apply(const struct cox_mpi_network *network, const struct c
     /* UCX would take parts on one machine to share /dev/shm, and each has its own. */
     if (flags & (CONTAINERS | ONE_NETWORK) && chosen.confined)
         cox_env_set(env, "UCX_TLS", "^posix,cma,sysv" COX_MPI_OWN_LIST_MARK);
-    bool narrowed = flags & ONE_NETWORK;
+    bool narrowed = flags & ONE_NETWORK && !chosen.not_loopback;
     if (narrowed) {
         cox_buf_add_str(&usable, "lo");
     } else {
@@ -181,4 +182,9 @@ void cox_mpi_network_apply(const struct cox_mpi_network *network, const struct c
             cox_env_set(env, "UCX_NET_DEVICES", usable.data);
     }
     cox_buf_free(&usable);
+}
+
+bool cox_mpi_network_chose_loopback(const struct cox_strv *env)
+{
+    return cox_streq(cox_env_get(env, "OMPI_MCA_btl_tcp_if_include"), "lo" COX_MPI_OWN_LIST_MARK);
 }

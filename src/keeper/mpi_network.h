@@ -33,6 +33,7 @@ void cox_mpi_network_judge(const struct cox_buf *descriptions, struct cox_buf *v
 struct cox_mpi_network_choices {
     bool open_mpi, ucx; /* their interfaces */
     bool ucx_transports, confined;
+    bool not_loopback; /* ranks that have started already are not there */
 };
 
 bool cox_mpi_network_is_one(const struct cox_buf *verdict); /* all parts share a loopback */
@@ -40,5 +41,6 @@ bool cox_mpi_network_is_one(const struct cox_buf *verdict); /* all parts share a
 /* Set in `env` what steers Open MPI and UCX. Nothing is set where their own choice will do. */
 void cox_mpi_network_apply(const struct cox_mpi_network *network, const struct cox_buf *verdict,
                            struct cox_mpi_network_choices chosen, struct cox_strv *env);
+bool cox_mpi_network_chose_loopback(const struct cox_strv *env); /* for Open MPI, by the above */
 
 #endif

@@ -12,9 +12,10 @@ enum { COX_PMIX_HELPER_FD = 3 };
 
 enum cox_pmix_type {
     /* From the keeper. */
-    COX_PMIX_OPEN, /* the words are listed below, and the data is the layout */
+    COX_PMIX_OPEN, /* the words are below, the data is the layout, `rank` the universe's size */
     COX_PMIX_CLOSE,
     COX_PMIX_RELEASE, /* the answer to a FENCE, with the data of every host */
+    COX_PMIX_ANSWER,  /* to the call whose ticket is `rank`; `code` is 0 or an errno */
 
     /* Both ways. From the keeper's WANT to the helper's SUPPLY, `code` is the part that asks. */
     COX_PMIX_WANT,   /* what the rank has published */
@@ -27,7 +28,18 @@ enum cox_pmix_type {
     COX_PMIX_FENCE,    /* `rank` is a ticket, and `ranks` as for cox_mpi_exchange_fence */
     COX_PMIX_JOINED,
     COX_PMIX_FINALIZED,
-    COX_PMIX_ABORTED
+    COX_PMIX_ABORTED,
+
+    /* From the helper, about other groups. Where an answer is due, `rank` is a ticket. */
+    COX_PMIX_SPAWN, /* the data is a wish, and the answer the children's namespace */
+    /* The first word names the data, and the second what is wanted for it. `code` is a timeout in
+     * seconds, or 0. */
+    COX_PMIX_SWAP,
+    COX_PMIX_CARD,    /* the data is ours, for any INQUIRE; no answer */
+    COX_PMIX_INQUIRE, /* for the card with rank `code` of the group that the word names */
+    /* A fence of the groups that the words name. The data lists its ranks, and `ranks` has two
+     * counts: of those that are here, and of all. */
+    COX_PMIX_MEET
 };
 
 /* The words of OPEN. */

@@ -10,6 +10,7 @@ bool cox_env_is_from_mpi_launch(const char *entry)
     static const char *const beginnings[] = {"PMI_",
                                              "PMIX_",
                                              "HYDI_",
+                                             "OMPI_PARENT_PORT=",
                                              "MPI_LOCALNRANKS=",
                                              "MPI_LOCALRANKID=",
                                              "OMPI_APP_CTX_",
@@ -32,6 +33,9 @@ bool cox_env_is_from_mpi_launch(const char *entry)
         cox_starts_with(entry, "UCX_NET_DEVICES=") || cox_starts_with(entry, "UCX_TLS="))
         return cox_ends_with(entry, COX_MPI_OWN_LIST_MARK);
     if (cox_starts_with(entry, "LD_PRELOAD="))
-        return cox_ends_with(entry, "/" COX_MPICH_PRELOAD) && !strpbrk(entry, ": ");
+        return !strpbrk(entry, ": ") && (cox_ends_with(entry, "/" COX_MPICH_PRELOAD) ||
+                                         cox_ends_with(entry, "/" COX_MPICH_SPAWN_PRELOAD));
+    if (cox_starts_with(entry, COX_MPI_BIRTH_VARIABLE "="))
+        return true;
     return cox_starts_with(entry, "OMPI_MCA_") && strstr(entry, "/" COX_MPI_MEMORY_PREFIX);
 }

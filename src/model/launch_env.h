@@ -10,8 +10,12 @@
 #define COX_MPI_OWN_LIST_MARK ",,"
 /* What a keeper preloads into ranks that may be MPICH's. */
 #define COX_MPICH_PRELOAD "libcox_mpich_finalize.so"
+/* Into MPICH programs that spawn. */
+#define COX_MPICH_SPAWN_PRELOAD "libcox_mpich_spawn.so"
 /* And into every process of a job that is traced. */
 #define COX_TRACER_PRELOAD "libcox_tracer.so"
+/* In the spec of a task that MPI_Comm_spawn has made: what its keepers must know of the parent. */
+#define COX_MPI_BIRTH_VARIABLE "COX_MPI_BIRTH"
 /* What it lends to a program that is linked with libcox. */
 #define COX_LIBRARY_NAME "libcox.so.1"
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "model/job_id.h"
+#include "model/launch_env.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -285,6 +286,21 @@ static json_t *passed_on(const json_t *env)
     return kept;
 }
 
+/* `birth` is NULL unless MPI_Comm_spawn makes the child. It is never inherited. */
+static void set_birth(json_t *env, const char *birth)
+{
+    static const char prefix[] = COX_MPI_BIRTH_VARIABLE "=";
+    for (size_t i = json_array_size(env); i-- > 0;) {
+        const char *entry = json_string_value(json_array_get(env, i));
+        if (entry && cox_starts_with(entry, prefix))
+            json_array_remove(env, i);
+    }
+    char *entry = birth ? cox_strdupf("%s%s", prefix, birth) : NULL;
+    if (entry)
+        json_array_append_new(env, cox_json_str(entry));
+    free(entry);
+}
+
 int cox_spawn_complete(json_t *submission, const json_t *request, const struct cox_parent *parent,
                        struct cox_error *err)
 {
@@ -292,6 +308,7 @@ int cox_spawn_complete(json_t *submission, const json_t *request, const struct c
     json_t *options = json_object_get(submission, "options");
     if (parent->fence && check_harmless(options, err) < 0)
         return -1;
+    char *birth = cox_json_dup(request, "mpi_birth"); /* which only the child's keepers read */
     if (parent->fence)
         request = NULL; /* its host's directory and variables count for nothing */
     inherit_options(options, parent);
@@ -308,8 +325,10 @@ int cox_spawn_complete(json_t *submission, const json_t *request, const struct c
     free(workdir);
 
     const json_t *env = json_object_get(request, "env");
-    json_object_set_new(submission, "env",
-                        json_is_array(env) ? passed_on(env) : cox_json_strv(&spec->env));
+    json_t *variables = json_is_array(env) ? passed_on(env) : cox_json_strv(&spec->env);
+    set_birth(variables, birth);
+    free(birth);
+    json_object_set_new(submission, "env", variables);
     json_object_set_new(submission, "inherited", cox_inherited_to_json(&spec->inherited));
     cox_json_set_str(submission, "user", spec->user);
     cox_json_set_str(submission, "mode", "run");

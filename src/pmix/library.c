@@ -4,8 +4,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <semaphore.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static int open_one(struct cox_libpmix *library, const char *path, struct cox_error *err)
 {
@@ -50,4 +53,60 @@ int cox_libpmix_open(struct cox_libpmix *library, char *const *candidates, struc
                     "libpmix cannot be loaded (%s); install it (libpmix2 on Debian), or set "
                     "COX_LIBPMIX to its path",
                     candidates[0] ? first.message : "none was named");
+}
+
+/* Older versions have no blocking form of their calls. */
+struct pending {
+    sem_t finished;
+    pmix_status_t status;
+    pmix_nspace_t group;
+};
+
+static void prepare(struct pending *pending, const char *group)
+{
+    sem_init(&pending->finished, 0, 0);
+    snprintf(pending->group, sizeof(pending->group), "%s", group);
+}
+
+static void on_finished(pmix_status_t status, void *arg)
+{
+    struct pending *pending = arg;
+    pending->status = status;
+    sem_post(&pending->finished);
+}
+
+static pmix_status_t await(struct pending *pending, pmix_status_t started)
+{
+    if (started == PMIX_SUCCESS) {
+        TEMP_FAILURE_RETRY(sem_wait(&pending->finished));
+        started = pending->status;
+    }
+    sem_destroy(&pending->finished);
+    return started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started;
+}
+
+pmix_status_t cox_libpmix_register(const struct cox_libpmix *library, const char *group,
+                                   uint32_t local_ranks, pmix_info_t *info, size_t info_count)
+{
+    struct pending pending;
+    prepare(&pending, group);
+    return await(&pending, library->register_nspace(pending.group, (int)local_ranks, info,
+                                                    info_count, on_finished, &pending));
+}
+
+pmix_status_t cox_libpmix_admit(const struct cox_libpmix *library, const pmix_proc_t *rank,
+                                void *arg)
+{
+    struct pending pending;
+    prepare(&pending, rank->nspace);
+    return await(&pending,
+                 library->register_client(rank, getuid(), getgid(), arg, on_finished, &pending));
+}
+
+void cox_libpmix_deregister(const struct cox_libpmix *library, const char *group)
+{
+    struct pending pending;
+    prepare(&pending, group);
+    library->deregister_nspace(pending.group, on_finished, &pending);
+    await(&pending, PMIX_SUCCESS);
 }

@@ -23,4 +23,11 @@ struct cox_libpmix {
 /* Open the first of `candidates`, a list that ends with NULL, that will do. */
 int cox_libpmix_open(struct cox_libpmix *library, char *const *candidates, struct cox_error *err);
 
+/* These wait for libpmix's thread, and so must not be called on it. */
+pmix_status_t cox_libpmix_register(const struct cox_libpmix *library, const char *group,
+                                   uint32_t local_ranks, pmix_info_t *info, size_t info_count);
+pmix_status_t cox_libpmix_admit(const struct cox_libpmix *library, const pmix_proc_t *rank,
+                                void *arg);
+void cox_libpmix_deregister(const struct cox_libpmix *library, const char *group);
+
 #endif

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "pmix/calls.h"
 #include "pmix/dirs.h"
 #include "pmix/relay.h"
 #include "pmix/server.h"
@@ -91,6 +92,8 @@ static void serve(struct helper *helper)
             }
             if (message.type == COX_PMIX_CLOSE)
                 close_group(helper, message.group);
+            else if (message.type == COX_PMIX_ANSWER)
+                cox_pmix_calls_answer(&message);
             else
                 cox_pmix_relay_handle(&message);
             cox_pmix_message_free(&message);

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "pmix/neighbours.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -70,8 +71,7 @@ static bool list_ranks(const struct group *group, const pmix_proc_t *procs, size
     for (size_t i = 0; i < count; i++) {
         ranks[i] = procs[i].rank;
         all |= ranks[i] == PMIX_RANK_WILDCARD;
-        valid &= cox_streq(procs[i].nspace, group->name) &&
-                 (ranks[i] < group->ranks || ranks[i] == PMIX_RANK_WILDCARD);
+        valid &= ranks[i] < group->ranks || ranks[i] == PMIX_RANK_WILDCARD;
     }
     qsort(ranks, count, sizeof(*ranks), compare_ranks);
     for (size_t i = 0; !all && i < count; i++)
@@ -86,6 +86,12 @@ static pmix_status_t on_fence(const pmix_proc_t *procs, size_t proc_count, const
 {
     (void)info;
     (void)info_count;
+    for (size_t i = 1; i < proc_count; i++) {
+        if (!cox_streq(procs[i].nspace, procs[0].nspace)) {
+            free(data);
+            return cox_pmix_neighbours_meet(procs, proc_count, done, done_arg);
+        }
+    }
     struct cox_pmix_message message = {.type = COX_PMIX_FENCE};
     pthread_mutex_lock(&relay.lock);
     struct group *group = proc_count ? find_group(procs[0].nspace) : NULL;
@@ -123,7 +129,7 @@ static pmix_status_t on_direct_modex(const pmix_proc_t *proc, const pmix_info_t 
                     &message);
     pthread_mutex_unlock(&relay.lock);
     if (!known)
-        return PMIX_ERR_NOT_FOUND;
+        return cox_pmix_neighbours_want(proc, done, done_arg);
     relay.report(&message);
     return PMIX_SUCCESS;
 }

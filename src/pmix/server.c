@@ -5,13 +5,14 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "keeper/mpi_layout.h"
+#include "pmix/calls.h"
+#include "pmix/neighbours.h"
 #include "pmix/relay.h"
+#include "pmix/spawn.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { MAX_LOCAL_RANKS = UINT16_MAX, JOB_FIELDS = 16, RANK_FIELDS = 8 };
 
@@ -82,35 +83,16 @@ static void add_u32(struct fields *fields, const char *key, uint32_t number)
     add(fields, key, PMIX_UINT32)->data.uint32 = number;
 }
 
-/* Older versions have no blocking form of their calls. */
-struct pending {
-    sem_t finished;
-    pmix_status_t status;
-};
-
-static void on_finished(pmix_status_t status, void *arg)
-{
-    struct pending *pending = arg;
-    pending->status = status;
-    sem_post(&pending->finished);
-}
-
-static pmix_status_t await(struct pending *pending, pmix_status_t started)
-{
-    if (started == PMIX_SUCCESS) {
-        TEMP_FAILURE_RETRY(sem_wait(&pending->finished));
-        started = pending->status;
-    }
-    return started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started;
-}
-
 int cox_pmix_server_start(struct cox_pmix_server *server, struct cox_error *err)
 {
-    /* What is left out is refused: spawning, and publishing names. A later libpmix copies a longer
-     * table than our headers describe, and must find zeros there. */
+    /* What is left out is refused. A later libpmix copies a longer table than our headers describe,
+     * and must find zeros there. */
     static pmix_server_module_t module[2] = {
         {.client_connected = on_connected, .client_finalized = on_finalized, .abort = on_abort}};
     cox_pmix_relay_start(&server->library, server->report, module);
+    cox_pmix_calls_start(server->report);
+    cox_pmix_spawn_start(module);
+    cox_pmix_neighbours_start(&server->library, module);
     /* The shared-memory stores cost files and time for each group, and save little on one host. */
     setenv("PMIX_MCA_gds", "hash", 1);
     /* libpmix maps the host for itself, and spends most of its start on devices that it then does
@@ -148,11 +130,12 @@ struct description {
 static void describe_job(const struct cox_pmix_message *order, const struct cox_mpi_layout *layout,
                          struct description *out)
 {
-    static const char *const sizes[] = {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS};
+    static const char *const sizes[] = {PMIX_JOB_SIZE, PMIX_MAX_PROCS};
     struct fields *fields = &out->fields;
     struct cox_mpi_block local = cox_mpi_layout_local(layout);
     for (size_t i = 0; i < COX_COUNT(sizes); i++)
         add_u32(fields, sizes[i], layout->ranks);
+    add_u32(fields, PMIX_UNIV_SIZE, order->rank);
     add_u32(fields, PMIX_LOCAL_SIZE, local.count);
     add_u32(fields, PMIX_NODE_SIZE, local.count);
     add_u32(fields, PMIX_JOB_NUM_APPS, (uint32_t)layout->program_count);
@@ -236,18 +219,16 @@ static pmix_proc_t name_rank(const struct cox_pmix_message *order, uint32_t rank
 
 static pmix_status_t register_group(const struct cox_libpmix *library,
                                     const struct cox_pmix_message *order,
-                                    const struct cox_mpi_layout *layout, struct pending *pending)
+                                    const struct cox_mpi_layout *layout)
 {
     struct description group = {.fields.items =
                                     cox_alloc(JOB_FIELDS + layout->ranks, sizeof(pmix_info_t))};
     describe_job(order, layout, &group);
     describe_hosts(library, layout, &group);
     describe_ranks(layout, &group);
-    pmix_proc_t proc = name_rank(order, 0);
-    pmix_status_t status = await(
-        pending,
-        library->register_nspace(proc.nspace, (int)cox_mpi_layout_local(layout).count,
-                                 group.fields.items, group.fields.count, on_finished, pending));
+    pmix_status_t status =
+        cox_libpmix_register(library, order->group, cox_mpi_layout_local(layout).count,
+                             group.fields.items, group.fields.count);
     for (uint32_t rank = 0; rank < layout->ranks; rank++)
         free(group.ranks[rank].array);
     free(group.ranks);
@@ -262,16 +243,12 @@ static pmix_status_t register_all(struct cox_pmix_server *server,
                                   const struct cox_pmix_message *order,
                                   const struct cox_mpi_layout *layout)
 {
-    struct pending pending;
-    sem_init(&pending.finished, 0, 0);
     struct cox_mpi_block local = cox_mpi_layout_local(layout);
-    pmix_status_t status = register_group(&server->library, order, layout, &pending);
+    pmix_status_t status = register_group(&server->library, order, layout);
     for (uint32_t i = 0; i < local.count && status == PMIX_SUCCESS; i++) {
         pmix_proc_t proc = name_rank(order, local.first + i);
-        status = await(&pending, server->library.register_client(&proc, getuid(), getgid(), server,
-                                                                 on_finished, &pending));
+        status = cox_libpmix_admit(&server->library, &proc, server);
     }
-    sem_destroy(&pending.finished);
     return status;
 }
 
@@ -284,6 +261,7 @@ static int add_group(struct cox_pmix_server *server, const struct cox_pmix_messa
         return cox_fail(err, E2BIG, "libpmix serves at most %d ranks on a host", MAX_LOCAL_RANKS);
     if (cox_mpi_layout_spans(layout))
         cox_pmix_relay_add(order->group, layout->ranks);
+    cox_pmix_neighbours_add(order->group, local);
     pmix_status_t status = register_all(server, order, layout);
 
     pmix_proc_t proc = name_rank(order, local.first);
@@ -311,11 +289,8 @@ int cox_pmix_server_add(struct cox_pmix_server *server, const struct cox_pmix_me
 
 void cox_pmix_server_remove(struct cox_pmix_server *server, const struct cox_pmix_message *order)
 {
-    struct pending pending;
-    sem_init(&pending.finished, 0, 0);
     cox_pmix_relay_remove(order->group);
-    pmix_proc_t proc = name_rank(order, 0);
-    server->library.deregister_nspace(proc.nspace, on_finished, &pending);
-    await(&pending, PMIX_SUCCESS);
-    sem_destroy(&pending.finished);
+    cox_pmix_neighbours_remove(order->group);
+    cox_pmix_calls_forget(order->group);
+    cox_libpmix_deregister(&server->library, order->group);
 }

@@ -41,6 +41,7 @@ struct cox_server {
     struct cox_booths *booths;
     struct cox_map unwritten_mail; /* by context; see context/mail.h */
     int64_t last_message_id;
+    struct cox_map mpi_rooms; /* see context/mpi.c */
     struct cox_strv problems; /* found at start-up, or in cox.ini since */
     size_t problems_told;
     int64_t started_us;

@@ -5,7 +5,7 @@
  *
  *     abort     calls MPI_Abort with NUMBER       crash    dies of the signal NUMBER
  *     exit      exits with NUMBER                 misuse   sends to a rank that does not exist
- *     spawn     tries MPI_Comm_spawn              publish  tries MPI_Publish_name
+ *     publish   tries MPI_Publish_name
  *     wait      writes its pid to `started`, and waits for a file `go`
  */
 #include <mpi.h>
@@ -30,17 +30,12 @@ static void wait_for_go(void)
         usleep(10000);
 }
 
-static void try_extension(const char *act)
+static void try_publishing(void)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    MPI_Comm children = MPI_COMM_NULL;
-    int code = 0;
-    int result = strcmp(act, "spawn") == 0
-                     ? MPI_Comm_spawn("/bin/true", (char *[]){"an argument", NULL}, 1,
-                                      MPI_INFO_NULL, 0, MPI_COMM_SELF, &children, &code)
-                     : MPI_Publish_name("service", MPI_INFO_NULL, "port");
-    printf("%s %s\n", act, result == MPI_SUCCESS ? "worked" : "refused");
+    int result = MPI_Publish_name("service", MPI_INFO_NULL, "port");
+    printf("publish %s\n", result == MPI_SUCCESS ? "worked" : "refused");
 }
 
 static void perform(const char *act, int number, int ranks)
@@ -58,7 +53,7 @@ static void perform(const char *act, int number, int ranks)
     } else if (strcmp(act, "wait") == 0) {
         wait_for_go();
     } else {
-        try_extension(act);
+        try_publishing();
     }
 }
 

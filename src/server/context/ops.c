@@ -6,6 +6,7 @@
 #include "server/context/allocation.h"
 #include "server/context/board.h"
 #include "server/context/mail.h"
+#include "server/context/mpi.h"
 #include "server/context/spawn.h"
 #include "server/context/tasks.h"
 
@@ -17,8 +18,8 @@ static void echo(struct cox_ask *ask)
 static const struct cox_ask_op own_ops[] = {{"echo", echo, .in_memory = true}, {0}};
 
 static const struct cox_ask_op *const tables[] = {
-    own_ops,       cox_allocation_ops, cox_message_ops, cox_attribute_ops,
-    cox_spawn_ops, cox_task_ops,       cox_wait_ops,    cox_result_ops,
+    own_ops,      cox_allocation_ops, cox_message_ops, cox_attribute_ops, cox_spawn_ops,
+    cox_task_ops, cox_wait_ops,       cox_result_ops,  cox_mpi_ask_ops,
 };
 
 const struct cox_ask_op *cox_ask_op_named(const char *name)
