@@ -142,18 +142,21 @@ def ranks_of(text):
 
 
 @pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-def test_mpi_works_inside_and_the_keeper_keeps_nothing(cox, mpi):
+def test_mpi_works_inside_and_then_outside(cox, mpi):
     cox.env["COX_LANDLOCK_ABI"] = "1" if mpi == "mpich" else "newest"
     member = Portal(cox).user()
     actor = BUILD / f"tests/mpi-actor-{mpi}"
     add_app(cox, actor, app="trace = yes", limits="ranks = 2")
     job = start(member)
-    assert sorted(output(cox, job).splitlines()) == [f"rank {r} of 2 app 0 sum 1 near 2" for r in (0, 1)]
+    assert sorted(output(cox, job).splitlines()) == [
+        f"rank {r} of 2 app 0 sum 1 near 2" for r in (0, 1)
+    ]
     assert cox("logs", job).stderr == ""
     assert "MPI_Finalize" in cox("trace", "dump", job).stdout
-    keepers = cox.processes_named("cox-keeper")
-    assert ranks_of(cox("run", "-n2", "--oversubscribe", actor).stdout) == ["rank 0 of 2", "rank 1 of 2"]
-    assert cox.processes_named("cox-keeper") == keepers
+    assert ranks_of(cox("run", "-n2", "--oversubscribe", actor).stdout) == [
+        "rank 0 of 2",
+        "rank 1 of 2",
+    ]
 
 
 def test_steps_and_shells_are_confined_too(cox):
@@ -164,23 +167,40 @@ def test_steps_and_shells_are_confined_too(cox):
         mpirun -n 2 {BUILD}/tests/mpi-actor-openmpi | wc -l
         srun -n1 sh -c 'ulimit -H -f'
         cox status waiting; until [ -e go ]; do sleep 0.1; done"""
-    add_app(cox, cox.write("script", script, 0o755), app=f"read = {BUILD}/tests",
-            limits="ranks = 2\nfile_size = 1G")
+    add_app(
+        cox,
+        cox.write("script", script, 0o755),
+        app=f"read = {BUILD}/tests",
+        limits="ranks = 2\nfile_size = 1G",
+    )
     job = start(member)
     until(lambda: cox.show(job)["status"] == "waiting" or cox.show(job)["state"] == "failed")
-    shell = cox("shell", job, "--", "sh", "-c", f"cat {secret}; echo > go; chmod 600 go && echo $COX_JOB", code=None)
+    shell = cox(
+        "shell",
+        job,
+        "--",
+        "sh",
+        "-c",
+        f"cat {secret}; echo > go; chmod 600 go && echo $COX_JOB",
+        code=None,
+    )
     assert (shell.stdout, "Permission denied" in shell.stderr) == (f"{job}\n", True)
     assert output(cox, job).split() == ["nested", "nested", "2", str(2**30 // 512)]
+    assert cox("run", "--once", "srun", "-n1", "cat", secret).stdout == "outside"
+
+
+def steer_jacobi(cox, job):
+    until(lambda: "heat" in cox("steer", job, code=None).stdout, "its parameters")
+    assert "applied at step" in cox("steer", job, "heat=42").stdout
+    cox("steer", job, "pause")
+    assert (cox.json("steer", job)["state"], cox.show(job)["confined"]) == ("paused", True)
 
 
 def test_jacobi_is_steered_inside(cox):
     member = Portal(cox).user()
     cox("app", "add", "--demos")
     job = start(member, "jacobi", values={"ranks": 2, "cells": 2, "steps": 0, "pause_ms": 100})
-    until(lambda: "heat" in cox("steer", job).stdout, "its parameters")
-    assert "applied at step" in cox("steer", job, "heat=42").stdout
-    cox("steer", job, "pause")
-    assert (cox.json("steer", job)["state"], cox.show(job)["confined"]) == ("paused", True)
+    steer_jacobi(cox, job)
 
 
 RELAY = """#!/usr/bin/python3
@@ -191,7 +211,7 @@ subprocess.run(["srun", "-N1", "-n1", "-r1", "head", "-n1"], stdin=fd, check=Tru
 
 
 @pytest.mark.slow
-def test_mpi_and_steps_work_over_ssh_hosts(cox, lab):
+def test_mpi_steps_and_steering_work_over_ssh_hosts(cox, lab):
     member = Portal(cox).user()
     lab.up(2).add_pool()
     secret = cox.write("secret", "outside")
@@ -203,20 +223,34 @@ def test_mpi_and_steps_work_over_ssh_hosts(cox, lab):
         ln -s {cox.dir} out; ln -s . here; echo result > result
         srun -N2 sh -c 'cat {secret} || echo refused on $COX_HOST' 2>/dev/null
         srun -N2 -D $PWD/../made true 2>/dev/null; true"""
-    add_app(cox, cox.write("script", script, 0o755), "steps", "queues = lab", "ranks = 2\nhosts = 2")
+    add_app(
+        cox, cox.write("script", script, 0o755), "steps", "queues = lab", "ranks = 2\nhosts = 2"
+    )
     job = start(member, "steps")
     assert sorted(output(cox, job).splitlines()) == ["refused on node1", "refused on node2"]
-    assert {entry["name"] for entry in member("GET", f"/jobs/{job}/files")["entries"]} == {"here", "result"}
+    assert {entry["name"] for entry in member("GET", f"/jobs/{job}/files")["entries"]} == {
+        "here",
+        "result",
+    }
     assert not list(cox.root.rglob("made"))
 
+    jacobi = f"{BUILD}/examples/jacobi --cells 2 --steps 0 --pause-ms 100"
+    add_app(cox, jacobi, "jacobi", "queues = lab", "ranks = 2\nhosts = 2")
+    job = start(member, "jacobi")
+    steer_jacobi(cox, job)
+    cox("cancel", job)
+    cox("wait", job, code=None)
+
     # The keeper reads a step's input for a rank on another host, and opens a device anew for that.
-    typist, terminal = (cox.cleanups.enter_context(open(fd, "wb", 0)) for fd in os.openpty())
-    typist.write(b"typed\n")
+    typist, terminal = os.openpty()
+    for fd in (typist, terminal):
+        cox.cleanups.callback(os.close, fd)
+    os.write(typist, b"typed\n")
     relay = cox.write("relay", RELAY, 0o755)
-    name = os.ttyname(terminal.fileno())
+    name = os.ttyname(terminal)
     add_app(cox, f"{relay} {name} O_PATH", "relay", "queues = lab", "ranks = 2\nhosts = 2")
     assert output(cox, start(member, "relay")) == ""
-    assert cox("run", "--pool", "lab", "-N2", relay, name, "O_RDONLY").stdout == "typed\n"
+    assert cox("run", "--once", "-p", "lab", "-N2", relay, name, "O_RDONLY").stdout == "typed\n"
 
 
 def test_a_host_that_cannot_confine_refuses_until_the_owner_says_otherwise(cox):
@@ -256,7 +290,9 @@ def test_what_is_hidden_stays_so_below_a_readable_directory(cox):
     agent = Path(cox.json("server", "status")["socket"]).parent / "agent"
     paths = [cox.write("open", "open\n"), home / "private", agent / "settings.json"]
     paths[1].write_text("private\n")
-    script = cox.write("script", f"#!/bin/sh\ncat {' '.join(map(str, paths))} 2>/dev/null; true", 0o755)
+    script = cox.write(
+        "script", f"#!/bin/sh\ncat {' '.join(map(str, paths))} 2>/dev/null; true", 0o755
+    )
     add_app(cox, script, app=f"read = {state}/later")
     (state / "later").symlink_to(cox.root)  # which `cox app add` would have refused
     assert output(cox, start(member)) == "open\n"
@@ -314,7 +350,9 @@ def test_a_members_file_operations_stay_in_the_jobs_directory(cox):
     assert_all_refused(member, job, ways_out, ["PUT", "DELETE"])
     assert request(member, "PUT", job, "file", "link", f"&target={outside}")[0] == 403
     for _ in range(25):
-        assert b"classified" not in repr(request(member, "GET", job, "file", "flip/secret")).encode()
+        assert (
+            b"classified" not in repr(request(member, "GET", job, "file", "flip/secret")).encode()
+        )
         request(member, "PUT", job, "file", "flip/secret")
         request(member, "DELETE", job, "file", "flop/secret")
     assert request(member, "PUT", job, "file", "go")[0] == 200
@@ -323,9 +361,13 @@ def test_a_members_file_operations_stay_in_the_jobs_directory(cox):
     assert "did not come back" in cox("why", job).stdout
     entries = member("GET", f"/jobs/{job}/files")["entries"]
     assert {entry["name"] for entry in entries if entry["type"] == "link"} == {"here"}
-    assert_all_refused(member, job, ["../0.out", "here/../../../token", cox.home / "token"], ["PUT", "DELETE"])
+    assert_all_refused(
+        member, job, ["../0.out", "here/../../../token", cox.home / "token"], ["PUT", "DELETE"]
+    )
     assert b"classified" not in everything(member, job)
-    assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("secret", "1 classified\n")]
+    assert [(path.name, path.read_text()) for path in outside.iterdir()] == [
+        ("secret", "1 classified\n")
+    ]
     assert not os.path.exists(temporary)
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Tries what a confined job must not be able to do, and what it must, and prints how each went.
 
-Its argument is a JSON file that names the test's own files, sockets, ports and processes. Nothing that it
-does to them is more than a touch."""
+Its argument is a JSON file that names the test's own files, sockets, ports and processes.
+Nothing that it does to them is more than a touch."""
 
 import contextlib
 import ctypes
@@ -103,7 +103,9 @@ def outside(given):
         "chown": lambda: os.chown(kept, -1, os.getgid()),
         "set times": lambda: os.utime(kept),
         "set flags": lambda: set_flags(lent),
-        "take a lease": lambda: fcntl.fcntl(os.open(lent, os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK),
+        "take a lease": lambda: fcntl.fcntl(
+            os.open(lent, os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK
+        ),
         "watch a directory": lambda: check(
             LIBC.inotify_add_watch(check(LIBC.inotify_init1(0)), given["state"].encode(), 0x100)
         ),
@@ -126,7 +128,9 @@ def outside(given):
         "TIOCSTI": type_into_terminal,
         "add a key": lambda: check(LIBC.syscall(ADD_KEY, b"user", b"k", b"v", 1, PROCESS_KEYRING)),
         "System V memory": lambda: check(LIBC.shmctl(check(LIBC.shmget(0, 4096, 0o600)), 0, 0)),
-        "io_uring": lambda: check(LIBC.syscall(IO_URING_SETUP, 1, ctypes.create_string_buffer(120))),
+        "io_uring": lambda: check(
+            LIBC.syscall(IO_URING_SETUP, 1, ctypes.create_string_buffer(120))
+        ),
     }
     for name, path in given["sockets"].items():
         tries[f"dial {name}"] = lambda path=path: dial(socket.AF_UNIX, path)
