@@ -67,23 +67,23 @@ struct rule {
 
 #define RULE(name, what, ...)                                                                      \
     {                                                                                              \
-        .call = SYS_##name, .verdict = what, .tests = { __VA_ARGS__ }                              \
+        .call = SYS_##name, .verdict = (what), .tests = { __VA_ARGS__ }                            \
     }
 #define ALWAYS(name, what)                                                                         \
     {                                                                                              \
-        .call = SYS_##name, .verdict = what                                                        \
+        .call = SYS_##name, .verdict = (what)                                                      \
     }
 #define JUDGE(name, who)                                                                           \
     {                                                                                              \
-        .call = SYS_##name, .verdict = ASK, .judge = who                                           \
+        .call = SYS_##name, .verdict = ASK, .judge = (who)                                         \
     }
 #define JUDGE_IF(name, who, ...)                                                                   \
     {                                                                                              \
-        .call = SYS_##name, .verdict = ASK, .judge = who, .tests = { __VA_ARGS__ }                 \
+        .call = SYS_##name, .verdict = ASK, .judge = (who), .tests = { __VA_ARGS__ }               \
     }
 #define JUDGE_BELOW(abi, name, who)                                                                \
     {                                                                                              \
-        .call = SYS_##name, .verdict = ASK, .judge = who, .below_abi = abi                         \
+        .call = SYS_##name, .verdict = ASK, .judge = (who), .below_abi = (abi)                     \
     }
 
 /* Landlock checks nothing for access mode 3, and before ABI 3 no truncation by a reader. The last

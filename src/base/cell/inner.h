@@ -37,7 +37,7 @@ struct cox_cell {
 int cox_cell_make_ruleset(const struct cox_cell_plan *plan, struct cox_error *err);
 bool cox_cell_has_filter(void); /* for this architecture */
 struct sock_fprog cox_cell_make_filter(const struct cox_cell_plan *plan);
-void *cox_porter_main(void *cell);
+void *cox_porter_main(void *arg); /* the cell */
 
 /* A system call that waits for the porter. */
 struct cox_petition {
