@@ -107,9 +107,8 @@ int cox_spawn_on(int allocation, const char *options, const char *const argv[])
     return spawn(&allocation, options, argv);
 }
 
-/* Returns how many of the tasks that it reports did not end well. `last` gets the last of them. */
-static int await_tasks(const int *tasks, size_t count, bool any, double timeout,
-                       struct cox_task_info *last)
+/* Returns how many did not end well. `any` is NULL to wait for all, or gets the one. */
+static int await_tasks(const int *tasks, size_t count, double timeout, struct cox_task_info *any)
 {
     struct cox_lib_ask ask;
     cox_lib_ask_begin(&ask, "wait");
@@ -124,19 +123,17 @@ static int await_tasks(const int *tasks, size_t count, bool any, double timeout,
     cox_lib_ask_timeout(&ask, timeout);
     if (cox_lib_ask_put(&ask, NULL, 0) < 0)
         return cox_lib_ask_end(&ask, -1);
-    int failures = 0;
+    struct cox_span ended = cox_span_field(ask.answer, "tasks");
     struct cox_span task;
-    for (struct cox_span rest = cox_span_field(ask.answer, "tasks"); cox_span_next(&rest, &task);) {
-        *last = read_task(task);
-        failures += last->state != COX_TASK_DONE;
-    }
-    return cox_lib_ask_end(&ask, failures);
+    if (any && cox_span_next(&ended, &task))
+        *any = read_task(task);
+    return cox_lib_ask_end(&ask, cox_lib_ask_int(&ask, "failed"));
 }
 
 int cox_wait_any(const int *tasks, size_t count, double timeout, struct cox_task_info *info)
 {
     struct cox_task_info ended = {.task = -1};
-    if ((!tasks || count) && await_tasks(tasks, count, true, timeout, &ended) < 0)
+    if ((!tasks || count) && await_tasks(tasks, count, timeout, &ended) < 0)
         return -1;
     if (ended.task < 0)
         return cox_lib_error(ECHILD, "there is no task to wait for");
@@ -157,8 +154,7 @@ int cox_wait(int task, double timeout, struct cox_task_info *info)
 
 int cox_wait_all(const int *tasks, size_t count, double timeout)
 {
-    struct cox_task_info last;
-    return !tasks || count ? await_tasks(tasks, count, false, timeout, &last) : 0;
+    return !tasks || count ? await_tasks(tasks, count, timeout, NULL) : 0;
 }
 
 /* Returns 1 if there is more, and 0 if not. */
@@ -196,12 +192,12 @@ static char *fetch(int task, const char *stream, size_t *size)
 
 char *cox_task_stdout(int task, size_t *size)
 {
-    return fetch(task, "stdout", size);
+    return fetch(task, "out", size);
 }
 
 char *cox_task_stderr(int task, size_t *size)
 {
-    return fetch(task, "stderr", size);
+    return fetch(task, "err", size);
 }
 
 static int order(const char *op, const char *key, int number)

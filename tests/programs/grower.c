@@ -23,7 +23,7 @@ static volatile sig_atomic_t alarms;
 static void check(bool holds, int line, const char *text)
 {
     if (!holds) {
-        printf("line %d: %s (%s; %s)\n", line, text, strerror(errno), cox_last_error());
+        fprintf(stderr, "line %d: %s (%s; %s)\n", line, text, strerror(errno), cox_last_error());
         exit(1);
     }
 }

@@ -59,7 +59,7 @@ def wait_for_several():
             failing.result()
     except cox.TaskFailed as failure:
         assert (failure.info.exit_code, failing.output("stderr")) == (3, b"oh\n")
-    assert [info.state for info in cox.wait_all([failing, sleeper])] == ["failed", "cancelled"]
+    assert (cox.wait_all([failing, sleeper]), sleeper.info().state) == (2, "cancelled")
     tasks = [cox.spawn("true"), cox.spawn("true")]
     assert sorted(info.task for info in cox.as_completed()) == tasks
     assert sorted(info.task for info in cox.as_completed(tasks)) == tasks

@@ -10,15 +10,13 @@ import math
 import os
 import socket
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._errors import Error
 from ._json import decode, encode
 
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
-
 Json = dict[str, Any]
+Data = Any  # text, or whatever has the buffer protocol, for which Python 3.9 has no type
 
 VERSION = 1
 ASKER, ASK, WITHDRAW = 210, 211, 213
@@ -117,7 +115,7 @@ def ask(
     return decode(bytes(frame[start:end])), bytes(frame[end:])
 
 
-def bytes_of(data: Buffer | str) -> bytes:
+def bytes_of(data: Data) -> bytes:
     if isinstance(data, str):
         return data.encode(errors="surrogateescape")
     return memoryview(data).tobytes()

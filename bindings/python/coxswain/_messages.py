@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
-from ._asks import Json, ask, bytes_of
+from ._asks import Data, Json, ask, bytes_of
 from ._errors import Timeout
-
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
 
 
 class Letter(NamedTuple):
@@ -30,7 +27,7 @@ class Envelope(NamedTuple):
 
 
 def send(
-    to: SupportsIndex, data: Buffer | str, tag: int = 0, *, timeout: float | None = None
+    to: SupportsIndex, data: Data, tag: int = 0, *, timeout: float | None = None
 ) -> None:
     """Returns once it is stored. The receiver need not have started; `timeout` is for room."""
     ask("send", bytes_of(data), timeout, to=operator.index(to), tag=tag)
@@ -71,11 +68,14 @@ class Attributes(Mapping[str, bytes]):
             raise KeyError(name)
         return value
 
-    def __setitem__(self, name: str, value: Buffer | str) -> None:
+    def __setitem__(self, name: str, value: Data) -> None:
         ask("attr_set", bytes_of(value), name=name)
 
     def __iter__(self) -> Iterator[str]:
-        return (attribute["name"] for attribute in ask("attr_list")[0]["attributes"])
+        after = None
+        while page := ask("attr_list", after=after)[0]["attributes"]:
+            yield from (attribute["name"] for attribute in page)
+            after = page[-1]["name"]
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -84,7 +84,7 @@ class Attributes(Mapping[str, bytes]):
         """Its value, once it has one. Raises Timeout."""
         return ask("attr_wait", timeout=timeout, name=name)[1]
 
-    def swap(self, name: str, expected: Buffer | str | None, value: Buffer | str) -> bool:
+    def swap(self, name: str, expected: Data | None, value: Data) -> bool:
         """Set it only if its value is `expected`, or with None only if it has none."""
         old = b"" if expected is None else bytes_of(expected)
         size = None if expected is None else len(old)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import operator
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex
+from typing import Literal, NamedTuple, SupportsIndex
 
 from . import _messages
-from ._asks import Json, ask
+from ._asks import Data, Json, ask
 from ._errors import Error
-
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
 
 
 @dataclass(frozen=True, order=True)
@@ -52,18 +50,19 @@ class Task:
 
     def output(self, stream: Literal["stdout", "stderr"] = "stdout") -> bytes:
         """What it has written so far."""
+        name = stream.removeprefix("std")
         text = bytearray()
         while True:
-            answer, piece = ask("result", task=self.number, stream=stream, offset=len(text))
+            answer, piece = ask("result", task=self.number, stream=name, offset=len(text))
             text += piece
-            if not piece or len(text) == answer.get("size"):
+            if not piece or len(text) == answer["size"]:
                 return bytes(text)
 
     def cancel(self) -> None:
         """End it, and all that were spawned below it."""
         ask("cancel", task=self.number)
 
-    def send(self, data: Buffer | str, tag: int = 0, *, timeout: float | None = None) -> None:
+    def send(self, data: Data, tag: int = 0, *, timeout: float | None = None) -> None:
         _messages.send(self, data, tag, timeout=timeout)
 
     def recv(self, tag: int | None = None, *, timeout: float | None = None) -> bytes:
@@ -167,31 +166,30 @@ def spawn(
         env=[f"{name}={value}" for name, value in {**os.environ, **(env or {})}.items()],
         allocation=on and on.number,
     )
+    for warning in answer.get("warnings") or ():
+        warnings.warn(warning, stacklevel=2)
     return Task(answer["task"])
 
 
-def _wait(tasks: Iterable[SupportsIndex] | None, timeout: float | None, **more: bool) -> list[Json]:
+def _wait(tasks: Iterable[SupportsIndex] | None, timeout: float | None, **more: bool) -> Json:
     numbers = None if tasks is None else [operator.index(task) for task in tasks]
     if numbers == []:
-        return []
-    ended: list[Json] = ask("wait", b"", timeout, tasks=numbers, **more)[0]["tasks"]
-    return ended
+        return {"tasks": [], "failed": 0}
+    return ask("wait", b"", timeout, tasks=numbers, **more)[0]
 
 
 def wait_any(
     tasks: Iterable[SupportsIndex] | None = None, timeout: float | None = None
 ) -> TaskInfo:
     """One that has ended, of `tasks` or else of the children that no wait has reported yet."""
-    for ended in _wait(tasks, timeout, any=True):
+    for ended in _wait(tasks, timeout, any=True)["tasks"]:
         return _read_task(ended)
     raise Error("there is no task to wait for", "ECHILD")
 
 
-def wait_all(
-    tasks: Iterable[SupportsIndex] | None = None, timeout: float | None = None
-) -> list[TaskInfo]:
-    """The same, but all of them."""
-    return [_read_task(ended) for ended in _wait(tasks, timeout)]
+def wait_all(tasks: Iterable[SupportsIndex] | None = None, timeout: float | None = None) -> int:
+    """Wait for all of those, and return how many did not end well."""
+    return int(_wait(tasks, timeout)["failed"])
 
 
 def as_completed(tasks: Iterable[SupportsIndex] | None = None) -> Iterator[TaskInfo]:

@@ -59,7 +59,8 @@ class Client:
         `each_rank` false, a script runs once and holds the slots, as under sbatch.
         """
         afar = self._transport.is_afar()
-        variables = {**({} if afar else os.environ), **(env or {})}
+        inherited: Mapping[str, str] = {} if afar else os.environ
+        variables = {**inherited, **(env or {})}
         given = {name.rstrip("_"): value for name, value in options.items()}
         body = {
             "argv": [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv],
@@ -168,6 +169,26 @@ class Job:
         for task in tasks:
             task["children"] = self._brood(task["task"]) if task["children"] else []
         return tasks
+
+    def attrs(self) -> dict[str, bytes]:
+        """All the attributes of its context."""
+        found: dict[str, bytes] = {}
+        after = None
+        while page := self._client._get(f"/jobs/{self.id}/attributes", after=after):
+            for each in page:
+                after, value = each["name"], each["value"].encode(errors="surrogateescape")
+                found[after] = value if len(value) == each["size"] else self.attr(after)
+        return found
+
+    def attr(self, name: str, *, wait: bool = False, timeout: float | None = None) -> bytes:
+        """One of them. `wait` is until it is set; it raises TimeoutError after `timeout`."""
+        limit = None if timeout is None else round(timeout * 1000)
+        query = {"name": name, "raw": 1, "wait": int(wait), "timeout_ms": limit}
+        return self._client._transport.read("GET", f"/jobs/{self.id}/attribute", query)
+
+    def set_attr(self, name: str, value: bytes | str) -> None:
+        text = value if isinstance(value, str) else value.decode(errors="surrogateescape")
+        self._client._post(f"/jobs/{self.id}/attribute", {"name": name, "value": text})
 
     def offer(self) -> Json:
         """The program's `state` and `step`, and its `params`, `actions` and `handlers`."""

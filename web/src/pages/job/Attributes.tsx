@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { download, jobUrl } from "../../api/client";
 import { attributes } from "../../api/context";
 import { useOptional } from "../../api/resource";
-import { percentEncode, printable } from "../../lib/bytes";
+import { printable } from "../../lib/bytes";
 import { count, size } from "../../lib/format";
 import { href } from "../../lib/route";
 import { IconButton } from "../../ui/controls";
@@ -12,6 +12,7 @@ import { newsOf, type JobView } from "./context";
 
 const FIRST_SHOWN = 5;
 const MORE_AT_ONCE = 200;
+const MOST_LISTED = 1000;
 
 /** Those of the job's context. It draws nothing if there are none. */
 export function Attributes({ job }: JobView) {
@@ -23,9 +24,9 @@ export function Attributes({ job }: JobView) {
   });
   if (!all?.length) return null;
   const save = (name: string) =>
-    void download(jobUrl(ref, `attributes/${percentEncode(name)}`)).catch(complain);
+    void download(jobUrl(ref, "attribute", { name, raw: 1 })).catch(complain);
   return (
-    <Card flush title="Attributes" aside={<span class="muted">{count(all.length)}</span>}>
+    <Card flush title="Attributes" aside={<span class="muted">{count(all.length) + (all.length < MOST_LISTED ? "" : " or more")}</span>}>
       <table class="table attributes">
         <tbody>
           {all.slice(0, shown).map(({ name, value, size: bytes, task, time }) => (

@@ -10,6 +10,7 @@ import { href } from "../../lib/route";
 import { describeResources, hasEnded } from "../../lib/states";
 import { Ago, Card, Elapsed, Facts, StateBadge, Ticking } from "../../ui/display";
 import { worded } from "../../ui/feedback";
+import { Attributes } from "./Attributes";
 import { hasTasks, isMany, may, newsOf, type JobView } from "./context";
 import { History } from "./History";
 import { LogPreview } from "./Log";
@@ -31,6 +32,7 @@ export function Overview(view: JobView) {
     <div class="stack">
       {hasTasks(view) && <Progress {...view} groups={isMany(view) ? why?.groups : []} />}
       {started && <Readings {...view} />}
+      <Attributes {...view} />
       <History {...view} />
       <div class={started && !isMany(view) ? "halves" : "stack"}>
         <Details {...view} />
