@@ -112,7 +112,7 @@ static void an_address_has_few_guesses_over_all_names_and_right_ones_are_free(vo
     struct cox_throttle *throttle = *state;
     int guesses = 0;
     for (int i = 0; i < 500; i++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof(name), "student%d", i);
         struct cox_try right = cox_throttle_try(throttle, name, "192.0.2.1", false);
         assert_int_equal(cox_throttle_wait_ms(throttle, &right, HOUR), 0);
