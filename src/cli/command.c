@@ -11,16 +11,17 @@
 const struct cox_command *cox_command_at(size_t index)
 {
     static const struct cox_command *const tables[] = {
-        cox_run_commands,        cox_submit_commands,   cox_plan_commands,    cox_list_commands,
-        cox_show_commands,       cox_watch_commands,    cox_control_commands, cox_share_commands,
-        cox_notify_commands,     cox_probe_commands,    cox_steer_commands,   cox_live_commands,
-        cox_balance_commands,    cox_ccs_commands,      cox_script_commands,  cox_message_commands,
-        cox_attr_commands,       cox_spawn_commands,    cox_fanout_commands,  cox_trace_commands,
-        cox_trace_view_commands, cox_host_commands,     cox_top_commands,     cox_monitor_commands,
-        cox_pool_commands,       cox_pool_key_commands, cox_pilot_commands,   cox_queue_commands,
-        cox_usage_commands,      cox_app_commands,      cox_user_commands,    cox_token_commands,
-        cox_audit_commands,      cox_login_commands,    cox_server_commands,  cox_web_commands,
-        cox_doctor_commands,     cox_demo_commands,     cox_help_commands,    cox_join_commands,
+        cox_run_commands,     cox_submit_commands,     cox_plan_commands,      cox_list_commands,
+        cox_show_commands,    cox_watch_commands,      cox_control_commands,   cox_share_commands,
+        cox_notify_commands,  cox_probe_commands,      cox_steer_commands,     cox_live_commands,
+        cox_balance_commands, cox_ccs_commands,        cox_script_commands,    cox_message_commands,
+        cox_attr_commands,    cox_spawn_commands,      cox_processor_commands, cox_fanout_commands,
+        cox_trace_commands,   cox_trace_view_commands, cox_host_commands,      cox_top_commands,
+        cox_monitor_commands, cox_pool_commands,       cox_pool_key_commands,  cox_pilot_commands,
+        cox_queue_commands,   cox_usage_commands,      cox_app_commands,       cox_user_commands,
+        cox_token_commands,   cox_audit_commands,      cox_login_commands,     cox_server_commands,
+        cox_web_commands,     cox_doctor_commands,     cox_demo_commands,      cox_help_commands,
+        cox_join_commands,
     };
     for (size_t i = 0; i < COX_COUNT(tables); i++) {
         for (const struct cox_command *command = tables[i]; command->name; command++) {

@@ -56,7 +56,7 @@ extern const struct cox_command cox_run_commands[], cox_submit_commands[], cox_l
     cox_queue_commands[], cox_usage_commands[], cox_login_commands[], cox_user_commands[],
     cox_app_commands[], cox_share_commands[], cox_notify_commands[], cox_plan_commands[],
     cox_token_commands[], cox_audit_commands[], cox_message_commands[], cox_attr_commands[],
-    cox_spawn_commands[];
+    cox_spawn_commands[], cox_processor_commands[];
 
 /* Every command, in the order of `cox help`; NULL past the last. */
 const struct cox_command *cox_command_at(size_t index);

@@ -8,6 +8,7 @@
 #include "server/admit.h"
 #include "server/cargo.h"
 #include "server/context/context.h"
+#include "server/context/lending.h"
 #include "server/dependency.h"
 #include "server/drivers.h"
 #include "server/parts.h"
@@ -38,8 +39,9 @@ static void explain_queued(const struct cox_job *job, const struct cox_caller *r
     } else if (throttle && cox_job_width(job) >= throttle && !cox_job_booked(job)) {
         cox_buf_addf(reason, "waiting its turn: the job's limit is %u task%s at once", throttle,
                      cox_plural(throttle));
-    } else {
+    } else if (!cox_lending_explain_pending(job, reason)) {
         cox_explain_waiting(job, reader, reason, hint);
+        cox_lending_explain_loans(job, reason);
     }
 }
 

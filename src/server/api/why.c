@@ -4,9 +4,11 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/reach.h"
 #include "server/api/view.h"
 #include "server/context/context.h"
+#include "server/context/lending.h"
 #include "server/explain.h"
 #include "server/portal/sight.h"
 
@@ -134,6 +136,16 @@ static void explain_spawned(json_t *answer, const struct cox_exchange *exchange)
     cox_buf_free(&reason);
 }
 
+static void explain_blocked(const struct cox_run *run, const struct cox_caller *reader,
+                            struct cox_buf *reason)
+{
+    const struct cox_job *next = cox_lending_explain_run(run, reason);
+    if (!next)
+        return;
+    cox_buf_addf(reason, "; %s is queued, ", cox_id_label(next->record.id).text);
+    cox_explain_pending(next, reader, reason, NULL);
+}
+
 /* A job's own reason is empty when all is well, but this question always deserves an answer. */
 static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, bool whole_sweep)
 {
@@ -149,6 +161,8 @@ static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, 
     } else if (run && run->paused) {
         cox_buf_addf(&reason, "paused by SIGSTOP; `cox signal %s CONT` resumes it",
                      exchange->subject);
+    } else if (run && run->blocked_asks) {
+        explain_blocked(run, &exchange->caller, &reason);
     } else if (whole_sweep && job->record.counts[COX_QUEUED]) {
         cox_buf_addf(&reason, "%lld of its tasks are queued, ",
                      (long long)job->record.counts[COX_QUEUED]);

@@ -95,6 +95,7 @@ int cox_tally_record(struct cox_tally *tally, struct cox_recorder *recorder, int
     struct cox_map holders = {0};
     int64_t held = 0;
     int64_t computing = 0;
+    int64_t last[VARIABLES] = {-1, -1, -1};
     for (size_t at = 0; at < tally->count && result == 0;) {
         int64_t time_us = tally->steps[at].time_us;
         for (; at < tally->count && tally->steps[at].time_us == time_us; at++) {
@@ -105,7 +106,9 @@ int cox_tally_record(struct cox_tally *tally, struct cox_recorder *recorder, int
         const int64_t values[VARIABLES] = {held, used, held - used};
         for (int i = 0; i < VARIABLES && result == 0; i++) {
             struct cox_moment moment = {(double)(time_us - origin_us) / 1e6, container, types[i]};
-            result = cox_record_set(recorder, moment, (double)values[i], NULL, err);
+            if (values[i] != last[i])
+                result = cox_record_set(recorder, moment, (double)values[i], NULL, err);
+            last[i] = values[i];
         }
     }
     size_t cursor = 0;
