@@ -165,7 +165,7 @@ def test_steps_and_shells_are_confined_too(cox):
     script = f"""#!/bin/sh
         srun -n2 sh -c 'cat {secret} || srun -n1 echo nested' 2>/dev/null
         mpirun -n 2 {BUILD}/tests/mpi-actor-openmpi | wc -l
-        srun -n1 sh -c 'ulimit -H -f'
+        srun -n1 sh -c 'ulimit -H -f' | cox send 0; cox recv
         cox status waiting; until [ -e go ]; do sleep 0.1; done"""
     add_app(
         cox,

@@ -240,6 +240,8 @@ def test_pbs_by_one_shared_connection_on_a_disk_that_we_share(cox, lab):
     lab.up(1).ssh("node1", "true", warm=True)
     cox("pool", "add", "hpc", "pbs", *install(lab, Pbs(cox, "pro"), lab.ssh_config_warm))
     assert cox("run", "-p", "hpc", "-N", 2, "pwd").stdout == f"{cox.dir}\n" * 2
+    talk = "if [ $COX_RANK = 1 ]; then cox send 0 relayed; else cox recv; fi"
+    assert cox("run", "-p", "hpc", "-N", 2, "sh", "-c", talk).stdout == "relayed"
     assert lab.sshd.logins() == 1
 
 

@@ -5,7 +5,7 @@
 #include "agent/core.h"
 #include "link/ask.h"
 
-/* ASK or WITHDRAW, from the keeper of `run`, which may be NULL. */
+/* ASK, WITHDRAW or ASK_AGAIN, from the keeper of `run`, which may be NULL. */
 void cox_agent_pass_ask(struct cox_agent *agent, struct cox_agent_run *run,
                         const struct cox_frame *frame);
 void cox_agent_pass_answer(const struct cox_agent *agent, const struct cox_frame *frame);

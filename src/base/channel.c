@@ -32,6 +32,7 @@ struct cox_channel {
     bool paused;
     bool ended;   /* `closed` has been called */
     bool blocked; /* waiting for the socket to take more */
+    bool reset;   /* the peer closed with our output unread */
     bool broken;  /* a write failed: output is dropped, and reading finds the end */
 };
 
@@ -77,6 +78,7 @@ static void on_read(evutil_socket_t fd, short what, void *arg)
         channel->ops->readable(channel->arg);
     } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
         int code = count == 0 ? 0 : errno;
+        channel->reset = code == ECONNRESET;
         channel->ended = true;
         event_del(channel->read_event);
         channel->ops->closed(channel->arg, code);
@@ -225,4 +227,9 @@ void cox_channel_write(struct cox_channel *channel, const void *data, size_t siz
 size_t cox_channel_unsent(const struct cox_channel *channel)
 {
     return channel->output.size - channel->sent;
+}
+
+bool cox_channel_went_unread(const struct cox_channel *channel)
+{
+    return channel->reset || channel->broken || cox_channel_unsent(channel);
 }

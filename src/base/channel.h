@@ -37,5 +37,7 @@ void cox_channel_read_now(struct cox_channel *channel);
 void cox_channel_write(struct cox_channel *channel, const void *data, size_t size);
 void cox_channel_flush(struct cox_channel *channel); /* try to send now, ahead of the turn's end */
 size_t cox_channel_unsent(const struct cox_channel *channel);
+/* Of one that has closed: whether the peer is known not to have read all our output. */
+bool cox_channel_went_unread(const struct cox_channel *channel);
 
 #endif

@@ -153,7 +153,8 @@ static void accept_receipt(struct cox_inquirer *asker)
 
 static void see_off(struct cox_inquirer *asker)
 {
-    if (asker->slot && asker->slot->answered && !asker->confirms)
+    if (asker->slot && asker->slot->answered && !asker->confirms &&
+        !cox_conn_went_unread(asker->conn))
         accept_receipt(asker);
     else if (asker->slot)
         withdraw(asker);

@@ -217,3 +217,8 @@ size_t cox_conn_unsent(const struct cox_conn *conn)
 {
     return cox_channel_unsent(conn->channel);
 }
+
+bool cox_conn_went_unread(const struct cox_conn *conn)
+{
+    return cox_channel_went_unread(conn->channel);
+}

@@ -58,5 +58,6 @@ void cox_conn_send_json(struct cox_conn *conn, uint32_t type, int64_t id, json_t
 void cox_conn_send_i64(struct cox_conn *conn, uint32_t type, int64_t id, int64_t value);
 void cox_conn_flush(struct cox_conn *conn);
 size_t cox_conn_unsent(const struct cox_conn *conn);
+bool cox_conn_went_unread(const struct cox_conn *conn); /* see cox_channel_went_unread */
 
 #endif

@@ -16,7 +16,8 @@ set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.
             server/config.c server/queue_ini.c server/timelines/action.c server/timelines/subject.c
             sched/rules.c sched/spread.c server/serving/plan.c sched/plan.c sched/schedule.c sched/tau.c
             server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c
-            keeper/outcome.c keeper/steer/*.c keeper/publish/*.c agent/via/*book.c sched/place.c)
+            keeper/outcome.c keeper/steer/*.c keeper/publish/*.c agent/via/*book.c sched/place.c
+            keeper/asks.c keeper/report.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})
