@@ -1,5 +1,7 @@
 #include "sched/plan.h"
 
+#include "base/mem.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -70,6 +72,28 @@ struct cox_plan cox_plan_make(const struct cox_graph *graph, const struct cox_pr
     }
     plan.best = cox_plan_best_among(&plan, COX_CONTENDERS);
     return plan;
+}
+
+void cox_plan_narrow(struct cox_plan *plan, int64_t cpus)
+{
+    const struct cox_graph *graph = plan->graph;
+    struct cox_estimate *estimate = &plan->estimates[COX_DYNAMIC_BEST];
+    estimate->time_ms = -plan->prices->theta_ms;
+    estimate->peak_cpus = 0;
+    for (size_t next = 0; next < graph->count;) {
+        size_t end = graph->layer_starts[graph->subtasks[graph->order[next]].layer + 1];
+        int64_t taken = 0;
+        int64_t longest_ms = 0;
+        for (; next < end && (!taken || taken + graph->subtasks[graph->order[next]].cpus <= cpus);
+             next++) {
+            taken += graph->subtasks[graph->order[next]].cpus;
+            longest_ms = COX_MAX(longest_ms, graph->subtasks[graph->order[next]].time_ms);
+        }
+        estimate->time_ms += plan->prices->theta_ms + longest_ms;
+        estimate->peak_cpus = COX_MAX(estimate->peak_cpus, taken);
+    }
+    estimate->waiting_cost = cox_tau_at(&plan->prices->tau, estimate->time_ms);
+    estimate->cost = cox_prices_cost(plan->prices, estimate->time_ms, estimate->cpu_seconds);
 }
 
 struct cox_label cox_figure_label(double figure)

@@ -36,6 +36,9 @@ struct cox_plan {
 };
 
 struct cox_plan cox_plan_make(const struct cox_graph *graph, const struct cox_prices *prices);
+/* Let the fifth's best case be that of a queue with only so many CPUs, where a wider layer runs in
+ * turns. It is then no better than before, and no worse than the worst case. */
+void cox_plan_narrow(struct cox_plan *plan, int64_t cpus);
 /* Bit N of `scenarios` stands for the one of value N. `best` is chosen among the contenders. */
 enum { COX_CONTENDERS = (1 << COX_DYNAMIC_WORST) - 1 };
 enum cox_scenario cox_plan_best_among(const struct cox_plan *plan, unsigned scenarios);

@@ -348,9 +348,26 @@ static void test_pictures_fit_and_show_what_is_idle(void **state)
     }
 }
 
+static void test_a_narrow_queue_puts_the_fifth_between_its_bounds(void **state)
+{
+    (void)state;
+    struct cox_graph *graph = graph_of(&example);
+    struct cox_prices prices = prices_of("linear", 0.5, 2000);
+    const int64_t widths[] = {8, 4, 2, 1};
+    const int64_t seconds[] = {79, 91, 103, 125};
+    for (size_t i = 0; i < COX_COUNT(widths); i++) {
+        struct cox_plan plan = cox_plan_make(graph, &prices);
+        cox_plan_narrow(&plan, widths[i]);
+        assert_int_equal(plan.estimates[C5_MIN].time_ms, seconds[i] * 1000);
+        assert_true(plan.estimates[C5_MIN].cost == (double)seconds[i] + 110);
+    }
+    cox_graph_destroy(graph);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_narrow_queue_puts_the_fifth_between_its_bounds),
         cmocka_unit_test(test_the_formulas_and_inequalities_of_the_paper),
         cmocka_unit_test(test_the_example_and_where_the_inequalities_end),
         cmocka_unit_test(test_schedules_can_be_run_and_their_profiles_add_up),

@@ -18,6 +18,7 @@
 
 /* Half of what a job may spawn, so that every subtask can be run again. */
 enum { MOST_SUBTASKS = 50000 };
+enum { WIDTH_PARTS = 20 }; /* a queue's width is sought to within one of these */
 
 struct request {
     struct cox_client *client;
@@ -97,15 +98,17 @@ static int try_move(struct request *request, const struct cox_move *move, struct
 }
 
 /* The server's own words are about a job, and its hints about options that a graph lacks. */
-static void reword(struct cox_error *err, const char *subject, struct cox_bundle bundle)
+static void reword(struct cox_error *err, const char *subject, const struct cox_move *move)
 {
+    struct cox_bundle bundle = move->bundle;
     const char *has =
         cox_starts_with(err->message, "the job needs ") ? strstr(err->message, ", and ") : NULL;
     bool of_cpus = has && memmem(err->message, (size_t)(has - err->message), " CPUs", 5);
     char *cause = cox_strdupf("%s%s", of_cpus ? "" : ": ", of_cpus ? has : err->message);
     int64_t cpus = cox_bundle_cpus(bundle);
     cox_fail(err, EINVAL, "%s %lld CPU%s%s%s", subject, (long long)cpus, cox_plural((uint64_t)cpus),
-             bundle.ranks == 1 && cpus > 1 ? " on one host" : " at once", cause);
+             move->kind == COX_MOVE_SPAWN && bundle.ranks == 1 ? " on one host" : " at once",
+             cause);
     free(cause);
 }
 
@@ -131,7 +134,7 @@ static int check_subtasks(struct request *request, struct cox_error *err)
     if (fit < count && err->code == EINVAL) {
         const struct cox_subtask *subtask = &graph->subtasks[moves[fit].subtask];
         char *subject = cox_strdupf("'%s', in line %u, needs", subtask->name, subtask->line);
-        reword(err, subject, moves[fit].bundle);
+        reword(err, subject, &moves[fit]);
         cox_error_hint(err, "lower its `cpus`, or choose another of `cox queues` with -p%s",
                        moves[fit].bundle.ranks == 1
                            ? "; a `run` that starts mpirun or srun may span hosts"
@@ -147,7 +150,7 @@ static int try_allocation(struct request *request, const struct cox_move *move, 
 {
     if (try_move(request, move, err) < 0) {
         if (err->code == EINVAL)
-            reword(err, subject, move->bundle);
+            reword(err, subject, move);
         return -1;
     }
     if (!request->limit_ms || move->time_ms <= request->limit_ms)
@@ -157,27 +160,22 @@ static int try_allocation(struct request *request, const struct cox_move *move, 
                     cox_duration_label(request->limit_ms).text);
 }
 
-/* A refusal is EINVAL. The fifth scenario is at its best only if whole layers fit. */
 static int try_allocations(struct request *request, enum cox_scenario scenario, bool with_gaps,
                            struct cox_error *err)
 {
-    bool dynamic = scenario == COX_DYNAMIC_BEST;
     size_t count = 0;
     struct cox_move *moves =
-        cox_course_demands(request->graph, dynamic ? COX_JOB_PER_LAYER : scenario, with_gaps,
-                           COX_MOVE_ALLOCATE, &count);
-    char *subject = dynamic ? cox_strdup("a whole layer takes")
-                            : cox_strdupf("scenario %d holds", cox_scenario_number(scenario));
+        cox_course_demands(request->graph, scenario, with_gaps, COX_MOVE_ALLOCATE, &count);
+    char *subject = cox_strdupf("scenario %d holds", cox_scenario_number(scenario));
     int result = 0;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        moves[i].time_ms *= !dynamic;
+    for (size_t i = 0; i < count && result == 0; i++)
         result = try_allocation(request, &moves[i], subject, err);
-    }
     free(subject);
     free(moves);
     return result;
 }
 
+/* A refusal is EINVAL. */
 static int check_scenario(struct request *request, enum cox_scenario scenario,
                           struct cox_error *err)
 {
@@ -185,31 +183,54 @@ static int check_scenario(struct request *request, enum cox_scenario scenario,
         return -1;
     if (try_allocations(request, scenario, false, err) == 0)
         return 0;
-    struct cox_error second;
+    struct cox_error second = *err;
     if (err->code == EINVAL && try_allocations(request, scenario, true, &second) == 0)
         return 0;
+    if (strchr(second.message, ':')) /* it speaks of several hosts, and so says more */
+        *err = second;
     return cox_error_hint(err, "scenarios 3 and 5 need room for only one subtask at a time; "
                                "without --scenario, the cheapest that fits is taken");
 }
 
+/* The most CPUs, up to the widest layer's, that the queue could give at once. */
+static int64_t find_width(struct request *request, const struct cox_plan *plan)
+{
+    int64_t low = plan->estimates[COX_RESERVED_SERIAL].peak_cpus;
+    int64_t high = plan->estimates[COX_RESERVED_PARALLEL].peak_cpus;
+    for (int64_t cpus = high; low < high;) {
+        struct cox_move move = {.kind = COX_MOVE_ALLOCATE, .bundle = {cpus, 1}, .stages = 1};
+        if (try_move(request, &move, &(struct cox_error){0}) == 0)
+            low = cpus;
+        else
+            high = cpus - 1;
+        if (high - low < low / WIDTH_PARTS)
+            break;
+        cpus = high - (high - low) / 2;
+    }
+    return low;
+}
+
 /* Returns COX_SCENARIO_COUNT after a failure. */
-static enum cox_scenario choose(struct request *request, const struct cox_plan *plan,
+static enum cox_scenario choose(struct request *request, struct cox_plan *plan,
                                 struct cox_error *err)
 {
     int wanted = request->terms.scenario;
+    int64_t widest = plan->estimates[COX_RESERVED_PARALLEL].peak_cpus;
+    int64_t width = !wanted || wanted == 5 ? find_width(request, plan) : widest;
+    if (width < widest) {
+        cox_plan_narrow(plan, width);
+        cox_print_note("the widest layer takes %lld CPUs, and the queue has %s%lld to give",
+                       (long long)widest, width < WIDTH_PARTS ? "" : "about ", (long long)width);
+    }
     for (unsigned open = wanted ? 1U << (wanted - 1) : COX_CONTENDERS;;) {
         enum cox_scenario best = cox_plan_best_among(plan, open);
         if (check_scenario(request, best, err) == 0)
             return best;
-        if (err->code != EINVAL || (wanted && best != COX_DYNAMIC_BEST))
+        if (err->code != EINVAL || wanted)
             return COX_SCENARIO_COUNT;
+        if (width == widest || plan->estimates[best].peak_cpus <= width)
+            cox_print_note("%s", err->message);
         open &= ~(1U << best);
-        cox_print_note("%s; %s", err->message,
-                       best == COX_DYNAMIC_BEST ? "in scenario 5, its subtasks would take turns"
-                                                : "so it is passed over");
-        /* At its worst the fifth is the third, and it may do better. */
-        if (best == COX_DYNAMIC_BEST)
-            open = (open & ~(1U << COX_JOB_PER_SUBTASK)) | 1U << COX_DYNAMIC_WORST;
     }
 }
 
@@ -243,9 +264,8 @@ static void announce(const struct request *request, const struct cox_plan *plan,
                       : scenario == plan->best ? ", the cheapest,"
                                                : ", the cheapest that fits,";
     cox_print_note(
-        "scenario %d%s should take %s%s s (cost: %s), with pi = %.12g%s and theta = %s s%s",
-        cox_scenario_number(scenario), why, scenario == COX_DYNAMIC_WORST ? "at most " : "",
-        cox_figure_label((double)estimate->time_ms / 1000).text,
+        "scenario %d%s should take %s s (cost: %s), with pi = %.12g%s and theta = %s s%s",
+        cox_scenario_number(scenario), why, cox_figure_label((double)estimate->time_ms / 1000).text,
         cox_cost_label(estimate->cost).text, terms->prices.pi,
         json_object_get(terms->options, "pi") ? "" : " (the default)",
         cox_figure_label((double)terms->prices.theta_ms / 1000).text, theta_source);
