@@ -40,8 +40,8 @@ struct cox_mpi_kin {
     const struct cox_mpi_kin_ops *ops;
     void *arg;
     LIST_HEAD(, call) calls;
-    bool offered;  /* our card */
-    json_t *tasks; /* of the groups whose cards we have seen, by their names */
+    struct cox_buf card; /* ours, once it is offered */
+    json_t *tasks;       /* of the groups whose cards we have seen, by their names */
 };
 
 static struct call *begin_call(struct cox_mpi_kin *kin, uint32_t ticket)
@@ -234,7 +234,7 @@ static bool pass_on(struct call *call, const json_t *answer, struct cox_ask_byte
         kin->ops->warn(kin->arg, why);
         free(why);
     }
-    return !call->ticket || reply(call, err ? COX_MAX(err->code, 1) : 0, body);
+    return reply(call, err ? COX_MAX(err->code, 1) : 0, body);
 }
 
 static json_t *meeting_about(const char *text, size_t size)
@@ -270,16 +270,32 @@ static bool meet(struct call *call, const struct cox_pmix_message *message)
     return ask(call, request, NULL, pass_on);
 }
 
-static bool offer_card(struct call *call, const struct cox_buf *card)
+/* Also hears its own answer, which comes when our CPUs need be lent no longer. */
+static bool offer_card(struct call *call, const json_t *answer, struct cox_ask_bytes body,
+                       const struct cox_error *err)
 {
-    if (call->kin->offered)
+    (void)answer;
+    (void)body;
+    const struct cox_mpi_kin *kin = call->kin;
+    if (err) {
+        char *why = describe_error("MPI cannot go on", err);
+        kin->ops->bereaved(kin->arg, 1, why);
+        free(why);
         return true;
-    call->kin->offered = true;
-    struct cox_reader reader = {.data = card->data, .size = card->size};
+    }
+    struct cox_reader reader = {.data = kin->card.data, .size = kin->card.size};
     json_int_t first = cox_get_u32(&reader);
-    json_t *request = json_pack("{ss ss sI sI}", "op", "mpi_offer", "name", call->kin->name,
-                                "first", first, "end", first + cox_get_u32(&reader));
-    return ask(call, request, card, pass_on);
+    json_t *request = json_pack("{ss ss sI sI}", "op", "mpi_offer", "name", kin->name, "first",
+                                first, "end", first + cox_get_u32(&reader));
+    return ask(call, request, &kin->card, offer_card);
+}
+
+static bool keep_card(struct call *call, const struct cox_buf *card)
+{
+    if (call->kin->card.size)
+        return true;
+    cox_buf_add(&call->kin->card, card->data, card->size);
+    return offer_card(call, NULL, (struct cox_ask_bytes){0}, NULL);
 }
 
 static bool fetch_card(struct call *call, const struct cox_pmix_message *message)
@@ -301,7 +317,7 @@ static bool start(struct call *call, const struct cox_pmix_message *message)
     case COX_PMIX_MEET:
         return meet(call, message);
     case COX_PMIX_CARD:
-        return offer_card(call, &message->data);
+        return keep_card(call, &message->data);
     default:
         return fetch_card(call, message);
     }
@@ -334,6 +350,7 @@ void cox_mpi_kin_destroy(struct cox_mpi_kin *kin, bool finalized)
             cancel_child(call);
         end_call(call);
     }
+    cox_buf_free(&kin->card);
     json_decref(kin->tasks);
     free(kin);
 }

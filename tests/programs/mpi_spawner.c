@@ -4,6 +4,7 @@
  *     try        makes errors return, so that a failed spawn prints "refused"
  *     N:ACT      spawns N children, which do ACT (`-` for nothing), works with them, disconnects
  *     pair       the same with two programs of one rank, the second in `sub` and with MARK=second
+ *     +ACT       spawns as those two do, and works with the children after the last act
  *     universe   prints MPI_UNIVERSE_SIZE
  *     crash      dies of SIGSEGV                 wait     writes `started` and waits for a file
  * `go`
@@ -23,6 +24,7 @@ enum { TEXT_BYTES = 1024, LARGE_COUNT = 100000 };
 
 static char *program;
 static MPI_Info info;
+static MPI_Comm kept;
 static char news[TEXT_BYTES]; /* of our own children, for our parent */
 
 static int attribute(int key)
@@ -109,10 +111,12 @@ static void spawn(const char *act)
                                          (int[]){1, 1}, (MPI_Info[]){info, second}, 0,
                                          MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
     }
-    if (result == MPI_SUCCESS)
-        work_with(children, false);
-    else
+    if (result != MPI_SUCCESS)
         puts("refused");
+    else if (*act == '+')
+        kept = children;
+    else
+        work_with(children, false);
 }
 
 static void wait_for_go(void)
@@ -153,8 +157,11 @@ int main(int argc, char **argv)
     MPI_Info_create(&info);
     setvbuf(stdout, NULL, _IOLBF, 0);
     program = argv[0];
+    kept = MPI_COMM_NULL;
     for (int i = 1; i < argc; i++)
         perform(argv[i]);
+    if (kept != MPI_COMM_NULL)
+        work_with(kept, false);
     MPI_Comm parent = MPI_COMM_NULL;
     MPI_Comm_get_parent(&parent);
     if (parent != MPI_COMM_NULL)

@@ -163,6 +163,44 @@ bool cox_impasse_below(const struct cox_job *job, struct cox_stake *const *leads
     return party.stuck;
 }
 
+/* Those that stay are a party of their own, from which nothing can be borrowed but what is spare.
+ */
+bool cox_impasse_beside(const struct cox_job *job, bool (*stays)(const struct cox_run *lead))
+{
+    struct cox_purse *purse = cox_purse_for(job);
+    const struct cox_account *account = job->bid.account;
+    struct cox_party parties[2] = {0};
+    struct brief brief = {0};
+    struct cox_map pinned = {0};
+    int64_t awake = 0;
+    cox_purse_review(purse);
+    const struct cox_stake *stake = NULL;
+    TAILQ_FOREACH (stake, &purse->stakes, link) {
+        const struct cox_run *lead = cox_run_lead(stake->run);
+        if (!stake->sitter.blocked && !(lead && stays(lead)))
+            continue;
+        awake += !stake->sitter.blocked && stake->run == lead;
+        pin_stake(&parties[1], stake);
+        const struct cox_host *host = stake->run->host;
+        if (cox_map_get(&pinned, (intptr_t)host))
+            continue;
+        cox_map_put(&pinned, (intptr_t)host, stake->run->host);
+        struct cox_claim spare =
+            cox_lending_spare(cox_purse_bench(purse, host), (struct cox_borrower){0});
+        struct cox_resources back = {.cpus = -cox_claim_size(&spare).cpus};
+        add_pin(&parties[1], host, back);
+        add_pin(&parties[1], account, back);
+        add_pin(&parties[1], key_of_user(account), back);
+    }
+    add_wish(&parties[0], &brief, job, &pinned);
+    cox_deadlock_find(parties, COX_COUNT(parties));
+    free_party(&parties[0], &brief);
+    free(parties[1].pins);
+    cox_map_free(&pinned);
+    int64_t most_tasks = account->queue->rules.user_running.tasks;
+    return parties[0].stuck || (most_tasks && awake >= most_tasks);
+}
+
 static void add_wishes(struct cox_party *party, struct brief *brief,
                        const struct cox_claimants *line, const struct cox_map *pinned)
 {

@@ -6,16 +6,22 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "server/context/context.h"
+#include "server/context/impasse.h"
+#include "server/parts.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { LOOK_AGAIN_MS = 1000 };
+
 struct seat {
     LIST_ENTRY(seat) link;
     struct cox_ask *ask;
     struct room *room;
+    int64_t starved; /* the hidden id of an awaited child that needs what connected tasks hold */
+    struct cox_timer *timer;
 };
 
 struct room {
@@ -25,6 +31,7 @@ struct room {
 
 static void offer(struct cox_ask *ask);
 static void meet(struct cox_ask *ask);
+static void await(struct cox_ask *ask);
 
 static int64_t key_of(const struct cox_ask *ask, const char *name)
 {
@@ -44,6 +51,7 @@ static void leave(struct cox_ask *ask)
         free(cox_map_remove(&ask->server->mpi_rooms, seat->room->key));
     if (!ask->server->mpi_rooms.count)
         cox_map_free(&ask->server->mpi_rooms);
+    cox_timer_destroy(seat->timer);
     free(seat);
 }
 
@@ -93,11 +101,86 @@ static void wake_others(const struct room *room, const struct cox_ask *ask)
     }
 }
 
+/* Lending. A task that has offered a card is *connected*, and may be waiting in MPI where we cannot
+ * see it. So when a child could start only on the CPUs of such tasks, they count as blocked until
+ * it has. That is the last resort: while the queue could find it room, the child waits. */
+
+static bool is_connected(const struct cox_run *lead)
+{
+    for (const struct cox_run *part = NULL; (part = cox_run_next_part(lead, part));) {
+        size_t cursor = 0;
+        for (const struct cox_ask *ask; (ask = cox_asks_next(part, &cursor));) {
+            if (ask->op->step == offer)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Until `visit` returns true, which is then the result. It may end no ask. */
+static bool visit_asks(const struct cox_job *job, void (*step)(struct cox_ask *),
+                       bool (*visit)(struct cox_ask *ask))
+{
+    const struct cox_purse *purse = cox_purse_find(job);
+    for (const struct cox_stake *stake = purse ? TAILQ_FIRST(&purse->stakes) : NULL; stake;
+         stake = TAILQ_NEXT(stake, link)) {
+        size_t cursor = 0;
+        for (struct cox_ask *ask; (ask = cox_asks_next(stake->run, &cursor));) {
+            if (ask->op->step == step && visit(ask))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool starves(struct cox_ask *ask)
+{
+    const struct seat *seat = ask->state;
+    const struct cox_job *child = seat ? cox_map_get(&ask->server->jobs, seat->starved) : NULL;
+    return child && child->pending;
+}
+
+static bool wake_unless_blocked(struct cox_ask *ask)
+{
+    if (!ask->blocked)
+        cox_ask_wake(ask);
+    return false;
+}
+
+static void look_again(void *arg)
+{
+    cox_ask_wake(arg);
+}
+
+static void mind_starvation(struct cox_ask *ask, const struct cox_job *child)
+{
+    struct seat *seat = ask->state;
+    if (seat->starved || !child->pending)
+        return;
+    if (!seat->timer)
+        seat->timer = cox_timer_create(ask->server->base, look_again, ask);
+    cox_timer_set(seat->timer, LOOK_AGAIN_MS); /* hosts and limits may change */
+    if (child->bid.account && cox_impasse_beside(child, is_connected)) {
+        seat->starved = child->record.id;
+        visit_asks(child, offer, wake_unless_blocked);
+    }
+}
+
 /* Cards */
 
+/* It is answered only to end a loan, and then made again. */
 static void offer(struct cox_ask *ask)
 {
-    wake_others(enter_named(ask), ask);
+    const struct room *room = enter_named(ask);
+    if (!room)
+        return;
+    wake_others(room, ask);
+    if (visit_asks(ask->run->job, await, starves)) {
+        cox_ask_watch(ask, cox_id_context(ask->run->record.job));
+        cox_ask_block(ask, NULL);
+    } else if (ask->blocked) {
+        cox_ask_answer(ask, NULL);
+    }
 }
 
 static void fetch(struct cox_ask *ask)
@@ -264,7 +347,9 @@ static void await(struct cox_ask *ask)
     }
     enter(ask, door_of(cox_id_number(child->record.id)).text);
     cox_ask_watch(ask, cox_id_context(child->record.id));
-    if (!cox_ask_block(ask, NULL))
+    if (cox_ask_block(ask, NULL))
+        mind_starvation(ask, child);
+    else
         cox_ask_fail(ask, ETIMEDOUT, "the task has not started in time");
 }
 
