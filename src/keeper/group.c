@@ -263,11 +263,11 @@ static void warn_of_mpi(void *arg, const char *text)
     cox_buf_free(&line);
 }
 
-static bool spawns(const struct cox_group_plan *plan)
+static bool spawns(const struct cox_group_plan *plan, bool surely)
 {
     bool seen = false;
     for (size_t i = 0; i < plan->program_count; i++)
-        seen |= plan->programs[i].spawns;
+        seen |= surely ? plan->programs[i].spawns : plan->programs[i].may_spawn;
     return seen && !plan->spec->confined;
 }
 
@@ -320,7 +320,8 @@ static void prepare_mpi(struct cox_group *group)
                                     .site = site,
                                     .origin = plan,
                                     .birth = &group->birth,
-                                    .spawns = spawns(plan),
+                                    .may_spawn = spawns(plan, false),
+                                    .spawns = spawns(plan, true),
                                     .confined = plan->spec->confined,
                                     .oversubscribed = plan->oversubscribed};
     struct cox_mpi_part *parts = lay_out_mpi(plan->span, &mpi_plan);
@@ -443,7 +444,8 @@ void cox_group_start(struct cox_group *group)
         cox_outcome_fail(&group->outcome, COX_EXIT_REFUSED,
                          "%s was given ranks that the programs do not have", group->site->host);
         review(group);
-    } else if (group->count && (group->plan->ranks > 1 || group->birth.port || spawns(group->plan)))
+    } else if (group->count &&
+               (group->plan->ranks > 1 || group->birth.port || spawns(group->plan, false)))
         prepare_mpi(group);
     else
         launch(group);

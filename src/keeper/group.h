@@ -18,7 +18,7 @@ struct cox_group_program {
     struct cox_strv env; /* overrides the plan's */
     char *dir;           /* NULL for the plan's */
     struct cox_lookup *lookup;
-    bool spawns; /* it is seen to call Open MPI's MPI_Comm_spawn */
+    bool may_spawn, spawns; /* by Open MPI's MPI_Comm_spawn, as far as its files show */
 };
 
 void cox_group_programs_free(struct cox_group_program *programs, size_t count);

@@ -25,7 +25,8 @@ enum need {
     ANY_PROGRAM = 4,
     METER = 8,
     SPAWNING = 16, /* by MPI_Comm_spawn */
-    MPICH_EXCUSE = 32
+    PERHAPS_SPAWNING = 32,
+    MPICH_EXCUSE = 64
 };
 
 static unsigned need_of_text(const char *text)
@@ -51,8 +52,9 @@ static bool is_shell(const char *word)
 static unsigned need_of_binary(const char *path, bool has_peers)
 {
     enum cox_mpi_need spawner = cox_mpi_spawner(path);
-    unsigned need = spawner == COX_MPI_NEEDS_PMIX ? SPAWNING : 0;
-    need |= spawner == COX_MPI_NEEDS_PMI1 ? MPICH_EXCUSE : 0;
+    unsigned need = spawner == COX_MPI_NEEDS_PMI1 ? MPICH_EXCUSE : 0;
+    if (spawner == COX_MPI_NEEDS_PMIX) /* whose C++ header names every call */
+        need = cox_elf_needs(path, "libmpi_cxx.") ? PERHAPS_SPAWNING : SPAWNING;
     if (cox_elf_needs(path, COX_LIBRARY_NAME))
         return need | LIBRARY | METER;
     /* It may have the static library. */
@@ -100,10 +102,7 @@ static unsigned need_of_files(const struct cox_group_plan *plan,
         char *path = name && *name != '-' ? cox_path_join(dir, name) : NULL;
         unsigned found =
             path ? need_of_file(path, i && is_shell(words[i - 1]), plan->ranks > 1) : 0;
-        /* Open MPI's C++ header names every call, and xargs may start many copies. */
-        if (i && found & SPAWNING && cox_elf_needs(path, "libmpi_cxx."))
-            found &= ~(unsigned)SPAWNING;
-        need |= found;
+        need |= i ? found & ~(unsigned)PERHAPS_SPAWNING : found; /* xargs may start many copies */
         free(path);
     }
     return need;
@@ -170,6 +169,7 @@ void cox_loan_arrange(const struct cox_site *site, const struct cox_group_plan *
         lend_excuse(site, plan, program);
     const char *wish = variable(plan, program, "COX_MPI_SPAWN");
     program->spawns = wish ? cox_streq(wish, "1") : (need & SPAWNING) != 0;
+    program->may_spawn = program->spawns || (!wish && need & PERHAPS_SPAWNING);
     need &= LIBRARY | PYTHON | ANY_PROGRAM;
     bool for_loader = need & LIBRARY || (need && site->far_from_home);
     if (!for_loader && !(need & PYTHON))

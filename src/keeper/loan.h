@@ -5,7 +5,7 @@
 
 #include "keeper/group.h"
 
-/* Add to `program->env`, and set `program->spawns`. What cannot be unpacked is not lent, since the
+/* Add to `program->env`, and note whether it spawns. What cannot be unpacked is not lent, since the
  * program may have its own. */
 void cox_loan_arrange(const struct cox_site *site, const struct cox_group_plan *plan,
                       struct cox_group_program *program);

@@ -32,7 +32,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096, UNIVERSE_WAIT_MS = 5000 };
+enum { MAX_UNREAD_REPLY_BYTES = 64 << 10, LAST_WORDS_BYTES = 4096, UNIVERSE_WAIT_MS = 10000 };
 
 /* One rank's PMI-1 socket. */
 struct link {
@@ -605,7 +605,7 @@ struct cox_mpi *cox_mpi_create(struct cox_mpi_host *host, const struct cox_mpi_p
     if (cox_mpi_layout_spans(&mpi->layout))
         mpi->exchange = cox_mpi_exchange_create(&mpi->layout, &mpi->roster, &exchange_ops, mpi);
     mpi->by_courtesy = mpi->layout.ranks == 1 && !plan->birth->port;
-    if (!mpi->exchange && (plan->spawns || plan->birth->port))
+    if (!mpi->exchange && (plan->may_spawn || plan->birth->port))
         choose_network(mpi, plan);
     if (mpi->exchange && local_ranks)
         offer_network(mpi, plan);

@@ -65,7 +65,7 @@ struct cox_mpi_plan {
     struct cox_site *site;
     const struct cox_group_plan *origin;
     const struct cox_mpi_birth *birth;
-    bool spawns; /* some program is seen to */
+    bool may_spawn, spawns; /* of any program, as in group.h */
 
     /* All zero for a group on one host. Otherwise the same on each host, but for `own`. */
     const struct cox_mpi_part *parts; /* as many ranks in all as the programs have */

@@ -104,7 +104,8 @@ static void add_users_preloads(const char *list, struct cox_strv *env)
     for (size_t length; (length = strcspn(list += strspn(list, ": "), ": ")); list += length) {
         char *path = cox_memdup(list, length);
         if (!cox_ends_with(path, "/" COX_TRACER_PRELOAD) &&
-            !cox_ends_with(path, "/" COX_MPICH_PRELOAD))
+            !cox_ends_with(path, "/" COX_MPICH_PRELOAD) &&
+            !cox_ends_with(path, "/" COX_MPICH_SPAWN_PRELOAD))
             cox_buf_addf(&others, "%s%s", others.size ? ":" : "", path);
         free(path);
     }
@@ -205,7 +206,8 @@ void cox_env_of_job(const struct cox_task *task, const char *bin_dir, struct cox
         const char *entry = spec->env.items[i];
         if (cox_env_is_from_mpi_launch(entry))
             continue;
-        if (cox_starts_with(entry, "LD_PRELOAD=") && strstr(entry, "/" COX_TRACER_PRELOAD))
+        if (cox_starts_with(entry, "LD_PRELOAD=") &&
+            (strstr(entry, "/" COX_TRACER_PRELOAD) || strstr(entry, "/" COX_MPICH_SPAWN_PRELOAD)))
             add_users_preloads(strchr(entry, '=') + 1, env);
         else if (!cox_env_is_of_task(entry) && !cox_starts_with(entry, "PATH="))
             cox_strv_add(env, entry);

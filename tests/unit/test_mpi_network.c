@@ -77,6 +77,7 @@ static void the_users_choice_and_a_fast_network_stand(void **state)
     (void)state;
     check(HOSTS(&beta, &alpha), (struct cox_mpi_network_choices){.open_mpi = true}, UCX("eno1"));
     check(HOSTS(&beta, &alpha), (struct cox_mpi_network_choices){.ucx = true}, OPEN_MPI("eno1"));
+    check(HOSTS(&alpha, &alpha), (struct cox_mpi_network_choices){.not_loopback = true}, "");
     struct cox_mpi_network fast = beta;
     fast.has_fabric = true;
     check(HOSTS(&fast, &alpha), none, OPEN_MPI("eno1"));
