@@ -6,6 +6,7 @@
 #include "store/store.h"
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/map.h"
@@ -14,6 +15,7 @@
 #include "base/timer.h"
 #include "base/worker.h"
 #include "store/database.h"
+#include "store/linger.h"
 #include "store/sql.h"
 
 #include <assert.h>
@@ -45,6 +47,8 @@ struct cox_store {
 
     struct cox_workers *thread;
     struct cox_timer *turn, *lazy;
+    struct cox_linger *linger;
+    int64_t sealed_us;
     struct cox_waiters readers, committers;
     bool busy, urgent, closing;
     struct cox_error outcome; /* the thread's; code 0 for success */
@@ -260,6 +264,8 @@ static void run_waiters(struct cox_waiters *list, uint64_t up_to_batch)
 static void end_commit(void *arg)
 {
     struct cox_store *store = arg;
+    if (store->busy)
+        cox_linger_note_commit(store->linger, cox_wall_us() - store->sealed_us);
     store->busy = false;
     if (store->outcome.code == 0) {
         store->stored_batch = store->open_batch - 1;
@@ -303,7 +309,7 @@ static void take_turn(void *arg)
     if (store->busy)
         return;
     run_waiters(&store->readers, 0);
-    if (!store->urgent)
+    if (!store->urgent || cox_linger_holds(store->linger))
         return;
     store->hooks->settle(store->arg);
     store->urgent = false;
@@ -314,6 +320,7 @@ static void take_turn(void *arg)
         return;
     }
     store->busy = true;
+    store->sealed_us = cox_wall_us();
     cox_workers_submit(store->thread, commit_batch, end_commit, store);
 }
 
@@ -353,6 +360,11 @@ void cox_store_when_committed(struct cox_store *store, struct cox_waiter *waiter
     cox_waiter_cancel(waiter);
     enlist(&store->committers, waiter, store->open_batch);
     cox_store_commit_now(store);
+}
+
+struct cox_linger *cox_store_linger(const struct cox_store *store)
+{
+    return store->linger;
 }
 
 uint64_t cox_store_open_batch(const struct cox_store *store)
@@ -443,6 +455,7 @@ struct cox_store *cox_store_open(struct event_base *base, const char *dir,
     store->thread = cox_workers_create(base, 1);
     store->turn = cox_timer_create(base, take_turn, store);
     store->lazy = cox_timer_create(base, on_lazy, store);
+    store->linger = cox_linger_create(base, on_lazy, store);
     TAILQ_INIT(&store->readers);
     TAILQ_INIT(&store->committers);
     load_counters(store, dir, losses);
@@ -469,6 +482,7 @@ void cox_store_close(struct cox_store *store)
         close(store->ids_fd);
     cox_timer_destroy(store->turn);
     cox_timer_destroy(store->lazy);
+    cox_linger_destroy(store->linger);
     cox_buf_free(&store->open);
     cox_buf_free(&store->committing);
     free(store->path);

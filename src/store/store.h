@@ -34,6 +34,7 @@ void cox_store_close(struct cox_store *store);
  */
 void cox_store_commit_now(struct cox_store *store);
 void cox_store_commit_soon(struct cox_store *store);
+struct cox_linger *cox_store_linger(const struct cox_store *store); /* see linger.h */
 
 uint64_t cox_store_open_batch(const struct cox_store *store); /* the one that writes now join */
 bool cox_store_is_stored(const struct cox_store *store, uint64_t batch);

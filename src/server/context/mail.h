@@ -9,6 +9,11 @@
 struct cox_inbox {
     struct cox_mailbox box;
     struct cox_ask_line receivers;
+
+    /* Of the task itself: */
+    int64_t took_us;                     /* when it last took a message */
+    bool prompt;                         /* its last send followed that at once */
+    uint64_t sent_batch, expected_batch; /* that have, and that wait for, a send of its own */
 };
 
 struct cox_mail {

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "server/context/context.h"
+#include "store/linger.h"
 #include "store/messages.h"
 
 #include <errno.h>
@@ -60,6 +61,7 @@ static struct cox_letter described(const struct cox_run *receiver, const json_t 
 static void take(struct cox_ask *ask, struct cox_letter *letter, const char *body)
 {
     struct cox_mail *mail = mail_of(ask->run);
+    cox_mail_inbox(mail, letter->to)->took_us = cox_wall_us();
     if (ask->run->record.parts < 2 && letter->size <= MOST_EARLY_BYTES &&
         ask->id.slot < MOST_EARLY_SLOTS)
         cox_ask_answer_early(ask, describe(letter), body, letter->size);
@@ -214,6 +216,23 @@ static int check_room(struct cox_mail *mail, uint32_t to, size_t size, struct co
     return cox_mailbox_check_room(&cox_mail_inbox(mail, to)->box, to, size, err);
 }
 
+/* For a task that replies at once the commit waits a moment, so that one sync stores both ways. */
+static void await_reply(struct cox_store *store, struct cox_inbox *sender,
+                        struct cox_inbox *receiver)
+{
+    struct cox_linger *linger = cox_store_linger(store);
+    uint64_t batch = cox_store_open_batch(store);
+    if (sender->expected_batch == batch && sender->sent_batch != batch)
+        cox_linger_arrive(linger);
+    sender->sent_batch = batch;
+    sender->prompt = cox_wall_us() - sender->took_us < cox_linger_limit_us(linger);
+    if (receiver->prompt && receiver->sent_batch != batch) {
+        receiver->prompt = false;
+        receiver->expected_batch = batch;
+        cox_linger_expect(linger);
+    }
+}
+
 static void post(struct cox_ask *ask, struct cox_mail *mail, uint32_t to, uint32_t tag)
 {
     struct cox_letter letter = {.from = ask->run->record.task,
@@ -224,6 +243,7 @@ static void post(struct cox_ask *ask, struct cox_mail *mail, uint32_t to, uint32
                                 .number = ask->id.number,
                                 .size = ask->body.size};
     cox_mail_add(mail, &letter, ask->body.data);
+    await_reply(ask->server->store, cox_mail_inbox(mail, letter.from), cox_mail_inbox(mail, to));
     deliver(cox_mail_inbox(mail, to));
     cox_ask_answer(ask, NULL);
 }
