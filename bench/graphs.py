@@ -7,7 +7,7 @@ from bench.benchmarks import Scale
 from bench.measure import Result
 from harness import Cox
 
-# CPUs and seconds. No subtask is under a second, and most are just that, as overheads then show most.
+# CPUs and seconds. Most subtasks take just a second, since overheads then show most.
 LAYERS = [[(4, 1), (2, 2)], [(8, 1)], [(1, 1), (1, 2), (2, 1)]]
 MOST_PERCENT = 10
 

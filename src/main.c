@@ -38,7 +38,9 @@ int main(int argc, char **argv)
         prctl(PR_SET_NAME, "cox-pilot");
         return cox_pilot_main(argv + 2);
     }
-    if (as_cox && argc > 2 && cox_streq(argv[1], COX_GRAPH_DRIVER))
+    if (as_cox && argc > 2 && cox_streq(argv[1], COX_GRAPH_DRIVER)) {
+        prctl(PR_SET_NAME, "cox-graph");
         return cox_graph_drive(argv + 2, (size_t)argc - 2);
+    }
     return cox_cli_main(argc, argv);
 }

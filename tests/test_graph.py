@@ -57,7 +57,9 @@ def test_each_scenario_holds_the_cpus_of_the_model_on_a_host_just_wide_enough(co
     sizes = {"a": (2, ""), "b": (1, ""), "c": (4, "a"), "d": (1, "b")}
     cox.write("g.ini", graph(**{name: (gated(cox, name), *sizes[name]) for name in sizes}))
     prices = ("--pi", "0.5", "--theta", "2s")
-    plan = {scenario["name"]: scenario for scenario in cox.json("plan", "g.ini", *prices)["scenarios"]}
+    plan = {
+        scenario["name"]: scenario for scenario in cox.json("plan", "g.ini", *prices)["scenarios"]
+    }
     holds = {1: [4, 4, 4, 4], 2: [5, 5, 5, 5], 3: [2, 1, 4, 1], 4: [3, 3, 5, 5], 5: [3, 1, 5, 1]}
     for job, expected in holds.items():
         cox("pool", "set", "local", "--cpus", max(expected))
@@ -128,7 +130,7 @@ def test_nothing_that_succeeded_runs_again_whatever_is_killed(cox):
     with opened(cox, "b"):
         os.kill(cox.agent_pid(), signal.SIGKILL)
     with opened(cox, "c"):  # it succeeds, and the driver never learns of that
-        driver = cox.show("1.0")["usage"]["ranks"][0]["pid"]
+        (driver,) = cox.processes_named("cox-graph")
         os.kill(driver, signal.SIGSTOP)
     cox("wait", "1.3")
     os.kill(driver, signal.SIGKILL)

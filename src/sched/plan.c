@@ -50,7 +50,7 @@ double cox_prices_cost(const struct cox_prices *prices, int64_t time_ms, double 
 void cox_prices_describe(const struct cox_prices *prices, struct cox_buf *out)
 {
     cox_buf_addf(out, "theta = %s s, pi = %.12g, tau(T) = ",
-                 cox_figure_label((double)prices->theta_ms / 1000).text, prices->pi);
+                 cox_time_figure_label(prices->theta_ms).text, prices->pi);
     cox_tau_describe(&prices->tau, out);
 }
 
@@ -109,7 +109,7 @@ struct cox_label cox_cost_label(double cost)
     return isinf(cost) ? (struct cox_label){"too late"} : cox_figure_label(cost);
 }
 
-static struct cox_label seconds_label(int64_t time_ms)
+struct cox_label cox_time_figure_label(int64_t time_ms)
 {
     return cox_figure_label((double)time_ms / 1000);
 }
@@ -121,7 +121,7 @@ static void explain_trade(const struct cox_estimate *best, const struct cox_esti
     int64_t sooner_ms = next->time_ms - best->time_ms;
     double saved = next->cpu_seconds - best->cpu_seconds;
     if (saved <= 0) {
-        cox_buf_addf(out, "it ends %s s sooner", seconds_label(sooner_ms).text);
+        cox_buf_addf(out, "it ends %s s sooner", cox_time_figure_label(sooner_ms).text);
         if (saved < 0)
             cox_buf_addf(out, ", which is worth the %s more CPU-seconds that it holds",
                          cox_figure_label(-saved).text);
@@ -129,9 +129,10 @@ static void explain_trade(const struct cox_estimate *best, const struct cox_esti
     }
     cox_buf_addf(out, "it holds %s fewer CPU-seconds", cox_figure_label(saved).text);
     if (sooner_ms > 0)
-        cox_buf_addf(out, " and ends %s s sooner", seconds_label(sooner_ms).text);
+        cox_buf_addf(out, " and ends %s s sooner", cox_time_figure_label(sooner_ms).text);
     else if (sooner_ms < 0)
-        cox_buf_addf(out, ", which is worth ending %s s later", seconds_label(-sooner_ms).text);
+        cox_buf_addf(out, ", which is worth ending %s s later",
+                     cox_time_figure_label(-sooner_ms).text);
 }
 
 static void explain_worst_case(const struct cox_plan *plan, enum cox_scenario next,
@@ -158,7 +159,7 @@ void cox_plan_explain(const struct cox_plan *plan, struct cox_buf *out)
     int number = cox_scenario_number(runner_up);
     if (isinf(best->cost)) {
         cox_buf_addf(out, "No scenario meets the deadline. This one comes nearest, at %s s.",
-                     seconds_label(best->time_ms).text);
+                     cox_time_figure_label(best->time_ms).text);
         return;
     }
     cox_buf_addf(out, "It costs %s", cox_figure_label(best->cost).text);
@@ -170,7 +171,7 @@ void cox_plan_explain(const struct cox_plan *plan, struct cox_buf *out)
         explain_trade(best, next, out);
     } else if (best->time_ms < next->time_ms) {
         cox_buf_addf(out, ", as scenario %d does, but ends %s s sooner", number,
-                     seconds_label(next->time_ms - best->time_ms).text);
+                     cox_time_figure_label(next->time_ms - best->time_ms).text);
     } else {
         cox_buf_addf(out, ", as scenario %d does in the same time, and is simpler", number);
     }

@@ -45,7 +45,8 @@ enum cox_scenario cox_plan_best_among(const struct cox_plan *plan, unsigned scen
 /* Append a few sentences on why `best` is. */
 void cox_plan_explain(const struct cox_plan *plan, struct cox_buf *out);
 
-struct cox_label cox_figure_label(double figure); /* "235", "0.125", "12346", "1.2e+18" */
-struct cox_label cox_cost_label(double cost);     /* the same, or "too late" */
+struct cox_label cox_figure_label(double figure);        /* "235", "0.125", "12346", "1.2e+18" */
+struct cox_label cox_cost_label(double cost);            /* the same, or "too late" */
+struct cox_label cox_time_figure_label(int64_t time_ms); /* the same of its seconds */
 
 #endif

@@ -275,6 +275,8 @@ static void mark_started(struct cox_run *run, int64_t time_us)
         cox_notifier_announce(job, COX_RUNNING, NULL);
     task_event(job, &run->record, time_us, COX_RUNNING, NULL);
     cox_job_touch(job);
+    if (job->spec->provisional) /* its holder waits for this commit, with the CPUs idle */
+        cox_store_commit_now(job->server->store);
 }
 
 static void add_to_totals(struct cox_job *job, const struct cox_run *run)

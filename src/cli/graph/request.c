@@ -155,9 +155,9 @@ static int try_allocation(struct request *request, const struct cox_move *move, 
     }
     if (!request->limit_ms || move->time_ms <= request->limit_ms)
         return 0;
-    return cox_fail(err, EINVAL, "%s its CPUs for %s, and would lose them after %s (-t)", subject,
-                    cox_duration_label(move->time_ms).text,
-                    cox_duration_label(request->limit_ms).text);
+    return cox_fail(err, EINVAL, "%s its CPUs for %s s, and would lose them after %s s (-t)",
+                    subject, cox_time_figure_label(move->time_ms).text,
+                    cox_time_figure_label(request->limit_ms).text);
 }
 
 static int try_allocations(struct request *request, enum cox_scenario scenario, bool with_gaps,
@@ -265,10 +265,10 @@ static void announce(const struct request *request, const struct cox_plan *plan,
                                                : ", the cheapest that fits,";
     cox_print_note(
         "scenario %d%s should take %s s (cost: %s), with pi = %.12g%s and theta = %s s%s",
-        cox_scenario_number(scenario), why, cox_figure_label((double)estimate->time_ms / 1000).text,
+        cox_scenario_number(scenario), why, cox_time_figure_label(estimate->time_ms).text,
         cox_cost_label(estimate->cost).text, terms->prices.pi,
         json_object_get(terms->options, "pi") ? "" : " (the default)",
-        cox_figure_label((double)terms->prices.theta_ms / 1000).text, theta_source);
+        cox_time_figure_label(terms->prices.theta_ms).text, theta_source);
 }
 
 static void rewrite(const struct request *request, enum cox_scenario scenario)
