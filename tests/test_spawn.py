@@ -3,7 +3,10 @@
 import json
 import re
 
-from harness import until
+import pytest
+
+from far import join
+from harness import BUILD, until
 from portal import Portal
 from test_crashes import Killer
 from volunteer import Volunteer, add_pool
@@ -137,8 +140,7 @@ def test_each_spawn_and_wait_happens_once_through_crashes(cox):
     job = cox.submit("--wrap", script)
     cox.await_file("spawned")
     with Killer(cox, 8, 6):
-        until(lambda: len(cox.await_file("spawned").split()) == 20, "all the spawns")
-    cox("wait", job)
+        until(lambda: cox("wait", job, code=None).returncode == 0, "the job")
     ids = [f"1.{i}" for i in range(1, 21)]
     assert cox.await_file("spawned").split() == ids
     assert sorted(cox.await_file("waited").split()) == sorted(ids)
@@ -146,19 +148,29 @@ def test_each_spawn_and_wait_happens_once_through_crashes(cox):
     assert states(cox, job) == ["done"] * 21
 
 
-def test_children_of_a_task_in_scratch_start_from_the_jobs_directory(cox):
-    cox("pool", "set", "local", "--cpus", 4)
+@pytest.mark.namespaces
+def test_children_span_hosts_that_share_no_disk(cox, net):
+    net.add_hosts(2)
+    join(net, cpus=2)
     cox.write("table", "given\n")
+    cox.write("actor", (BUILD / "tests/mpi-actor-mpich").read_bytes(), 0o755)
     script = """#!/bin/sh
-        [ -z "$1" ] || { cat table >child.out; ls >&2; exit; }
+        case $1 in
+        files) cat table >child.out; ls >&2; exit ;;
+        ranks) [ $COX_RANK != 2 ] || cox result --stderr $(cox spawn "$0" files); exit ;;
+        esac
         cp "$0" made; cox spawn "$PWD/made" 2>refusal
-        cox result --stderr $(cox spawn "$0" child) >seen
+        cox result $(cox spawn -N 2 -n 3 "$0" ranks) >seen
+        cox result $(cox spawn -N 2 -n 3 ./actor) >ranks
         [ ! -e child.out ]"""
     cox.write("solve", script, 0o755)
-    cox("wait", cox.submit("--scratch", "--in", "table", "./solve"))
+    cox("wait", cox.submit("-p", "lab", "--in", "table", "./solve", env={"UCX_TLS": "tcp,self"}))
     assert "does not see what its parent has made in scratch" in cox.await_file("refusal")
     assert cox.await_file("seen").split() == ["child.out", "table"]
     assert cox.await_file("child.out") == "given\n"
+    assert len(re.findall(r"rank \d of 3 app 0 sum 3", cox.await_file("ranks"))) == 3
+    tree = [(row["task"], row["parent"], len(row["hosts"])) for row in cox.show(1)["tree"]]
+    assert tree == [(0, None, 1), (1, 0, 2), (2, 1, 1), (3, 0, 2)]
 
 
 def test_a_volunteers_children_stay_among_volunteers(cox):

@@ -46,7 +46,9 @@ static void add_detail(struct cox_table *table, const json_t *job)
                      several ? "a" : "its");
     else if (!counted)
         cox_json_to_buf(json_object_get(job, "reason"), &detail);
-    if (!detail.size)
+    if (counted && !cox_job_is_sweep(job) && json_is_string(json_object_get(job, "status")))
+        cox_buf_add_str(&detail, "; ");
+    if (!detail.size || (counted && !cox_job_is_sweep(job)))
         cox_json_to_buf(json_object_get(job, "status"), &detail);
     if (cox_job_is_sweep(job) &&
         cox_json_int(tasks, "queued", 0) == cox_json_int(tasks, "total", 0)) {

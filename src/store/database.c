@@ -110,7 +110,12 @@ static const char *const migrations[] = {
      * update gives old rows their new length. */
     "ALTER TABLE jobs ADD COLUMN spawned INTEGER; ALTER TABLE jobs ADD COLUMN parent INTEGER;"
     "ALTER TABLE jobs ADD COLUMN parent_attempt INTEGER; ALTER TABLE jobs ADD COLUMN depth INTEGER;"
-    "ALTER TABLE jobs ADD COLUMN waited INTEGER; UPDATE jobs SET spawned = 0;",
+    "ALTER TABLE jobs ADD COLUMN waited INTEGER; UPDATE jobs SET spawned = 0;"
+    "DROP INDEX jobs_by_name; CREATE INDEX jobs_by_name ON jobs (name) WHERE id < 4294967296;"
+    "DROP INDEX jobs_by_end;"
+    "CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended > 0 AND id < 4294967296;"
+    "CREATE INDEX spawned_with_output ON runs (job >> 32)"
+    " WHERE job >= 4294967296 AND (out_end > out_start OR err_end > err_start);",
 
     "CREATE TABLE answers (id INTEGER PRIMARY KEY, mark DEFAULT -101 CHECK (mark = -101),"
     " number INTEGER NOT NULL, op TEXT NOT NULL, content BLOB NOT NULL);"

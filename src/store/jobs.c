@@ -222,7 +222,7 @@ bool cox_store_load_sweep_page(struct cox_store *store, int64_t job, int64_t row
 
 /* Its index leaves out the owner's jobs, so that a single user pays nothing for it. */
 #define OF_A_USER "jobs WHERE owner > 0 AND owner"
-#define VISIBLE " AND id < 1 << 32"
+#define VISIBLE " AND id < 4294967296" /* spelt as in the indexes that leave out hidden jobs */
 
 int64_t cox_store_newest_job(struct cox_store *store, int64_t owner)
 {
@@ -326,12 +326,12 @@ size_t cox_store_list_jobs(struct cox_store *store, const struct cox_job_filter 
 size_t cox_store_list_old_jobs(struct cox_store *store, int64_t ended_before_us, int64_t before,
                                int64_t *ids, size_t capacity)
 {
-    return collect_ids(cox_sql_query(store,
-                                     "SELECT id FROM jobs INDEXED BY jobs_by_end WHERE ended > 0"
-                                     " AND ended < ? AND id < ? ORDER BY id DESC LIMIT ?",
-                                     "iii", ended_before_us, COX_MIN(before, COX_FIRST_HIDDEN_ID),
-                                     (int64_t)capacity),
-                       ids);
+    return collect_ids(
+        cox_sql_query(store,
+                      "SELECT id FROM jobs INDEXED BY jobs_by_end WHERE ended > 0" VISIBLE
+                      " AND ended < ? AND id < ? ORDER BY id DESC LIMIT ?",
+                      "iii", ended_before_us, before, (int64_t)capacity),
+        ids);
 }
 
 int64_t cox_store_nth_last_end(struct cox_store *store, int64_t count)

@@ -136,8 +136,9 @@ int64_t cox_store_next_output(struct cox_store *store, int64_t job, int64_t task
 
 int64_t cox_store_next_spawned_output(struct cox_store *store, int64_t job, int64_t after)
 {
-    return cox_sql_number(cox_sql_query(store,
-                                        "SELECT id FROM runs WHERE job >> 32 = ? AND id > ? AND"
-                                        " job >= 4294967296 AND " HAS_OUTPUT " ORDER BY id LIMIT 1",
-                                        "ii", job, after));
+    return cox_sql_number(cox_sql_query(
+        store,
+        "SELECT id FROM runs INDEXED BY spawned_with_output WHERE job >> 32 = ? AND id > ? AND"
+        " job >= 4294967296 AND " HAS_OUTPUT " ORDER BY id LIMIT 1",
+        "ii", job, after));
 }

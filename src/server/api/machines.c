@@ -23,9 +23,10 @@ static int64_t cpus_of(const struct cox_grant *grant)
 
 static json_t *view_job(const struct cox_grant *grant, unsigned rights)
 {
-    const struct cox_job *job = cox_job_root(grant->job);
+    const struct cox_job *root = cox_job_root(grant->job); /* which an allocation may outlast */
+    const struct cox_job *job = root ? root : grant->job;
     json_t *view = json_object();
-    cox_json_set_int(view, "id", job->record.id);
+    cox_json_set_int(view, "id", cox_id_context(job->record.id));
     cox_json_set_str(view, "name", job->spec->name);
     cox_json_set_str(view, "user", job->spec->user);
     cox_json_set_str(view, "state", cox_state_name(job->record.state));

@@ -33,8 +33,9 @@ static void count_in(json_t *object, const char *key, int64_t count)
 static json_t *view_job(const struct cox_grant *grant, int64_t now_ms)
 {
     const struct cox_host *host = grant->host;
-    const struct cox_job *job = cox_job_root(grant->job);
-    int64_t id = job->record.id;
+    const struct cox_job *root = cox_job_root(grant->job); /* which an allocation may outlast */
+    const struct cox_job *job = root ? root : grant->job;
+    int64_t id = cox_id_context(job->record.id);
     json_t *view =
         json_pack("{s:I,s:o,s:o,s:I}", "id", (json_int_t)id, "name", cox_json_str(job->spec->name),
                   "user", cox_json_str(job->spec->user), "tasks", (json_int_t)grant->running);
