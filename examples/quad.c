@@ -79,7 +79,9 @@ static int must(int result)
 
 static char *spell(double number, char text[NUMBER_BYTES])
 {
-    snprintf(text, NUMBER_BYTES, "%.17g", number);
+    snprintf(text, NUMBER_BYTES, "%g", number);
+    if (strtod(text, NULL) != number)
+        snprintf(text, NUMBER_BYTES, "%.17g", number);
     return text;
 }
 

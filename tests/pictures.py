@@ -1,6 +1,6 @@
 """Retakes the console's pictures in docs/images, from real jobs.
 
-    /usr/bin/python3 tests/pictures.py [--fonts DIRECTORY] [panels|jobs|hosts|portal]...
+    /usr/bin/python3 tests/pictures.py [--fonts DIRECTORY] [panels|jobs|tree|hosts|portal]...
 
 Use an idle machine. They are set in Inter: install Debian's fonts-inter, or name a
 directory that has it.
@@ -90,6 +90,14 @@ def jobs(cox: Cox, console: Console) -> None:
     save(console, "console-plot", 1085, 680)
 
 
+def tree(cox: Cox, console: Console) -> None:
+    cox("pool", "set", "local", "--cpus", 4)
+    job = cox.submit("-J", "quad", BUILD / "examples/quad", 1e-5, 2000)
+    console.open(f"jobs/{job}/tasks")
+    until(lambda: cox.show(job)["spawned"] >= 12, "the tree")
+    save(console, "console-tree", 1085, 700, linger=1.5)
+
+
 def hosts(cox: Cox, console: Console) -> None:
     lab = Lab(cox).up(40, prefix="lab", width=2)
     lab.configure("lab07", "User guest")
@@ -143,7 +151,7 @@ def portal(cox: Cox, console: Console) -> None:
 
 
 def main() -> None:
-    scenes = {scene.__name__: scene for scene in (panels, jobs, hosts, portal)}
+    scenes = {scene.__name__: scene for scene in (panels, jobs, tree, hosts, portal)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--fonts", type=Path)
     parser.add_argument("scenes", nargs="*", default=list(scenes))

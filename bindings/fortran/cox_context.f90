@@ -56,6 +56,13 @@ module cox_context
     integer(c_int64_t) :: reserved(8)
   end type
 
+  ! The list is not an optional argument, since gfortran takes an empty one for absent.
+  interface cox_wait_any
+    module procedure wait_any_child, wait_any_listed
+  end interface
+  interface cox_wait_all
+    module procedure wait_all_children, wait_all_listed
+  end interface
   ! Each takes a scalar or an array of any rank, or text, which is received into an allocatable.
   interface cox_send
     module procedure send_double, send_float, send_int8, send_int32, send_int64, send_text
@@ -167,43 +174,43 @@ contains
     call settle_task(outcome(c_wait(task, seconds(timeout), c_loc(given))), given, info, stat)
   end subroutine
 
-  ! An empty list must not look like none, which means the caller's children.
-  subroutine list_tasks(tasks, copy, address, count)
-    integer, intent(in), optional :: tasks(:)
-    integer(c_int), allocatable, intent(out), target :: copy(:)
-    type(c_ptr), intent(out) :: address
-    integer(c_size_t), intent(out) :: count
-    address = c_null_ptr
-    count = 0
-    if (.not. present(tasks)) return
-    copy = [tasks, 0]
-    address = c_loc(copy)
-    count = size(tasks)
-  end subroutine
-
-  subroutine cox_wait_any(info, tasks, timeout, stat)
+  subroutine wait_any_child(info, timeout, stat)
     type(cox_task_info), intent(out) :: info
-    integer, intent(in), optional :: tasks(:)
     real, intent(in), optional :: timeout
     integer, intent(out), optional :: stat
     type(c_task_info), target :: given
-    integer(c_int), allocatable, target :: copy(:)
-    type(c_ptr) :: address
-    integer(c_size_t) :: count
-    call list_tasks(tasks, copy, address, count)
-    call settle_task(outcome(c_wait_any(address, count, seconds(timeout), c_loc(given))), given, &
-        info, stat)
+    call settle_task(outcome(c_wait_any(c_null_ptr, 0_c_size_t, seconds(timeout), c_loc(given))), &
+        given, info, stat)
   end subroutine
 
-  subroutine cox_wait_all(failures, tasks, timeout, stat)
-    integer, intent(out), optional :: failures, stat
-    integer, intent(in), optional :: tasks(:)
+  subroutine wait_any_listed(tasks, info, timeout, stat)
+    integer, intent(in) :: tasks(:)
+    type(cox_task_info), intent(out) :: info
     real, intent(in), optional :: timeout
-    integer(c_int), allocatable, target :: copy(:)
-    type(c_ptr) :: address
-    integer(c_size_t) :: count
-    call list_tasks(tasks, copy, address, count)
-    call settle(outcome(c_wait_all(address, count, seconds(timeout))), stat, failures)
+    integer, intent(out), optional :: stat
+    type(c_task_info), target :: given
+    integer(c_int), target :: list(size(tasks) + 1) ! so that an empty one has an address
+    list = [tasks, 0]
+    call settle_task(outcome(c_wait_any(c_loc(list), size(tasks, kind=c_size_t), &
+        seconds(timeout), c_loc(given))), given, info, stat)
+  end subroutine
+
+  subroutine wait_all_children(failures, timeout, stat)
+    integer, intent(out), optional :: failures
+    real, intent(in), optional :: timeout
+    integer, intent(out), optional :: stat
+    call settle(outcome(c_wait_all(c_null_ptr, 0_c_size_t, seconds(timeout))), stat, failures)
+  end subroutine
+
+  subroutine wait_all_listed(tasks, failures, timeout, stat)
+    integer, intent(in) :: tasks(:)
+    integer, intent(out), optional :: failures
+    real, intent(in), optional :: timeout
+    integer, intent(out), optional :: stat
+    integer(c_int), target :: list(size(tasks) + 1)
+    list = [tasks, 0]
+    call settle(outcome(c_wait_all(c_loc(list), size(tasks, kind=c_size_t), seconds(timeout))), &
+        stat, failures)
   end subroutine
 
   subroutine take_output(address, length, text, stat)

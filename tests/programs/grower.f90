@@ -35,8 +35,10 @@ program grower
   call cox_wait_any(info)
   call check(info%task == 1 .and. info%state == COX_TASK_DONE, 'a wait for any')
   call cox_release(allocation)
+  call cox_allocate(allocation, '-n 1')
   call cox_available(room, '-n 1')
-  call check(room%cpus == 1 .and. nint(room%wait_seconds) == 0, 'the room')
+  call check(room%cpus == 0 .and. room%mem_bytes > 0, 'the room')
+  call cox_release(allocation)
 
   call get_command_argument(0, words(1))
   words(2) = 'two words'
@@ -73,10 +75,12 @@ program grower
   call check(text == 'err'//new_line('a'), 'its errors')
 
   call cox_spawn([character(5) :: 'sleep', '600'], sleeper)
-  call cox_wait_all(failures, tasks=[integer ::])
+  call cox_wait_all([integer ::], failures)
   call check(failures == 0, 'a wait for none')
   call cox_cancel(sleeper)
-  call cox_wait_all(failures, [1, child, sleeper])
+  call cox_wait_any([sleeper, child], info)
+  call cox_wait_all()
+  call cox_wait_all([1, child, sleeper], failures)
   call cox_get_task(sleeper, info)
   call check(failures == 2 .and. info%state == COX_TASK_CANCELLED, 'a wait for all')
   print '(a)', 'ok'

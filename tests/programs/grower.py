@@ -26,11 +26,13 @@ def child():
 
 
 def allocate():
+    room = cox.available(ntasks=1)
+    assert (room.cpus, room.wait_seconds) == (1, 0)
     with cox.allocate(ntasks=1) as held:
         assert (held.cpus, cox.available().cpus) == (1, 0)
         assert code_of(cox.allocate, ntasks=1, timeout=0) == "EAGAIN"
         assert cox.spawn("echo", 17, on=held, capture=True).result() == b"17\n"
-    assert cox.available(ntasks=1)[::3] == (1, 0)
+    cox.allocate(ntasks=1).release()
 
 
 def talk_to_a_child():
@@ -71,7 +73,7 @@ def be_interrupted():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.02)
-        cox.recv(timeout=600)
+        cox.attrs.wait("end")
     except KeyboardInterrupt:
         pass
     waiter = threading.Thread(target=cox.attrs.wait, args=("end", 600))
@@ -80,7 +82,7 @@ def be_interrupted():
         cox.attrs["end"] = b""
         os._exit(0)
     waiter.start()
-    assert cox.recv(timeout=600).data == b"from a fork"
+    assert cox.recv(0, timeout=600).data == b"from a fork"
     waiter.join()
     os.wait()
 

@@ -8,7 +8,6 @@ import { counts, run } from "./types";
 const branch = record({
   ...run,
   task: number,
-  name: or(text, ""),
   command: or(text, ""),
   children: number,
   below: counts,

@@ -26,6 +26,7 @@ export const counts = record(
 
 export const run = {
   task: reading,
+  name: words,
   attempt: reading,
   state,
   reason: words,

@@ -12,6 +12,7 @@ import { newsOf, type JobView } from "./context";
 
 const FIRST_SHOWN = 5;
 const MORE_AT_ONCE = 200;
+const LONGEST_SHOWN = 60;
 const MOST_LISTED = 1000;
 
 /** Those of the job's context. It draws nothing if there are none. */
@@ -26,7 +27,15 @@ export function Attributes({ job }: JobView) {
   const save = (name: string) =>
     void download(jobUrl(ref, "attribute", { name, raw: 1 })).catch(complain);
   return (
-    <Card flush title="Attributes" aside={<span class="muted">{count(all.length) + (all.length < MOST_LISTED ? "" : " or more")}</span>}>
+    <Card
+      flush
+      title="Attributes"
+      aside={
+        <span class="muted">
+          {count(all.length) + (all.length < MOST_LISTED ? "" : " or more")}
+        </span>
+      }
+    >
       <table class="table attributes">
         <tbody>
           {all.slice(0, shown).map(({ name, value, size: bytes, task, time }) => (
@@ -34,8 +43,10 @@ export function Attributes({ job }: JobView) {
               <td class="value" title={printable(name)}>
                 {printable(name)}
               </td>
-              <td class="mono" title={printable(value)}>
-                {printable(value)}
+              <td class="mono">
+                {printable(
+                  value.length > LONGEST_SHOWN ? `${value.slice(0, LONGEST_SHOWN)}…` : value,
+                )}
               </td>
               <td class="number muted wide-only">
                 <Ago time={time} />

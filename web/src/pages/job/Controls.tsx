@@ -59,7 +59,7 @@ export function Controls(view: JobView) {
           Hold
         </Button>
       )}
-      {control && (wholeJob ? tally(job.tasks, canRetry) > 0 : canRetry(job.state)) && (
+      {control && (isMany(view) ? tally(job.tasks, canRetry) > 0 : canRetry(job.state)) && (
         <Button icon="refresh" onClick={() => setOpen("retry")}>
           Retry
         </Button>

@@ -52,7 +52,8 @@ export function Log(view: JobView) {
   const { job, id, params } = view;
   const { filter = "", wrap } = params;
   const many = isMany(view) || (!isTask(view) && job.spawned > 0);
-  const tailBytes = Math.max(MIN_TAIL_BYTES, Math.floor(TAIL_BYTES / (many ? job.tasks.total : 1)));
+  const sharers = many && job.output_bytes > TAIL_BYTES ? job.tasks.total : 1;
+  const tailBytes = Math.max(MIN_TAIL_BYTES, Math.floor(TAIL_BYTES / sharers));
   const output = useOutput(view, tailBytes);
   const [startedLate] = useState(job.output_bytes > (many ? TAIL_BYTES : tailBytes));
   const [following, setFollowing] = useState(true);

@@ -98,6 +98,7 @@ function TaskTable({ job, tasks, at }: { job: types.Job; tasks: types.Task[]; at
         <thead>
           <tr>
             <th>Task</th>
+            {job.spawned > 0 && <th>Name</th>}
             <th>State</th>
             {columns.map((column) => (
               <th key={column} class="value mono">
@@ -120,6 +121,7 @@ function TaskTable({ job, tasks, at }: { job: types.Job; tasks: types.Task[]; at
                     {id}
                   </a>
                 </td>
+                {job.spawned > 0 && <td class="value">{printable(task.name)}</td>}
                 <td>
                   <StateBadge state={task.state} />
                 </td>

@@ -127,7 +127,7 @@ function TaskRow({ job, line: { task, level, unfolded }, at, show }: TaskRowProp
           <div class="tree-below" title={describeCounts(task.below)}>
             <TaskBar counts={task.below} />
             {count(task.below.total)}
-            {failures > 0 && <span class="bad">{count(failures)} failed</span>}
+            {failures > 0 && <span class="bad">· {count(failures)} failed</span>}
           </div>
         )}
       </td>
