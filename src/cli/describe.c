@@ -342,7 +342,7 @@ static void describe_usage(struct sheet *sheet, const json_t *job)
         add_part(sheet, "", cox_bytes_label(usage, "mem_bytes").text, " now");
     if (cox_json_int(usage, "peak_mem_bytes", 0))
         add_part(sheet, "peak ", cox_bytes_label(usage, "peak_mem_bytes").text,
-                 cox_job_is_sweep(job) ? " in one task" : "");
+                 cox_job_is_sweep(job) || cox_json_int(job, "spawned", 0) ? " in one task" : "");
     end_line(sheet, "memory", COX_PLAIN_TEXT);
 
     const json_t *disk = json_object_get(job, "disk");

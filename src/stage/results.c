@@ -54,7 +54,7 @@ static char *other_path(const struct cox_task *task, const char *path)
     const char *extension = strchrnul(cox_path_base(path) + 1, '.');
     struct cox_buf other = {0};
     cox_buf_add(&other, path, (size_t)(extension - path));
-    if (task->spec->kind != COX_PLAIN)
+    if (task->spec->kind != COX_PLAIN || task->spec->depth)
         cox_buf_addf(&other, ".task%u", task->number);
     if (task->spans_hosts || task->spec->kind == COX_PLAIN)
         cox_buf_addf(&other, ".%s", task->host);

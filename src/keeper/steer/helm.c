@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -98,8 +99,8 @@ void cox_helm_note_pause(struct cox_helm *helm)
         return;
     const struct cox_task *task = helm->deck->task;
     struct cox_buf text = {0};
-    cox_buf_addf(&text, "paused at step %" PRId64 " until `cox steer %" PRId64, helm->until,
-                 task->job);
+    cox_buf_addf(&text, "paused at step %" PRId64 " until `cox steer %s", helm->until,
+                 cox_id_label(task->job).text);
     if (task->spec->kind != COX_PLAIN)
         cox_buf_addf(&text, ".%u", task->number);
     cox_buf_add_str(&text, " resume`");
