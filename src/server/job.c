@@ -420,7 +420,9 @@ void cox_job_activate(struct cox_job *job)
 
 static void load_one(struct cox_server *server, int64_t id, bool hold)
 {
-    struct cox_job *job = cox_job_get(server, id);
+    struct cox_job *root = cox_id_is_hidden(id) ? cox_job_get(server, cox_id_context(id)) : NULL;
+    struct cox_job *job = root || !cox_id_is_hidden(id) ? cox_job_get(server, id) : NULL;
+    cox_job_put(root); /* without which a spawned task cannot go on */
     if (!job) {
         cox_strv_take(&server->problems,
                       cox_strdupf("the record of job %s cannot be read", cox_id_label(id).text));
