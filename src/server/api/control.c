@@ -44,7 +44,18 @@ void cox_post_release(struct cox_exchange *exchange)
     change_whole_job(exchange, cox_job_release);
 }
 
-/* A retry is let in as a new job of its user would be. */
+static int admit_anew(const struct cox_exchange *exchange, const struct cox_job *job,
+                      struct cox_error *err)
+{
+    if (!job || !cox_state_ended(job->record.state))
+        return 0;
+    if (!cox_caller_is_trusted(&exchange->caller) &&
+        cox_admit_one_more(exchange->server, job->spec, err) < 0)
+        return -1;
+    return cox_quota_check(exchange->server, job->record.owner, job->spec, 0, NULL, err);
+}
+
+/* A retry is let in as a new job of its user would be. That of a spawned task revives its job. */
 static int admit_retry(const struct cox_exchange *exchange, struct cox_error *err)
 {
     struct cox_server *server = exchange->server;
@@ -58,11 +69,10 @@ static int admit_retry(const struct cox_exchange *exchange, struct cox_error *er
     }
     if (!trusted && job->spec->app && cox_apps_check_retry(job, err) < 0)
         return -1;
-    if (!cox_state_ended(job->record.state))
-        return 0;
-    if (!trusted && cox_admit_one_more(server, job->spec, err) < 0)
-        return -1;
-    return cox_quota_check(server, job->record.owner, job->spec, 0, NULL, err);
+    struct cox_job *root = job->spec->depth ? cox_job_get(server, exchange->job_id) : NULL;
+    int result = admit_anew(exchange, root, err) < 0 ? -1 : admit_anew(exchange, job, err);
+    cox_job_put(root);
+    return result;
 }
 
 void cox_post_retry(struct cox_exchange *exchange)

@@ -153,6 +153,8 @@ int cox_exchange_find_job(struct cox_exchange *exchange, struct cox_error *err)
     if (exchange->task >= 0 && !find_task(exchange))
         return cox_fail(err, ENOENT, "job %lld has no task %lld", (long long)exchange->job_id,
                         (long long)exchange->task);
+    if (exchange->job->spec->depth && cox_access_check_job(exchange, err) < 0)
+        return -1; /* it has a directory of its own */
     cox_job_refresh(exchange->job, 0);
     return 0;
 }

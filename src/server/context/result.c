@@ -64,7 +64,7 @@ static void step(struct cox_ask *ask)
     uint32_t number = 0;
     int64_t offset = 0;
     int64_t most = PIECE_BYTES;
-    if (ask->state || !cox_ask_task(ask, &number) ||
+    if (ask->state || !cox_ask_task(ask, &number) || !cox_ask_check_reach(ask, number) ||
         !cox_ask_int(ask, "offset", 0, INT64_MAX, &offset) ||
         !cox_ask_int(ask, "max_bytes", 0, INT64_MAX, &most))
         return;

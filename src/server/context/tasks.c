@@ -39,6 +39,24 @@ bool cox_ask_task(struct cox_ask *ask, uint32_t *number)
     return true;
 }
 
+bool cox_ask_check_reach(struct cox_ask *ask, uint32_t number)
+{
+    const struct cox_job *root = cox_job_root(ask->run->job);
+    bool lent = !ask->host->pool->kind->trusted;
+    if (!lent && (root->spec->confined || !ask->run->job->spec->confined))
+        return true;
+    uint32_t own = ask->run->record.task;
+    uint32_t above = number;
+    for (const struct cox_kin *kin; above != own && (kin = cox_context_kin(root, above));)
+        above = kin->record.parent;
+    if (above == own)
+        return true;
+    cox_ask_fail(ask, EACCES, "%s reaches only itself and its descendants, and not %lld.%u",
+                 lent ? "a task on a volunteer's host" : "a confined child",
+                 (long long)root->record.id, number);
+    return false;
+}
+
 struct cox_run_record cox_task_latest(struct cox_job *job, uint32_t number)
 {
     const struct cox_run *run = job->spec->depth ? TAILQ_LAST(&job->runs, cox_runs) : NULL;
@@ -147,7 +165,7 @@ static void cancel(struct cox_ask *ask)
         cox_ask_fail(ask, EINVAL, "'task' must name the task to cancel");
         return;
     }
-    if (!cox_ask_task(ask, &number))
+    if (!cox_ask_task(ask, &number) || !cox_ask_check_reach(ask, number))
         return;
     struct cox_job *root = cox_job_root(ask->run->job);
     struct cox_job *job = cox_context_get_job(root, number);

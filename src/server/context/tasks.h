@@ -14,6 +14,10 @@ struct cox_caller cox_ask_reader(const struct cox_ask *ask);
 bool cox_ask_check_task(struct cox_ask *ask, int64_t number);
 /* The same for the request's field `task`, which is the asker itself if absent. */
 bool cox_ask_task(struct cox_ask *ask, uint32_t *number);
+/* Whether the asker may read a task's output, or end it or what it holds. One that is trusted less
+ * than the rest of its context may do so only to itself and its descendants. If not, the ask has
+ * failed. */
+bool cox_ask_check_reach(struct cox_ask *ask, uint32_t number);
 
 /* Reads. As cox_task_current, but it also knows of a run that has not been stored. */
 struct cox_run_record cox_task_latest(struct cox_job *job, uint32_t number);

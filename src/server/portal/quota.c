@@ -262,7 +262,7 @@ static int check_use(struct cox_server *server, const struct cox_user *user, boo
 {
     int64_t most_jobs = cox_quota_limit(server, user, COX_MAX_JOBS);
     int64_t most_ms = cox_quota_limit(server, user, COX_CPU_MS);
-    if (most_jobs || most_ms)
+    if ((is_job && most_jobs) || most_ms)
         cox_quota_tally(server);
     if (is_job && has_used_up(server, user, COX_MAX_JOBS, 1)) {
         int64_t jobs = user->use.amounts[COX_MAX_JOBS];
