@@ -26,7 +26,8 @@ def test_a_volunteers_task_neither_reaches_above_itself_nor_gets_out_by_a_reload
     cox.await_host("ann", "up")
     ini = cox.home / "cox.ini"
     ini.write_text("[queue both]\npools = local, home\n")
-    cox.write("pry", PRYING + "coxswain.spawn('true', hold=True)\n", 0o755)
+    more = "context.task.send(b'x')\nassert coxswain.recv().data == b'x'\n"
+    cox.write("pry", PRYING + more + "coxswain.spawn('true', hold=True)\n", 0o755)
     cox.submit("sh", "-c", "cox wait $(cox spawn --capture -p both -w ann ./pry)")
     cox.await_state("1.0", "done")
     assert_reached_only_itself(cox("logs", "1.1").stdout, "a task on a volunteer's host")

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "server/host.h"
 #include "server/parts.h"
+#include "server/pool.h"
 #include "store/answers.h"
 
 #include <errno.h>
@@ -135,9 +136,16 @@ static void keep_answer(struct cox_ask_slot *slot)
     slot->kept = slot->booth->has_rows = true;
 }
 
+/* An early answer that comes back is taken on the host's word, so a volunteer gets none to keep. */
+static bool is_believed(const struct cox_ask *ask)
+{
+    return ask->host->pool->kind->trusted;
+}
+
 void cox_booth_answer(struct cox_ask *ask, struct cox_buf *content, bool keep, bool early)
 {
     struct cox_ask_slot *slot = ask->slot;
+    early &= !keep || is_believed(ask);
     slot->answer = *content;
     *content = (struct cox_buf){0};
     drop_ask(slot);
@@ -239,7 +247,7 @@ static void begin(struct cox_ask_slot *slot, const struct cox_ask_note *note)
     cox_buf_add(&ask->content, note->content.data, note->content.size);
     if (!read_ask(ask))
         return;
-    if (note->given.size && ask->op->redo)
+    if (note->given.size && ask->op->redo && is_believed(ask))
         redo(ask, note->given);
     else
         cox_ask_start(ask, ask->op->in_memory);
