@@ -126,9 +126,9 @@ int cox_job_hold(struct cox_job *job, struct cox_error *err)
 
 int cox_job_release(struct cox_job *job, struct cox_error *err)
 {
-    const struct cox_job *held = job;
-    while (held && (is_over(held) || held->record.pending_state != COX_HELD))
-        held = cox_context_next_job(job, held);
+    bool held = false;
+    for (const struct cox_job *each = NULL; (each = cox_context_next_job(job, each));)
+        held |= !is_over(each) && each->record.pending_state == COX_HELD;
     if (!held)
         return refuse_state(job, "is not held", err);
     cox_job_event(job, "action", -1, "release");

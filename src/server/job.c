@@ -482,7 +482,7 @@ static enum cox_state present_state(const struct cox_job *job)
     const struct cox_job_record *record = &job->record;
     enum cox_state state = cox_state_of_job(record->counts);
     const int64_t *spawned = job->context ? job->context->counts : NULL;
-    if (cox_context_unfinished(job) && (cox_state_ended(state) || spawned[COX_RUNNING]))
+    if (spawned && cox_context_unfinished(job) && (cox_state_ended(state) || spawned[COX_RUNNING]))
         return COX_RUNNING;
     bool cut_short =
         record->counts[COX_CANCELLED] || (spawned && state == COX_DONE && spawned[COX_CANCELLED]);
