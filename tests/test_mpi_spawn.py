@@ -97,7 +97,7 @@ def test_mpich_is_told_that_it_cannot_spawn(cox):
 
 
 @pytest.mark.namespaces
-def test_children_span_hosts_that_share_no_file_system(cox, net):
+def test_parents_and_children_span_hosts_that_share_no_file_system(cox, net):
     """Both have the address of Docker's bridge, too."""
     hosts = net.add_hosts(2)
     for host in hosts:
@@ -108,7 +108,7 @@ def test_children_span_hosts_that_share_no_file_system(cox, net):
     net.add_pool()
     first, second = (host.name for host in hosts)
     shutil.copy(SPAWNER, cox.dir / "solver")
-    done = cox("run", "-p", "lab", "-w", first, "./solver", f"host={second},{first}", "2:-")
+    done = cox("run", "-p", "lab", "-N", 2, "./solver", f"host={second},{first}", "2:-")
     *children, sums = done.stdout.splitlines()
     assert [line.split()[5] for line in children] == [second, first]
-    assert (sums, done.stderr) == ("inter 20 merged 3", "")
+    assert (sums, done.stderr) == ("inter 20 merged 6", "")
