@@ -145,10 +145,12 @@ def test_nothing_that_succeeded_runs_again_whatever_is_killed(cox):
 
 def test_what_cannot_run_is_refused_before_it_starts(cox):
     cox("pool", "set", "local", "--cpus", 2)
-    cox.write("g.ini", graph(a=("true", 2, ""), b=("true", 2, "")))
+    cox.write("g.ini", graph(a=("echo\xa0pasted '\xa0'", 2, ""), b=("true", 2, "")))
     cox.write("wide.ini", graph(a=("true", 1, ""), b=("true", 3, "a")))
     cox.write("loop.ini", graph(a=("true", 1, "a")))
+    cox.write("quoted.ini", graph(a=('"./solver wing.cfg"', 1, "")))
     for words, said in [
+        (["quoted.ini"], "line 1: the whole `run` of 'a' is in quotes"),
         (["wide.ini"], "'b', in line 6, needs 3 CPUs on one host, and "),
         (["loop.ini"], "loop.ini, line 5: 'a' is after itself"),
         (["g.ini", "--scenario", 2], "scenario 2 holds 4 CPUs at once, and "),
@@ -168,6 +170,7 @@ def test_what_cannot_run_is_refused_before_it_starts(cox):
     done = cox("run", "--graph", "-", "--theta", "1h", input=(cox.dir / "g.ini").read_text())
     assert "scenario 1, the cheapest that fits, should take 2 s" in done.stderr
     assert "2 of 2 subtasks done" in done.stdout
+    assert "pasted \xa0\n" in done.stdout
     cox.write("many.ini", graph(**{f"t{n}": ("true", 1, "") for n in range(10)}))
     said = cox("submit", "--graph", "many.ini", "--theta", "0.1", "--dry-run").stderr
     assert "scenario 5, the cheapest that fits, should take 5.4 s" in said

@@ -48,10 +48,10 @@ struct reader {
     struct cox_buf run;
 };
 
-/* Text pasted from a web page has no-break spaces. Past `stop` they may be meant. */
-static void unbreak_spaces(char *text, char stop)
+/* Text pasted from a web page has no-break spaces. Past any of `stops` they may be meant. */
+static void unbreak_spaces(char *text, const char *stops)
 {
-    for (; *text && *text != stop; text++) {
+    for (; !strchr(stops, *text); text++) {
         if (text[0] == '\xc2' && text[1] == '\xa0')
             text[0] = text[1] = ' ';
     }
@@ -68,7 +68,7 @@ static char *trim(char *text)
 
 static char *without_comment(char *text)
 {
-    unbreak_spaces(text, '\0');
+    unbreak_spaces(text, "");
     for (char *mark = text; (mark = strpbrk(mark, ";#")); mark++) {
         if (mark == text || mark[-1] == ' ' || mark[-1] == '\t') {
             *mark = '\0';
@@ -268,7 +268,7 @@ static bool continues(const struct reader *reader, const char *line, size_t inde
 
 static int take_line(struct reader *reader, char *line, struct cox_error *err)
 {
-    unbreak_spaces(line, '=');
+    unbreak_spaces(line, "\"'");
     size_t indent = strspn(line, BLANKS);
     line += indent;
     if (!*line || *line == '#' || *line == ';')

@@ -111,6 +111,8 @@ static void explain_absentees(const struct cox_offer *offers, size_t count,
 static bool holds(const struct cox_grant *grant, enum cox_shortage shortage)
 {
     const struct cox_spec *spec = grant->job->spec;
+    if (spec->graph)
+        return false;
     if (shortage == COX_SHORT_OF_GPUS)
         return spec->gpus || grant->each.gpus;
     return shortage != COX_SHORT_OF_MEMORY || spec->mem_bytes || grant->each.mem_bytes;

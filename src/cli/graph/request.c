@@ -57,6 +57,17 @@ int cox_graph_check_usage(const json_t *submission, struct cox_error *err)
     return result;
 }
 
+/* Values of INI files are often quoted, but a shell would take this one for a program's name. */
+static int check_quotes(const char *file, const struct cox_subtask *subtask, struct cox_error *err)
+{
+    const char *run = subtask->run;
+    if (!strchr("\"'", *run) || strchr(run + 1, *run) != run + strlen(run) - 1 || !strchr(run, ' '))
+        return 0;
+    cox_fail(err, EINVAL, "%s, line %u: the whole `run` of '%s' is in quotes", file, subtask->line,
+             subtask->name);
+    return cox_error_hint(err, "leave them out; if it is one program's name, put `exec` before it");
+}
+
 static int read_graph(struct request *request, struct cox_error *err)
 {
     const char *name = cox_streq(request->path, "-") ? "standard input" : request->path;
@@ -72,6 +83,10 @@ static int read_graph(struct request *request, struct cox_error *err)
         cox_fail(err, E2BIG, "%s has %zu subtasks, and at most %d can be run as one graph", name,
                  request->graph->count, MOST_SUBTASKS);
         return cox_error_hint(err, "run its wide layers as sweeps, joined by --dependency");
+    }
+    for (size_t i = 0; i < request->graph->count; i++) {
+        if (check_quotes(name, &request->graph->subtasks[i], err) < 0)
+            return -1;
     }
     return cox_encoding_to_utf8(&request->text, err) < 0 ? -1 : 0;
 }

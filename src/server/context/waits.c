@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "model/job_id.h"
 #include "server/context/allocation.h"
+#include "server/context/context.h"
 #include "server/context/purse.h"
 #include "server/context/tasks.h"
 #include "server/parts.h"
@@ -113,7 +114,8 @@ bool cox_lending_explain_pending(const struct cox_job *job, struct cox_buf *reas
 void cox_lending_explain_loans(const struct cox_job *job, struct cox_buf *reason)
 {
     const struct cox_purse *purse = cox_purse_find(job);
-    if (!purse || !purse->blocked)
+    const struct cox_job *root = cox_job_root(job);
+    if (!purse || purse->blocked <= (root && root->spec->graph)) /* a driver has none to lend */
         return;
     long long cpus = 0;
     size_t cursor = 0;
