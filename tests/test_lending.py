@@ -24,7 +24,9 @@ def why(cox, subject, words):
 def steps(cox, job, variable):
     """The values of one of the timeline's counts of processors, each with how long it lasted."""
     rows = [line.split(", ") for line in cox("trace", "dump", job).stdout.splitlines()]
-    return [(float(r[6]), float(r[5])) for r in rows if r[:3] == ["Variable", "processors", variable]]
+    return [
+        (float(r[6]), float(r[5])) for r in rows if r[:3] == ["Variable", "processors", variable]
+    ]
 
 
 def test_a_recursion_runs_on_the_very_cpu_of_its_root_and_lends_to_nobody_else(cox):
@@ -37,10 +39,13 @@ def test_a_recursion_runs_on_the_very_cpu_of_its_root_and_lends_to_nobody_else(c
     held = steps(cox, 1, "held")
     assert max(value for value, _ in held) == 1
     (row,) = cox.json("usage", "--job", 1)["rows"]
-    assert abs(row["granted_core_hours"] * 3600 - sum(value * seconds for value, seconds in held)) < 0.01
+    assert (
+        abs(row["granted_core_hours"] * 3600 - sum(value * seconds for value, seconds in held))
+        < 0.01
+    )
 
     # A sweep's task that has not started is run by the one that waits for its word.
-    script = 'if [ $COX_TASK = 0 ]; then cox recv 2; else [ $COX_TASK = 1 ] || cox send 0 hi; fi'
+    script = "if [ $COX_TASK = 0 ]; then cox recv 2; else [ $COX_TASK = 1 ] || cox send 0 hi; fi"
     assert "hi" in cox("run", "--array", "0-2", "sh", "-c", script).stdout
 
     job = cox.submit("--wrap", "cox attr wait go; cox wait $(cox spawn sh gate open)")
@@ -68,7 +73,7 @@ def test_children_run_within_limits_that_their_parents_fill(cox):
     assert max(value for value, _ in steps(cox, 1, "used")) <= 2
 
     # Each holds one of the two CPUs that the user may have, and its child needs both.
-    script = 'touch $COX_JOB.up; until [ -e 2.up -a -e 3.up ]; do sleep 0.05; done; '
+    script = "touch $COX_JOB.up; until [ -e 2.up -a -e 3.up ]; do sleep 0.05; done; "
     jobs = [cox.submit("--wrap", script + "cox wait $(cox spawn -n 2 true)") for _ in range(2)]
     cox("wait", jobs[0])
     cox("wait", jobs[1], code=125)
@@ -85,7 +90,9 @@ def test_a_wait_that_can_never_be_met_fails_with_the_reason(cox):
 
     # In both jobs every task is blocked, but the first one's script goes on in the meantime.
     cox.write("gate", GATE)
-    script = "cox spawn sh -c 'cox recv && cox send 0 b'; cox recv & sh gate open; cox send 1 a; wait $!"
+    script = (
+        "cox spawn sh -c 'cox recv && cox send 0 b'; cox recv & sh gate open; cox send 1 a; wait $!"
+    )
     job = cox.submit("--wrap", script)
     why(cox, job, "waits for a message")
     why(cox, f"{job}.1", "waits for a message")
@@ -142,3 +149,22 @@ def test_an_allocation_is_held_used_and_given_back(cox):
         assert words in refusals
     assert {0, 2} <= {value for value, _ in steps(cox, job, "idle")}
     assert "only inside a job" in cox("free", code=1).stderr
+
+
+SPANNING = """#!/bin/sh
+[ "$COX_RANK" = 1 ] || exit 0
+cox wait "$(cox spawn -n 4 true)"
+a=$(cox allocate -n 4)
+cox spawn --allocation "$a" -n 3 sh -c 'echo "$COX_HOST"'
+cox spawn --allocation "$a" -N 2 sh -c 'echo "$COX_HOST"'
+cox wait
+"""
+
+
+def test_a_task_on_several_hosts_lends_on_all_of_them(cox, lab):
+    lab.up(2).add_pool(cpus=2)
+    script = cox.write("script", SPANNING, 0o755)
+    hosts = cox("run", "-p", "lab", "-N", 2, "--scratch", script).stdout.split()
+    assert sorted(map(hosts.count, lab.names)) == [2, 3]
+    assert max(value for value, _ in steps(cox, 1, "held")) == 4
+    until(lambda: not any(host["cpus_used"] for host in cox.json("hosts")), "every CPU to be free")

@@ -30,3 +30,10 @@ void cox_loans_tell_slots(struct cox_agent *agent, struct cox_agent_run *run)
     cox_conn_send_json(agent->uplink, COX_MSG_PROGRESS, run->order.run,
                        json_pack("{s:o}", "slots", cox_claim_to_json(&run->entry->claim)));
 }
+
+void cox_loans_on_name_slots(struct cox_agent *agent, int64_t run)
+{
+    struct cox_agent_run *found = cox_map_get(&agent->runs, run);
+    if (found)
+        cox_loans_tell_slots(agent, found);
+}

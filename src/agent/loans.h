@@ -9,5 +9,6 @@ bool cox_loans_choose(const struct cox_agent *agent, const struct cox_agent_run 
                       struct cox_resources needs, struct cox_claim *claim);
 /* Say which slots a run that goes has, unless this server knows. */
 void cox_loans_tell_slots(struct cox_agent *agent, struct cox_agent_run *run);
+void cox_loans_on_name_slots(struct cox_agent *agent, int64_t run);
 
 #endif

@@ -6,6 +6,7 @@
 #include "agent/facts.h"
 #include "agent/fanout.h"
 #include "agent/gate.h"
+#include "agent/loans.h"
 #include "agent/owner.h"
 #include "agent/peers.h"
 #include "agent/pilot/tenant.h"
@@ -19,6 +20,7 @@
 #include "base/proc.h"
 #include "base/sock.h"
 #include "link/home.h"
+#include "link/loan.h"
 #include "link/peer.h"
 #include "link/sample.h"
 
@@ -121,6 +123,8 @@ static void on_frame(void *arg, const struct cox_frame *frame)
         return;
     if (frame->type == COX_MSG_WELCOME) {
         on_welcome(agent, frame);
+    } else if (frame->type == COX_MSG_NAME_SLOTS) {
+        cox_loans_on_name_slots(agent, frame->id);
     } else if (frame->type == COX_MSG_ASK_ANSWER) {
         cox_agent_pass_answer(agent, frame);
     } else if (frame->type == COX_MSG_QUIT) {

@@ -226,7 +226,7 @@ static void make_way(struct cox_pilot_plan *plan, const struct cox_spec *spec, i
     while (lacking > 0) {
         struct cox_pilot_supply *idlest = NULL;
         for (struct cox_pilot_supply *supply = plan->supplies; supply < end; supply++) {
-            if (supply->total.cpus && !supply->makes_way &&
+            if (supply->total.cpus && !supply->makes_way && !supply->anchored &&
                 (!idlest || supply->busy_cpus < idlest->busy_cpus))
                 idlest = supply;
         }
@@ -277,7 +277,7 @@ void cox_pilot_plan_trade(struct cox_pilot_plan *plan)
         if (supply->makes_way)
             return;
         if (supply->nodes == wish->nodes && 2 * supply->total.cpus <= wish->each.cpus &&
-            supply->total.gpus <= wish->each.gpus &&
+            supply->total.gpus <= wish->each.gpus && !supply->anchored &&
             cox_pilot_could_hold(supply, plan->wished_for) &&
             (!smallest || supply->total.cpus < smallest->total.cpus))
             smallest = supply;

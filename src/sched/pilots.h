@@ -30,6 +30,7 @@ struct cox_pilot_supply {
     struct cox_resources total, free; /* of its poorest node; no `total` for one that is leaving */
     int64_t left_ms;                  /* for tasks; INT64_MAX if no end is known */
     int64_t busy_cpus;
+    bool anchored; /* a task there waits for others, so closing it would not empty it */
 
     bool needed;    /* out: waiting work will go there */
     bool makes_way; /* out: it is to take no more work, so that another can be asked for */

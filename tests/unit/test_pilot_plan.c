@@ -150,6 +150,18 @@ static void the_idlest_pilots_make_way_for_the_first_job_only(void **state)
     }
 }
 
+static void a_pilot_whose_task_waits_for_others_does_not_make_way(void **state)
+{
+    (void)state;
+    struct cox_spec wide = task(4, 4);
+    struct cox_pilot_supply supplies[] = {
+        supply(2, 8, 8), supply(2, 8, 2), supply(2, 8, 5), {.nodes = 1}};
+    supplies[1].anchored = true;
+    struct cox_pilot_plan plan = {.terms = &cluster, .supplies = supplies, .supply_count = 4};
+    cox_pilot_plan_add(&plan, &wide, 1);
+    assert_true(!supplies[0].makes_way && !supplies[1].makes_way && supplies[2].makes_way);
+}
+
 static void a_small_pilot_is_traded_for_one_that_the_backlog_would_fill(void **state)
 {
     (void)state;
@@ -244,6 +256,7 @@ int main(void)
         cmocka_unit_test(many_small_jobs_share_a_pilot_and_spare_ones_are_not_needed),
         cmocka_unit_test(a_pilot_that_ends_too_soon_is_no_supply),
         cmocka_unit_test(the_idlest_pilots_make_way_for_the_first_job_only),
+        cmocka_unit_test(a_pilot_whose_task_waits_for_others_does_not_make_way),
         cmocka_unit_test(a_small_pilot_is_traded_for_one_that_the_backlog_would_fill),
         cmocka_unit_test(plans_settle_and_their_pilots_hold_the_work),
     };

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "server/api/view.h"
 #include "server/context/context.h"
+#include "server/context/lending.h"
 #include "server/parts.h"
 #include "server/portal/sight.h"
 
@@ -12,12 +13,10 @@
 
 static int64_t cpus_of(const struct cox_grant *grant)
 {
-    if (!grant->spanning)
-        return grant->each.cpus * grant->width;
-    int64_t cpus = 0;
-    const struct cox_run *part = NULL;
-    TAILQ_FOREACH (part, &grant->runs, grant_link)
-        cpus += part->parts ? cox_parts_share(part).cpus : 0;
+    int64_t cpus = grant->each.cpus * grant->width;
+    const struct cox_run *run = NULL;
+    TAILQ_FOREACH (run, &grant->runs, grant_link)
+        cpus += (run->parts ? cox_parts_share(run).cpus : 0) - cox_lending_shared(run).cpus;
     return cpus;
 }
 

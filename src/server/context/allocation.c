@@ -10,6 +10,7 @@
 #include "model/job_id.h"
 #include "model/spawn.h"
 #include "server/candidates.h"
+#include "server/context/context.h"
 #include "server/context/purse.h"
 #include "server/context/spawn.h"
 #include "server/context/tasks.h"
@@ -22,6 +23,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+
+enum { RELEASE_PATIENCE_MS = 5000 };
 
 /* The state of an `allocate` or a `free`. */
 struct wish {
@@ -39,7 +42,7 @@ struct cox_job *cox_allocation_find(const struct cox_job *job, int64_t number)
 
 static void log_allocation(struct cox_job *job, const char *what)
 {
-    struct cox_job *root = cox_map_get(&job->server->jobs, cox_id_context(job->record.id));
+    struct cox_job *root = cox_job_root(job);
     char *text =
         cox_strdupf("allocation %lld %s", (long long)cox_id_allocation(job->record.id), what);
     if (root)
@@ -173,7 +176,7 @@ static void make_stand_in(struct cox_spec *spec, const struct cox_run *holder)
 static bool enqueue(struct cox_ask *ask, struct cox_submission *submission)
 {
     struct wish *wish = ask->state;
-    struct cox_job *root = cox_map_get(&ask->server->jobs, cox_id_context(ask->run->record.job));
+    struct cox_job *root = cox_job_root(ask->run->job);
     struct cox_purse *purse = cox_purse_for(root);
     int64_t number = next_number(purse);
     if (number > COX_MAX_ALLOCATIONS || purse->allocations.count >= COX_MAX_ALLOCATIONS_HELD) {
@@ -184,6 +187,7 @@ static bool enqueue(struct cox_ask *ask, struct cox_submission *submission)
     make_stand_in(submission->spec, ask->run);
     submission->owner = root->record.owner;
     root->record.spawned = true;
+    cox_context_load(root);
     cox_job_touch(root);
     struct cox_job *job =
         cox_job_create_hidden(ask->server, submission, cox_allocation_id(purse->context, number));
@@ -287,6 +291,32 @@ static struct cox_job *find_held(const struct cox_ask *ask, int64_t number, stru
     return NULL;
 }
 
+static void wake(void *ask)
+{
+    cox_ask_wake(ask);
+}
+
+static void release_timer(struct cox_ask *ask)
+{
+    cox_timer_destroy(ask->state);
+}
+
+/* So that the asker's next request finds them free. */
+static void answer_once_free(struct cox_ask *ask, int64_t number)
+{
+    int64_t context = cox_id_context(ask->run->record.job);
+    const struct cox_job *job = cox_map_get(&ask->server->jobs, cox_allocation_id(context, number));
+    if (!job || !job->assigned || (ask->state && !cox_timer_is_set(ask->state))) {
+        cox_ask_answer(ask, NULL);
+    } else if (!ask->state) {
+        ask->state = cox_timer_create(ask->server->base, wake, ask);
+        ask->release = release_timer;
+        cox_timer_set(ask->state, RELEASE_PATIENCE_MS);
+        cox_ask_watch(ask, context);
+    }
+}
+
+/* To repeat it does no harm, so its answer is not stored. */
 static void release(struct cox_ask *ask)
 {
     int64_t number = 0;
@@ -298,10 +328,12 @@ static void release(struct cox_ask *ask)
         return;
     }
     struct cox_job *job = find_held(ask, number, &err);
+    if (job && !cox_ask_check_reach(ask, job->spec->parent))
+        return;
     if (job)
         give_back(job);
     if (job || err.code == ESRCH)
-        cox_ask_answer(ask, NULL);
+        answer_once_free(ask, number);
     else
         cox_ask_refuse(ask, &err);
 }
@@ -410,6 +442,6 @@ static void tell_free(struct cox_ask *ask)
 const struct cox_ask_op cox_allocation_ops[] = {
     {"free", tell_free, .changes = false},
     {"allocate", allocate, .changes = true, .undo = undo_allocate},
-    {"release", release, .changes = true},
+    {"release", release, .changes = false},
     {0},
 };

@@ -229,6 +229,11 @@ static void look(void *arg)
         if (!purse->blocked)
             continue;
         cox_timer_ensure(knots->timer, AGAIN_MS); /* hosts and limits may change */
+        const struct cox_stake *stake = NULL;
+        TAILQ_FOREACH (stake, &purse->stakes, link) {
+            if (stake->member.blocked)
+                cox_stake_learn_slots(stake); /* again, for a host that was away */
+        }
         look_below_waiters(purse, &purse->queued);
         look_below_waiters(purse, &purse->placed);
         cox_purse_review(purse);

@@ -28,6 +28,8 @@ struct cox_job *cox_allocation_under(const struct cox_job *job);
 void cox_lending_add_terms(const struct cox_run *run, json_t **terms);
 /* Whether its tasks block, so that none may wait at an agent, where no loan could reach it. */
 bool cox_lending_is_practised(const struct cox_job *job);
+/* Whether a task there is blocked, or an allocation is held there. */
+bool cox_lending_has_waiters(const struct cox_host *host);
 /* What others pay for, of the host's resources that the run has. */
 struct cox_resources cox_lending_shared(const struct cox_run *run);
 /* The CPU time that it is granted from its start to its end, or -1 if it shares no CPU. */

@@ -9,6 +9,7 @@
 #include "server/context/ask.h"
 #include "server/context/context.h"
 #include "server/dispatch.h"
+#include "server/host.h"
 #include "server/parts.h"
 
 #include <stdlib.h>
@@ -259,6 +260,16 @@ void cox_lending_take_slots(struct cox_run *run, const json_t *slots)
         cox_store_commit_now(run->job->server->store);
 }
 
+void cox_stake_learn_slots(const struct cox_stake *lead)
+{
+    const struct cox_run *run = lead->run;
+    for (const struct cox_run *part = NULL; run->parts && (part = cox_run_next_part(run, part));) {
+        const struct cox_stake *stake = cox_stake_of(part);
+        if (stake && cox_claim_size(&stake->sitter.slots).cpus < needs_of(part).cpus)
+            cox_host_send(part->host, COX_MSG_NAME_SLOTS, part->record.id, NULL, 0);
+    }
+}
+
 static void note_blocked(struct cox_run *run)
 {
     bool blocked = run->blocked_asks > 0;
@@ -274,10 +285,12 @@ static void note_blocked(struct cox_run *run)
     if (blocked == stake->member.blocked)
         return;
     stake->member.blocked = blocked;
-    if (blocked)
+    if (blocked) {
         stake->blocked_us = cox_wall_us();
-    else if (end_wait(stake) >= WAIT_WORTH_A_WRITE_US)
+        cox_stake_learn_slots(stake);
+    } else if (end_wait(stake) >= WAIT_WORTH_A_WRITE_US) {
         cox_stake_store(stake);
+    }
     const struct cox_job *root = cox_purse_root(purse);
     if (!purse->practised && root) {
         const struct cox_grant *grant = NULL;
@@ -458,6 +471,20 @@ bool cox_lending_is_practised(const struct cox_job *job)
 {
     const struct cox_purse *purse = cox_purse_find(job);
     return purse && purse->practised;
+}
+
+bool cox_lending_has_waiters(const struct cox_host *host)
+{
+    size_t cursor = 0;
+    for (const struct cox_purse *purse;
+         (purse = cox_map_next(&host->server->lending->purses, &cursor));) {
+        struct cox_bench bench = cox_purse_bench(purse, host);
+        for (size_t i = 0; i < bench.count; i++) {
+            if (bench.sitters[i]->blocked || bench.sitters[i]->is_allocation)
+                return true;
+        }
+    }
+    return false;
 }
 
 struct cox_resources cox_lending_shared(const struct cox_run *run)

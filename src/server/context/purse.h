@@ -61,6 +61,8 @@ void cox_purse_review(struct cox_purse *purse);
 bool cox_purse_is_stalled(const struct cox_purse *purse); /* some task is blocked, and none awake */
 
 struct cox_stake *cox_stake_of(const struct cox_run *run); /* or NULL */
+/* An agent names a run's slots with its first ask, but a task's other parts may never ask. */
+void cox_stake_learn_slots(const struct cox_stake *lead);
 void cox_stake_store(struct cox_stake *stake);
 
 /* knots.c */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "store/events.h"
 #include "store/jobs.h"
 #include "store/runs.h"
@@ -24,6 +25,7 @@ struct tenant {
     int64_t job;
     char *name, *owner;
     bool spans;
+    int64_t last_own_task;   /* those above it have been spawned */
     struct cox_map holdings; /* by the hash of the host's name */
     struct cox_map tasks;    /* that are running: a list of hosts for each number */
 };
@@ -47,6 +49,7 @@ static struct tenant *tenant_of(struct cox_occupancy *occupancy, int64_t job)
     tenant->name = cox_strdup(spec && spec->name && *spec->name ? spec->name : "unnamed");
     tenant->owner = cox_strdup(spec && spec->user && *spec->user ? spec->user : "unknown");
     tenant->spans = spec && spec->ranks > 1;
+    tenant->last_own_task = spec ? cox_array_highest(&spec->array) : INT64_MAX;
     cox_map_put(&occupancy->tenants, job, tenant);
     cox_spec_destroy(spec);
     cox_job_record_free(&record);
@@ -98,9 +101,11 @@ static void start_task(struct cox_occupancy *occupancy, struct tenant *tenant,
     int64_t time_ms = event->time_us / 1000;
     struct cox_strv *hosts = cox_alloc(1, sizeof(*hosts));
     cox_strv_add(hosts, event->host);
-    if (tenant->spans)
-        cox_store_list_member_hosts(occupancy->server->store, event->job, event->task,
-                                    event->time_us, hosts);
+    bool spawned = event->task > tenant->last_own_task;
+    int64_t job = spawned ? cox_hidden_id(event->job, (uint32_t)event->task) : event->job;
+    if (tenant->spans || spawned)
+        cox_store_list_member_hosts(occupancy->server->store, job, event->task, event->time_us,
+                                    hosts);
     cox_map_put(&tenant->tasks, event->task, hosts);
     for (size_t i = 0; i < hosts->count; i++) {
         struct holding *holding = holding_of(tenant, hosts->items[i]);

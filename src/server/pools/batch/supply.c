@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/job_id.h"
 #include "sched/lifetime.h"
+#include "server/context/lending.h"
 #include "server/demand.h"
 #include "server/dispatch.h"
 #include "server/grant.h"
@@ -73,6 +74,7 @@ struct cox_pilot_supply cox_pilot_supply_of(const struct cox_pilot *pilot)
         supply.total = least_of(supply.total, host->total);
         supply.free = least_of(supply.free, free);
         supply.busy_cpus += host->used.cpus;
+        supply.anchored |= cox_lending_has_waiters(host);
         usable += !is_out_of_use(host);
         if (host->end_us)
             supply.left_ms = COX_MIN(supply.left_ms, (host->end_us - cox_wall_us()) / 1000);
