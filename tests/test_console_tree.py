@@ -7,7 +7,7 @@ pytestmark = pytest.mark.browser
 
 PARENT = """#!/bin/sh
 cox attr set error '<i>0.5'
-cox wait "$(cox spawn -J '<b>left' sh -c 'cox wait "$(cox spawn sh -c "echo diverged; exit 3")"; :')"
+cox wait "$(cox spawn -J '<b>left' sh -c 'cox wait "$(cox spawn sh -c "echo oops; exit 3")"; :')"
 cox attr wait go
 cox attr set error 0.25
 cox wait "$(cox spawn -J right true)"
@@ -33,4 +33,4 @@ def test_the_tree_grows_folds_and_leads_to_the_first_failure(cox, console):
     console.go("jobs/1.1/tasks")
     console.lists(IDS, ["1.2"])
     console.click("Output of 1.2")
-    console.sees("diverged", "[role=log]")
+    console.sees("oops", "[role=log]")

@@ -53,7 +53,9 @@ def test_the_quadrature_is_steered_and_grows_under_its_peaks(cox, coxswain):  # 
     assert re.fullmatch(r"integral \S+ from 23 tasks: .* tolerance 1e-05\n", job.output())
     assert float(job.attr("error")) < 1e-5
     assert job.attrs()["note"] == b"\xff\0"
-    starts, ends = zip(*(map(float, name.split(" to ")) for name in leaves(job.tree())), strict=True)
+    starts, ends = zip(
+        *(map(float, name.split(" to ")) for name in leaves(job.tree())), strict=True
+    )
     assert (0, *ends) == (*starts, 1), "the leaves tile the interval"
     assert ends[0] == 0.5 and sum(0.875 <= start < 0.9375 for start in starts) > 3
     assert leaves(client.job("1.2").tree()) == leaves(job.tree())[1:]

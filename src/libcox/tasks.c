@@ -144,7 +144,7 @@ int cox_wait_any(const int *tasks, size_t count, double timeout, struct cox_task
 
 int cox_wait(int task, double timeout, struct cox_task_info *info)
 {
-    struct cox_task_info ended;
+    struct cox_task_info ended = {0};
     if (cox_wait_any(&task, 1, timeout, &ended) < 0)
         return -1;
     if (info)

@@ -16,7 +16,8 @@ function serve(parents: (number | null)[]) {
   };
   const draw = async (shown: Shown) =>
     (await loadLines(fetchPage, { task: null, children: 1 }, shown)).map(
-      (line) => " ".repeat(line.level) + (line.kind === "more" ? `+${line.left}` : line.task.task),
+      (line) =>
+        " ".repeat(line.level) + (line.kind === "more" ? `+${line.left}` : `${line.task.task}`),
     );
   return { draw, limits };
 }

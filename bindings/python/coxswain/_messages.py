@@ -26,9 +26,7 @@ class Envelope(NamedTuple):
     size: int
 
 
-def send(
-    to: SupportsIndex, data: Data, tag: int = 0, *, timeout: float | None = None
-) -> None:
+def send(to: SupportsIndex, data: Data, tag: int = 0, *, timeout: float | None = None) -> None:
     """Returns once it is stored. The receiver need not have started; `timeout` is for room."""
     ask("send", bytes_of(data), timeout, to=operator.index(to), tag=tag)
 
