@@ -87,7 +87,7 @@ def test_completions(cox, shell):
     def complete(*words):
         return sorted(output(cox, shell, "-c", COMPLETERS[shell], "cox", *words).split())
 
-    assert complete("re") == ["release", "renice", "retry"]
+    assert complete("re") == ["recv", "release", "renice", "result", "retry"]
     assert complete("server", "sta") == ["start", "status"]
     assert complete("server", "stop", "--a") == ["--all"]
     assert complete("submit", "-n", "4", "--swe") == ["--sweep"]

@@ -2,11 +2,12 @@
 
 import json
 import re
+import signal
 
 import pytest
 
 from far import join
-from harness import BUILD, until
+from harness import BUILD, TIMEOUT, until
 from portal import Portal
 from test_crashes import Killer
 from volunteer import Volunteer, add_pool
@@ -128,6 +129,15 @@ def test_orders_reach_a_tree_and_limits_stop_it(cox):
     cox("cancel", "2.2")
     assert states(cox, job)[3] == "cancelled"
     cox("wait", job)
+
+    # Ctrl-C reaches the tasks that run, and those that wait.
+    script = "cox spawn sleep 600; cox spawn --hold true; echo >spawned"
+    with cox.start("run", "sh", "-c", script) as attached:
+        cox.await_file("spawned")
+        await_states(cox, 3, "done", "running", "held")
+        attached.send_signal(signal.SIGINT)
+        attached.communicate(timeout=TIMEOUT)
+    await_states(cox, 3, "done", "cancelled", "cancelled")
 
 
 def test_each_spawn_and_wait_happens_once_through_crashes(cox):
