@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import resource
 import signal
 import sqlite3
 from contextlib import closing
@@ -127,6 +128,26 @@ def test_a_mailbox_outlasts_its_server_its_readers_and_a_failed_attempt(cox):
     assert rows() == [0, 0]
 
 
+def test_what_was_received_before_a_commit_that_never_came_is_not_received_again(cox):
+    script = """
+    cox send 0 stored
+    echo >sent; await go
+    cox send 0 unstored &
+    cox recv >received; cox recv >>received
+    echo >taken
+    wait $! && cox send 0 last && cox recv >>received
+    """
+    job = submit(cox, script)
+    cox.await_file("sent")
+    server = cox.server_pid()
+    resource.prlimit(server, resource.RLIMIT_FSIZE, (0, 0))  # from here on, commits fail
+    cox.write("go", "")
+    cox.await_file("taken")
+    kill(server)
+    cox("wait", job)
+    assert (cox.dir / "received").read_text() == "stored" + "unstored" + "last"
+
+
 def test_attributes_from_inside_and_outside(cox):
     binary = cox.write("binary", bytes(range(256)) * 4096).read_bytes()
     script = """
@@ -177,11 +198,14 @@ def test_attributes_from_inside_and_outside(cox):
         ("leader", 1, 0, 1),
     ]
     assert listed[-1]["value"] + "\n" == (cox.dir / "leaders").read_text()
+    cox("server", "stop")
+    (cox.home / "cox.db.suspect").touch()
+    assert cox.json("attr", "list", *outside) == listed, "a repair keeps them"
+    assert list(cox.home.glob("cox.db.damaged-*"))
     assert "\x1b" not in cox("attr", "list", *outside).stdout
     assert "has ended" in cox("attr", "set", *outside, "error", 1, code=1).stderr
     assert "--job" in cox("attr", "get", "error", code=1).stderr
-    other = cox("run", "sh", "-c", "cox attr test error", code=1)
-    assert "no attribute" not in other.stderr
+    assert "has no attribute" in cox("run", "sh", "-c", "cox attr get error", code=1).stderr
 
 
 def talk(cox, victims, *options):
