@@ -212,6 +212,11 @@ static void pin_cancelled(struct cox_job *job, uint32_t except)
     }
 }
 
+static bool is_being_cancelled(const struct cox_job *job)
+{
+    return job->record.pending_state == COX_CANCELLED && job->record.cancelled && !is_over(job);
+}
+
 static int check_retry(const struct cox_job *job, int64_t task, int64_t count,
                        struct cox_error *err)
 {
@@ -225,11 +230,12 @@ static int check_retry(const struct cox_job *job, int64_t task, int64_t count,
     }
     if (!count)
         return refuse_state(job, "has no failed task to retry", err);
-    if (job->spec->depth && cox_job_root(job)->record.cancelled) {
+    const struct cox_job *root = cox_job_root(job);
+    if (root != job && root->record.cancelled && root->ended[COX_DONE] < root->spec->array.count) {
         cox_fail(err, EINVAL, "job %lld was cancelled, so its spawned tasks cannot run again", id);
         return cox_error_hint(err, "`cox retry %lld` starts it afresh", id);
     }
-    if (job->record.pending_state == COX_CANCELLED && job->record.cancelled && !is_over(job))
+    if (is_being_cancelled(job) || is_being_cancelled(root))
         return cox_fail(err, EBUSY, "job %lld is still being cancelled", id);
     if (task >= 0 && job->record.pending_state == COX_CANCELLED && job->pending > MOST_PINNED) {
         cox_fail(err, E2BIG, "one task cannot be retried alone when over %d never started",
@@ -268,7 +274,7 @@ int64_t cox_job_retry(struct cox_job *job, int64_t task, const json_t *options,
     find_worst(job); /* first, since it cannot see the rows that are written next */
     if (task >= 0 && job->record.pending_state == COX_CANCELLED)
         pin_cancelled(job, first);
-    job->record.cancelled = false;
+    job->record.cancelled = cox_job_root(job)->record.cancelled = false;
     char *text = cox_strdupf("retry %lld task%s", (long long)count, cox_plural((uint64_t)count));
     cox_job_event(job, "action", task, text);
     free(text);

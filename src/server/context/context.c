@@ -7,9 +7,11 @@
 
 #include <stdlib.h>
 
-/* The numbers of a task's first and last child. */
+/* The numbers of a task's first and last child. A second chain leaves out those that have been
+ * found waited for, but never the last. */
 struct brood {
     uint32_t first, last;
+    uint32_t first_unwaited; /* or 0 if that chain is to be made afresh */
 };
 
 struct cox_doom {
@@ -56,13 +58,45 @@ struct cox_kin *cox_context_kin(const struct cox_job *root, int64_t number)
     return &context->kin[number - context->first];
 }
 
+static struct brood *brood_of(const struct cox_job *root, uint32_t parent)
+{
+    return root->context ? cox_map_get(&root->context->broods, parent) : NULL;
+}
+
 struct cox_kin *cox_context_next_child(const struct cox_job *root, uint32_t parent,
                                        const struct cox_kin *after)
 {
     if (after)
         return cox_context_kin(root, after->next_sibling);
-    const struct brood *brood = root->context ? cox_map_get(&root->context->broods, parent) : NULL;
+    const struct brood *brood = brood_of(root, parent);
     return brood ? cox_context_kin(root, brood->first) : NULL;
+}
+
+struct cox_kin *cox_context_next_unwaited(const struct cox_job *root, uint32_t parent,
+                                          struct cox_kin *after)
+{
+    struct brood *brood = brood_of(root, parent);
+    if (!brood)
+        return NULL;
+    struct cox_kin *kin = NULL;
+    if (!brood->first_unwaited) {
+        brood->first_unwaited = brood->first;
+        while ((kin = cox_context_next_child(root, parent, kin)))
+            kin->next_unwaited = kin->next_sibling;
+    }
+    uint32_t *link = after ? &after->next_unwaited : &brood->first_unwaited;
+    while ((kin = cox_context_kin(root, *link)) && kin->record.waited && kin->next_unwaited)
+        *link = kin->next_unwaited;
+    return kin && !kin->record.waited ? kin : NULL;
+}
+
+void cox_context_set_waited(const struct cox_job *root, struct cox_kin *kin, bool waited)
+{
+    kin->record.waited = waited;
+    cox_store_set_waited(root->server->store, cox_hidden_id(root->record.id, kin->record.number),
+                         waited);
+    if (!waited)
+        brood_of(root, kin->record.parent)->first_unwaited = 0;
 }
 
 static bool is_first_task(const struct cox_job *root, int64_t number, uint32_t *position)
@@ -151,7 +185,8 @@ static void append(struct cox_context *context, const struct cox_spawned_record 
     context->counts[record->state]++;
     struct brood *brood = cox_map_get(&context->broods, record->parent);
     if (brood) {
-        context->kin[brood->last - context->first].next_sibling = record->number;
+        struct cox_kin *last = &context->kin[brood->last - context->first];
+        last->next_sibling = last->next_unwaited = record->number;
     } else {
         brood = cox_alloc(1, sizeof(*brood));
         brood->first = record->number;
@@ -250,12 +285,10 @@ void cox_context_note_state(const struct cox_job *job)
     root->context->counts[kin->record.state]--;
     kin->record.state = job->record.state;
     root->context->counts[kin->record.state]++;
-    if (cox_state_ended(kin->record.state)) {
+    if (cox_state_ended(kin->record.state))
         cox_waits_note_end(job);
-    } else if (kin->record.waited) { /* it is being retried */
-        kin->record.waited = false;
-        cox_store_set_waited(job->server->store, job->record.id, false);
-    }
+    else if (kin->record.waited) /* it is being retried */
+        cox_context_set_waited(root, kin, false);
     if (root->record.state != COX_RUNNING || !root->running)
         cox_job_touch(root);
 }
@@ -280,7 +313,8 @@ void cox_context_note_end(const struct cox_job *job, const struct cox_run_record
                                                        [COX_TIMEOUT] = "ran out of time",
                                                        [COX_LOST] = "was lost"};
     const struct cox_job *root = cox_job_root(job);
-    if (!root || !root->context || !fates[run->result.state])
+    /* All of a cancelled job have been told, and after Ctrl-C each ends in its own time. */
+    if (!root || !root->context || root->record.cancelled || !fates[run->result.state])
         return;
     char *reason = cox_strdupf("cancelled because %lld.%u %s", (long long)root->record.id,
                                run->task, fates[run->result.state]);
@@ -292,7 +326,9 @@ static void cancel(struct cox_job *root, const struct cox_kin *kin, const char *
 {
     struct cox_job *job =
         cox_state_ended(kin->record.state) ? NULL : cox_context_job_of(root, kin->record.number);
-    if (job && !job->record.cancelled)
+    const struct cox_run *run = job ? TAILQ_LAST(&job->runs, cox_runs) : NULL;
+    /* One that has only been interrupted is marked as cancelled too, and may well go on. */
+    if (job && !(job->record.cancelled && run && run->record.cancelling))
         cox_job_cancel_alone(job, -1, reason);
 }
 

@@ -16,7 +16,7 @@ enum { COX_MAX_DEPTH = 256, COX_MAX_SPAWNED = 100000, COX_MAX_SPAWNED_UNFINISHED
 /* What is kept in memory of every spawned task, ended or not. */
 struct cox_kin {
     struct cox_spawned_record record;
-    uint32_t next_sibling; /* its number, or 0 */
+    uint32_t next_sibling, next_unwaited; /* their numbers, or 0 */
 };
 
 struct cox_context {
@@ -42,6 +42,10 @@ struct cox_kin *cox_context_kin(const struct cox_job *root, int64_t number);
 /* A task's children in order: the first with `after` NULL, and NULL after the last. */
 struct cox_kin *cox_context_next_child(const struct cox_job *root, uint32_t parent,
                                        const struct cox_kin *after);
+/* Likewise those that have not been waited for, at no cost for the others. */
+struct cox_kin *cox_context_next_unwaited(const struct cox_job *root, uint32_t parent,
+                                          struct cox_kin *after);
+void cox_context_set_waited(const struct cox_job *root, struct cox_kin *kin, bool waited);
 bool cox_context_has_task(const struct cox_job *root, int64_t number);
 /* Whether a task that it has is over, with no retry to come. That may not be stored yet. */
 bool cox_context_task_ended(const struct cox_job *root, uint32_t number);

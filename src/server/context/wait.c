@@ -100,10 +100,8 @@ static void set_waited(struct cox_run *run, struct cox_ask_bytes numbers, bool w
     for (size_t at = 0; at + sizeof(number) <= numbers.size; at += sizeof(number)) {
         memcpy(&number, (const char *)numbers.data + at, sizeof(number));
         struct cox_kin *kin = cox_context_kin(root, number);
-        if (!kin || kin->record.parent != run->record.task)
-            continue;
-        kin->record.waited = waited;
-        cox_store_set_waited(root->server->store, cox_hidden_id(root->record.id, number), waited);
+        if (kin && kin->record.parent == run->record.task)
+            cox_context_set_waited(root, kin, waited);
     }
 }
 
@@ -152,15 +150,24 @@ static struct wait *begin(struct cox_ask *ask)
     return wait->of_children || read_tasks(ask, wait, tasks) ? wait : NULL;
 }
 
+/* A wait for any needs none beyond the first that has ended. */
+static void want_children(struct wait *wait, const struct cox_run *run, const struct cox_job *root)
+{
+    wait->wanted.count = 0;
+    for (struct cox_kin *kin = NULL;
+         (kin = cox_context_next_unwaited(root, run->record.task, kin));) {
+        if (!is_unwaited_child(kin, run))
+            continue;
+        add(&wait->wanted, kin->record.number);
+        if (wait->any && cox_state_ended(kin->record.state))
+            return;
+    }
+}
+
 static void survey(const struct cox_ask *ask, struct wait *wait, const struct cox_job *root)
 {
     if (wait->of_children)
-        wait->wanted.count = 0;
-    for (const struct cox_kin *kin = NULL;
-         wait->of_children && (kin = cox_context_next_child(root, ask->run->record.task, kin));) {
-        if (is_unwaited_child(kin, ask->run))
-            add(&wait->wanted, kin->record.number);
-    }
+        want_children(wait, ask->run, root);
     wait->left.count = 0;
     bool rising = true;
     for (size_t i = 0; i < wait->wanted.count; i++) {
