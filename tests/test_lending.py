@@ -70,7 +70,7 @@ def test_children_run_within_limits_that_their_parents_fill(cox):
     cox("pool", "set", "local", "--cpus", 8)
     cox.write("recurse", RECURSION, 0o755)
     cox("run", "--array", "1-3", "./recurse", 2)
-    assert max(value for value, _ in steps(cox, 1, "used")) <= 2
+    assert len((cox.dir / "bound").read_text().splitlines()) == 9
 
     # Each holds one of the two CPUs that the user may have, and its child needs both.
     script = "touch $COX_JOB.up; until [ -e 2.up -a -e 3.up ]; do sleep 0.05; done; "

@@ -251,7 +251,8 @@ static void serve_root(struct cox_purse *purse)
 {
     struct cox_job *root = cox_purse_root(purse);
     if (!root || !cox_purse_is_stalled(purse) || !root->bid.domain || !root->pending ||
-        cox_job_prefetched(root) || cox_job_lanes_wanted(root) <= 0)
+        cox_job_prefetched(root) || cox_job_lanes_wanted(root) <= 0 ||
+        purse->blocked >= COX_MOST_BLOCKED_FOR_SWEEP)
         return;
     const struct cox_claimant *claimant = NULL;
     TAILQ_FOREACH (claimant, &purse->queued, link) {

@@ -108,7 +108,8 @@ static bool is_closed(const struct cox_ask *ask)
 static bool is_still(const struct cox_purse *purse)
 {
     const struct cox_job *root = cox_purse_root(purse);
-    if (!root || !cox_purse_is_stalled(purse) || (root->pending && !root->bid.domain))
+    if (!root || !cox_purse_is_stalled(purse) ||
+        (root->pending && root->record.pending_state != COX_CANCELLED && !root->bid.domain))
         return false;
     int64_t spawned = 0; /* those that are held, or wait for another job, are missing from this */
     const struct cox_claimants *lines[] = {&purse->queued, &purse->placed};

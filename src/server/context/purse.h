@@ -9,6 +9,9 @@
 #include "server/context/lending.h"
 #include "store/tenures.h"
 
+/* Past so many blocked tasks a sweep borrows no more, since each is a process that will wake. */
+enum { COX_MOST_BLOCKED_FOR_SWEEP = 1000 };
+
 struct cox_stake {
     struct cox_sitter sitter; /* first, so that either pointer leads to the other */
     struct cox_member member; /* of a lead */

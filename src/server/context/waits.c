@@ -123,7 +123,10 @@ void cox_lending_explain_loans(const struct cox_job *job, struct cox_buf *reason
         struct cox_claim spare = cox_lending_spare(*bench, (struct cox_borrower){0});
         cpus += cox_claim_size(&spare).cpus;
     }
-    if (cpus)
+    if (!job->spec->depth && purse->blocked >= COX_MOST_BLOCKED_FOR_SWEEP)
+        cox_buf_addf(reason, "; a sweep borrows no more once %d of its tasks are blocked",
+                     COX_MOST_BLOCKED_FOR_SWEEP);
+    else if (cpus)
         cox_buf_addf(reason, "; the %lld CPU%s that the job's waiting tasks lend will not do", cpus,
                      cox_plural((uint64_t)cpus));
     else
