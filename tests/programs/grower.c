@@ -117,7 +117,7 @@ static void allocate(void)
     CHECK(allocation >= 0 && cox_available("-n 1", &room) == 0 && room.cpus == 0);
     FAILS(cox_allocate("-n 1", 0), EAGAIN);
     CHECK(cox_wait(cox_spawn_on(allocation, NULL, argv), COX_FOREVER, NULL) == 0);
-    CHECK(cox_release(allocation) == 0 && cox_release(cox_allocate("-n 1", COX_FOREVER)) == 0);
+    CHECK(cox_release(allocation) == 0 && cox_release(cox_allocate("-n 1", 0)) == 0);
 }
 
 static void *count(void *unused)
