@@ -26,7 +26,7 @@ def messages(scale: Scale) -> Iterator[Result]:
             cox("wait", job)
             ours = float(cox("logs", f"{job}.0").stdout)
             rounds.append((ours, peer("tcp", count), peer("sync", count, cox.home / "page")))
-    ours, tcp, sync = map(statistics.median, zip(*rounds, strict=True))
+    ours, tcp, sync = (statistics.median(each[i] for each in rounds) for i in range(3))
     detail = f"{ours:.0f} us against 5 x {tcp:.1f} us + 2 x {sync:.0f} us, {len(rounds)} rounds"
     yield Result("a message there and back", ours / (5 * tcp + 2 * sync), 1, "x", detail)
 

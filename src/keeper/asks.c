@@ -31,7 +31,7 @@ struct cox_keeper_asks {
     struct cox_report *report;
     struct cox_conn *agent;
     int64_t last_number, ended_run;
-    struct slot **slots; /* NULL where free */
+    struct slot **slots; /* NULL where free; the last is not */
     size_t slot_count, open_count, open_bytes;
 };
 
@@ -67,6 +67,8 @@ static void free_slot(struct cox_keeper_asks *asks, struct slot *slot)
 {
     part_from_asker(slot);
     asks->slots[slot->index] = NULL;
+    while (asks->slot_count && !asks->slots[asks->slot_count - 1])
+        asks->slot_count--;
     asks->open_count--;
     asks->open_bytes -= slot->content.size;
     cox_buf_free(&slot->content);
@@ -97,6 +99,7 @@ static void send_up(const struct cox_keeper_asks *asks, const struct slot *slot)
     struct cox_ask_note note = {
         .run = cox_report_run(asks->report), .slot = slot->index, .number = slot->number};
     if (!slot->withdrawn) {
+        note.flags = (uint32_t)asks->slot_count;
         note.age_ms = cox_monotonic_ms() - slot->asked_ms;
         note.content = (struct cox_ask_bytes){slot->content.data, slot->content.size};
         note.given = (struct cox_ask_bytes){slot->given.data, slot->given.size};
@@ -166,7 +169,7 @@ void cox_keeper_asks_end_run(struct cox_keeper_asks *asks)
         /* Its receipt may be there unread. Reading may destroy the asker, and free the slot. */
         if (asks->slots[i] && asks->slots[i]->asker && asks->slots[i]->asker->conn)
             cox_conn_read_now(asks->slots[i]->asker->conn);
-        if (asks->slots[i] && asks->slots[i]->asker)
+        if (i < asks->slot_count && asks->slots[i] && asks->slots[i]->asker)
             see_off(asks->slots[i]->asker);
     }
     free_slots(asks);

@@ -33,7 +33,8 @@ enum cox_answer_flag {
  * use it again says that the ask before will never be repeated. */
 struct cox_ask_note {
     int64_t run;
-    uint32_t slot, flags;
+    uint32_t slot;
+    uint32_t flags; /* of an ANSWER; in an ASK, a slot from which on none is in use */
     int64_t number; /* from 1, rising within the run */
     int64_t age_ms; /* of an ask that is repeated */
     struct cox_ask_bytes content, given;

@@ -1,5 +1,6 @@
 /* A run of frames for a keeper's asks, on real sockets: from two of its processes if their id is 0
- * or 1, and otherwise from its agent. What it sends up must be sound. */
+ * or 1, and otherwise from its agent. What it sends up must be sound.
+ * Quick runs: 4000 */
 #include "fuzz.h"
 #include "keeper/asks.h"
 

@@ -8,18 +8,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static void take_step(struct cox_ask *ask)
+{
+    struct cox_error err;
+    if (cox_ask_check_answers(ask, &err) < 0)
+        cox_ask_refuse(ask, &err);
+    else
+        ask->op->step(ask);
+}
+
 static void on_readable(void *arg)
 {
     struct cox_ask *ask = arg;
     ask->reading = true;
-    ask->op->step(ask);
+    take_step(ask);
 }
 
 void cox_ask_start(struct cox_ask *ask, bool at_once)
 {
     ask->waiter = (struct cox_waiter){.run = on_readable, .arg = ask};
     if (at_once)
-        ask->op->step(ask);
+        take_step(ask);
     else
         cox_ask_wake(ask);
 }

@@ -95,6 +95,8 @@ void cox_ask_wake(struct cox_ask *ask);
 void cox_ask_line_wake(struct cox_ask_line *line);
 /* Wake them and empty the line, as is needed before it is freed. */
 void cox_ask_line_disband(struct cox_ask_line *line);
+/* Whether there is room for its answer, as is checked before each step. */
+int cox_ask_check_answers(const struct cox_ask *ask, struct cox_error *err);
 /* For a step that is `in_memory`. If false it returns, and is called again when it may. */
 bool cox_ask_may_read(struct cox_ask *ask);
 

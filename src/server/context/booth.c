@@ -12,6 +12,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+enum { MOST_IDLE_ANSWER_BYTES = 16 << 20 };
+
 #define MAX_TIMEOUT_MS (INT64_C(1) << 53)
 
 struct cox_ask_slot {
@@ -31,7 +33,7 @@ struct cox_ask_slot {
 struct cox_booth {
     struct cox_run *run;
     struct cox_map slots;
-    size_t open_bytes;
+    size_t open_bytes, answer_bytes;
     bool has_rows;
 };
 
@@ -73,12 +75,25 @@ static struct cox_ask_note note_of(const struct cox_ask_slot *slot, uint32_t fla
     return note;
 }
 
+static void drop_answer(struct cox_ask_slot *slot)
+{
+    slot->booth->answer_bytes -= slot->answer.size;
+    cox_buf_free(&slot->answer);
+}
+
+static void set_answer(struct cox_ask_slot *slot, struct cox_ask_bytes content)
+{
+    drop_answer(slot);
+    cox_buf_add(&slot->answer, content.data, content.size);
+    slot->booth->answer_bytes += content.size;
+}
+
 static void send_answer(struct cox_ask_slot *slot, uint32_t flags)
 {
     struct cox_ask_note note = note_of(slot, flags);
     cox_ask_note_send(slot->booth->run->host->conn, COX_MSG_ASK_ANSWER, &note);
     if (!slot->kept)
-        cox_buf_free(&slot->answer);
+        drop_answer(slot);
 }
 
 static void leave_due(struct cox_ask_slot *slot)
@@ -125,7 +140,7 @@ static void clear(struct cox_ask_slot *slot, int64_t number)
 {
     drop_ask(slot);
     leave_due(slot);
-    cox_buf_free(&slot->answer);
+    drop_answer(slot);
     *slot = (struct cox_ask_slot){.booth = slot->booth, .index = slot->index, .number = number};
 }
 
@@ -147,6 +162,7 @@ void cox_booth_answer(struct cox_ask *ask, struct cox_buf *content, bool keep, b
     struct cox_ask_slot *slot = ask->slot;
     early &= !keep || is_believed(ask);
     slot->answer = *content;
+    slot->booth->answer_bytes += content->size;
     *content = (struct cox_buf){0};
     drop_ask(slot);
     if (keep)
@@ -162,6 +178,11 @@ void cox_booth_note_blocked(struct cox_ask *ask, int change)
     ask->run->blocked_asks += change;
     if (ask->server->booths->blocked)
         ask->server->booths->blocked(ask->run);
+}
+
+int cox_ask_check_answers(const struct cox_ask *ask, struct cox_error *err)
+{
+    return cox_ask_check_room(0, ask->slot->booth->answer_bytes, err);
 }
 
 void cox_asks_on_blocked(struct cox_server *server, void (*hook)(struct cox_run *run))
@@ -253,8 +274,19 @@ static void begin(struct cox_ask_slot *slot, const struct cox_ask_note *note)
         cox_ask_start(ask, ask->op->in_memory);
 }
 
+static void forget_unused(struct cox_booth *booth, uint32_t slots_in_use)
+{
+    size_t cursor = 0;
+    for (struct cox_ask_slot *slot; (slot = cox_map_next(&booth->slots, &cursor));) {
+        if (slot->index >= slots_in_use && !slot->ask)
+            clear(slot, slot->number);
+    }
+}
+
 static void on_ask(struct cox_ask_slot *slot, const struct cox_ask_note *note)
 {
+    if (note->flags > note->slot && slot->booth->answer_bytes > MOST_IDLE_ANSWER_BYTES)
+        forget_unused(slot->booth, note->flags);
     bool repeated = note->number == slot->number;
     if (repeated && (slot->ask || slot->withdrawn))
         return;
@@ -312,6 +344,7 @@ void cox_booths_on_frame(struct cox_host *host, const struct cox_frame *frame)
 
 void cox_asks_count_as_done(struct cox_server *server, struct cox_ask_id id, const char *op)
 {
+    static const char empty[] = {2, 0, 0, 0, '{', '}'};
     struct cox_run *run = live_run(server, id.run);
     struct cox_ask_slot *slot = run && id.slot < COX_MAX_OPEN_ASKS ? slot_of(run, id.slot) : NULL;
     if (!slot || id.number < slot->number ||
@@ -321,7 +354,7 @@ void cox_asks_count_as_done(struct cox_server *server, struct cox_ask_id id, con
         return;
     clear(slot, id.number);
     slot->op = cox_ask_op_named(op);
-    cox_put_bytes(&slot->answer, "{}", 2);
+    set_answer(slot, (struct cox_ask_bytes){empty, sizeof(empty)});
     keep_answer(slot);
     send_after_commit(slot, 0);
 }
@@ -361,7 +394,7 @@ static void restore(void *arg, const struct cox_ask_note *answer, const char *op
     slot->number = answer->number;
     slot->op = cox_ask_op_named(op);
     slot->kept = run->booth->has_rows = true;
-    cox_buf_add(&slot->answer, answer->content.data, answer->content.size);
+    set_answer(slot, answer->content);
 }
 
 void cox_booths_start(struct cox_server *server)

@@ -169,7 +169,8 @@ static void deliver(struct cox_inbox *inbox)
         struct wish wish;
         struct cox_letter *letter =
             read_wish(ask, &wish) ? cox_mailbox_find(&inbox->box, wish.from, wish.tag) : NULL;
-        if (letter && !answer_with(ask, &wish, letter))
+        if (letter && (cox_ask_check_answers(ask, &(struct cox_error){0}) < 0 ||
+                       !answer_with(ask, &wish, letter)))
             cox_ask_wake(ask);
     }
 }
