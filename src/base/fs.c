@@ -70,6 +70,18 @@ int cox_file_read(const char *path, size_t limit_bytes, struct cox_buf *out, str
     return result;
 }
 
+int cox_file_read_piece(const char *path, off_t offset, size_t size, struct cox_buf *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    ssize_t count = fd < 0 ? -1 : pread(fd, cox_buf_reserve(out, size), size, offset);
+    int error = count < 0 ? errno : 0;
+    if (count > 0)
+        cox_buf_commit(out, (size_t)count);
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
 char *cox_file_first_line(const char *path)
 {
     struct cox_buf text = {0};

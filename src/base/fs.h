@@ -14,6 +14,8 @@ ssize_t cox_read_all(int fd, void *data, size_t size);
 
 /* Append a file to `out`. More than `limit_bytes` is EFBIG. */
 int cox_file_read(const char *path, size_t limit_bytes, struct cox_buf *out, struct cox_error *err);
+/* Append up to `size` bytes from `offset`, waiting on no pipe or device. Returns 0 or an errno. */
+int cox_file_read_piece(const char *path, off_t offset, size_t size, struct cox_buf *out);
 /* The first line of a small file as a new string, or NULL with errno. */
 char *cox_file_first_line(const char *path);
 /* Replace a file in one step; with `durable`, it is on disk on return. */

@@ -13,10 +13,8 @@
 #include "server/portal/sight.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { PIECE_BYTES = 256 << 10, MOST_OPEN = 1024, PING_MS = 20000, UNSTARTED = -1 };
 
@@ -111,14 +109,7 @@ static void read_piece(void *state)
     struct piece *piece = &((struct follower *)state)->piece;
     size_t size = (size_t)COX_MIN(piece->end - piece->offset, PIECE_BYTES);
     cox_buf_truncate(&piece->data, 0);
-    int fd = open(piece->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    ssize_t count =
-        fd < 0 ? -1 : pread(fd, cox_buf_reserve(&piece->data, size), size, piece->offset);
-    piece->error = count < 0 ? errno : 0;
-    if (count > 0)
-        cox_buf_commit(&piece->data, (size_t)count);
-    if (fd >= 0)
-        close(fd);
+    piece->error = cox_file_read_piece(piece->path, piece->offset, size, &piece->data);
 }
 
 static void deliver_piece(struct cox_exchange *exchange, struct follower *follower)

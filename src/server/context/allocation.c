@@ -123,16 +123,6 @@ static void release_wish(struct cox_ask *ask)
     free(wish);
 }
 
-static void refuse(struct cox_ask *ask, struct cox_error *err)
-{
-    struct cox_caller reader = cox_ask_reader(ask);
-    json_t *failure = cox_json_from_error(err);
-    cox_sight_failure(ask->server, &reader, failure);
-    cox_json_to_error(failure, err);
-    json_decref(failure);
-    cox_ask_refuse(ask, err);
-}
-
 /* NULL while it is being prepared, or once the ask has failed. */
 static struct cox_submission *admit(struct cox_ask *ask)
 {
@@ -147,7 +137,7 @@ static struct cox_submission *admit(struct cox_ask *ask)
         return NULL;
     struct cox_submission *submission = wish->spawn ? cox_spawn_admit(wish->spawn, &err) : NULL;
     if (!submission)
-        refuse(ask, &err);
+        cox_ask_refuse_discreetly(ask, &err);
     return submission;
 }
 
@@ -228,7 +218,7 @@ static void fail_as_ended(struct cox_ask *ask, int64_t number)
     cox_fail(&err, EIO, "the allocation ended before it could be used: %s",
              job && job->record.worst.reason ? job->record.worst.reason : "it was cancelled");
     cox_job_put(job);
-    refuse(ask, &err);
+    cox_ask_refuse_discreetly(ask, &err);
 }
 
 static bool has_hosts(const struct cox_job *job)

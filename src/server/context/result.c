@@ -1,15 +1,14 @@
 /* A task's output is read from where `cox logs` finds it, a piece at a time and on a thread. */
 #include "server/context/tasks.h"
 
+#include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "server/context/context.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { PIECE_BYTES = 256 << 10 };
 
@@ -26,15 +25,7 @@ struct piece {
 static void read_piece(void *arg)
 {
     struct piece *piece = arg;
-    int fd = open(piece->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    ssize_t count =
-        fd < 0 ? -1
-               : pread(fd, cox_buf_reserve(&piece->data, piece->size), piece->size, piece->offset);
-    piece->error = count < 0 ? errno : 0;
-    if (count > 0)
-        cox_buf_commit(&piece->data, (size_t)count);
-    if (fd >= 0)
-        close(fd);
+    piece->error = cox_file_read_piece(piece->path, piece->offset, piece->size, &piece->data);
 }
 
 static void on_read(void *arg)

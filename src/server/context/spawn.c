@@ -286,16 +286,6 @@ static void release(struct cox_ask *ask)
     cox_spawn_destroy(ask->state);
 }
 
-static void refuse(struct cox_ask *ask, struct cox_error *err)
-{
-    struct cox_caller reader = cox_ask_reader(ask);
-    json_t *failure = cox_json_from_error(err);
-    cox_sight_failure(ask->server, &reader, failure);
-    cox_json_to_error(failure, err);
-    json_decref(failure);
-    cox_ask_refuse(ask, err);
-}
-
 static void spawn_step(struct cox_ask *ask)
 {
     struct cox_error err;
@@ -303,14 +293,14 @@ static void spawn_step(struct cox_ask *ask)
     ask->release = release;
     if (check_limits(run->job, &err) < 0 ||
         (!ask->state && !(ask->state = cox_spawn_begin(ask, ask->request, &err)))) {
-        refuse(ask, &err);
+        cox_ask_refuse_discreetly(ask, &err);
         return;
     }
     if (!cox_spawn_is_prepared(ask->state))
         return;
     struct cox_submission *submission = cox_spawn_admit(ask->state, &err);
     if (!submission) {
-        refuse(ask, &err);
+        cox_ask_refuse_discreetly(ask, &err);
         return;
     }
     struct cox_job *child =

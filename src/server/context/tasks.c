@@ -20,6 +20,16 @@ struct cox_caller cox_ask_reader(const struct cox_ask *ask)
     return (struct cox_caller){.role = COX_OWNER, .user = COX_OWNER_ID};
 }
 
+void cox_ask_refuse_discreetly(struct cox_ask *ask, struct cox_error *err)
+{
+    struct cox_caller reader = cox_ask_reader(ask);
+    json_t *failure = cox_json_from_error(err);
+    cox_sight_failure(ask->server, &reader, failure);
+    cox_json_to_error(failure, err);
+    json_decref(failure);
+    cox_ask_refuse(ask, err);
+}
+
 bool cox_ask_check_task(struct cox_ask *ask, int64_t number)
 {
     const struct cox_job *root = cox_job_root(ask->run->job);

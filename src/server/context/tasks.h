@@ -10,6 +10,8 @@ extern const struct cox_ask_op cox_task_ops[], cox_wait_ops[], cox_result_ops[];
 /* Who the asker is to portal/sight.h. A confined task, or one on a volunteer's host, is not
  * trusted. */
 struct cox_caller cox_ask_reader(const struct cox_ask *ask);
+/* Fail it with what that reader may be told of `err`. */
+void cox_ask_refuse_discreetly(struct cox_ask *ask, struct cox_error *err);
 /* Whether the asker's context has a task of that number. If not, the ask has failed. */
 bool cox_ask_check_task(struct cox_ask *ask, int64_t number);
 /* The same for the request's field `task`, which is the asker itself if absent. */
