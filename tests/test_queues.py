@@ -198,7 +198,7 @@ def test_a_queue_spans_its_pools_and_waiting_jobs_follow_a_change_of_them(cox, l
         cox, "[queue all]\npools = lab, local\n[queue moving]\npools = local\nmax_hosts = 1\n"
     )
     assert len(set(cox("run", "-p", "all", "-n", 3, "printenv", "COX_HOST").stdout.split())) == 3
-    occupy(cox)
+    busy = occupy(cox)
     job = cox.submit("-p", "moving", "true")
     configure(cox, "[queue moving]\npools = lab\nmax_hosts = 1\n")
     cox("wait", job)
@@ -209,6 +209,15 @@ def test_a_queue_spans_its_pools_and_waiting_jobs_follow_a_change_of_them(cox, l
         "lab": 2,
         "moving": 2,
     }
+
+    job = cox.submit("-p", "moving", "--hold", "true")
+    cox("server", "stop")
+    configure(cox, "[queue moving]\npools = local\n")
+    cox("server", "start")
+    cox("cancel", busy)
+    cox("release", job)
+    cox("wait", job)
+    assert cox.show(job)["hosts"] == cox.show(busy)["hosts"]
 
 
 def test_a_batch_pool_is_asked_only_for_what_the_limits_allow(cox, slurm):

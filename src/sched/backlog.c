@@ -205,10 +205,23 @@ static void note_first(struct cox_cohort *cohort)
     cox_heap_reorder(&cohort->line->order, cohort->index);
 }
 
+static void insert_by_age(struct cox_line *line, struct cox_cohort *cohort)
+{
+    struct cox_cohort *older = TAILQ_LAST(&line->by_age, cox_cohorts);
+    while (older && older->since_ms > cohort->since_ms)
+        older = TAILQ_PREV(older, cox_cohorts, age_link);
+    if (older)
+        TAILQ_INSERT_AFTER(&line->by_age, older, cohort, age_link);
+    else
+        TAILQ_INSERT_HEAD(&line->by_age, cohort, age_link);
+}
+
 void cox_bid_enter(struct cox_bid *bid, int64_t now_ms)
 {
     if (bid->cohort)
         return;
+    int64_t since_ms = bid->since_ms ? bid->since_ms : now_ms;
+    bid->since_ms = 0;
     struct cox_line *line = line_of(bid->account, bid->domain);
     int64_t key = cohort_key(bid);
     bid->account->queue->waiting++;
@@ -223,10 +236,10 @@ void cox_bid_enter(struct cox_bid *bid, int64_t now_ms)
                                   .key = key,
                                   .first_id = bid->id,
                                   .priority = priority_of(bid),
-                                  .since_ms = now_ms};
+                                  .since_ms = since_ms};
     TAILQ_INIT(&cohort->bids);
     TAILQ_INSERT_TAIL(&cohort->bids, bid, link);
-    TAILQ_INSERT_TAIL(&line->by_age, cohort, age_link);
+    insert_by_age(line, cohort);
     cox_map_put(&line->cohorts, key, cohort);
     cox_heap_add(&line->order, cohort);
 }
@@ -254,6 +267,13 @@ void cox_bid_leave(struct cox_bid *bid)
     cox_map_remove(&line->cohorts, cohort->key);
     TAILQ_REMOVE(&line->by_age, cohort, age_link);
     free_cohort(cohort);
+}
+
+void cox_bid_step_out(struct cox_bid *bid)
+{
+    if (bid->cohort)
+        bid->since_ms = bid->cohort->since_ms;
+    cox_bid_leave(bid);
 }
 
 void cox_cohort_renew(struct cox_cohort *cohort, int64_t now_ms)

@@ -20,6 +20,7 @@ struct cox_bid {
     struct cox_account *account;
     struct cox_quota held;
     struct cox_cohort *cohort; /* NULL unless it waits */
+    int64_t since_ms;          /* its cohort's, while it has stepped out; otherwise 0 */
     TAILQ_ENTRY(cox_bid) link;
 };
 
@@ -49,10 +50,10 @@ struct cox_cohort {
 struct cox_line {
     struct cox_account *account;
     struct cox_domain *domain;
-    struct cox_map cohorts;          /* by key */
-    struct cox_heap order;           /* of them; a pass takes out those that it has passed over */
-    TAILQ_HEAD(, cox_cohort) by_age; /* the longest wait first */
-    int64_t rescued_ms;              /* when one that was due last started a task */
+    struct cox_map cohorts; /* by key */
+    struct cox_heap order;  /* of them; a pass takes out those that it has passed over */
+    TAILQ_HEAD(cox_cohorts, cox_cohort) by_age; /* the longest wait first */
+    int64_t rescued_ms;                         /* when one that was due last started a task */
     LIST_ENTRY(cox_line) link;
 };
 
@@ -74,7 +75,8 @@ struct cox_account {
     const struct cox_bid *foremost;
     int64_t foremost_id;
     struct cox_quota kept;
-    struct cox_heap order; /* of the lines that the pass has yet to serve */
+    int64_t due_cpus, due_id; /* of those, for jobs that are due, and the first such job */
+    struct cox_heap order;    /* of the lines that the pass has yet to serve */
 };
 
 struct cox_queue {
@@ -119,6 +121,8 @@ void cox_bid_charge(struct cox_bid *bid, struct cox_quota more, int64_t now_ms);
 /* Begin to wait, with an account and a domain; and end. Each does nothing the second time. */
 void cox_bid_enter(struct cox_bid *bid, int64_t now_ms);
 void cox_bid_leave(struct cox_bid *bid);
+/* Leave, and be counted as having waited all along when it next enters. */
+void cox_bid_step_out(struct cox_bid *bid);
 /* It has begun a new wait, and is the last to be due. */
 void cox_cohort_renew(struct cox_cohort *cohort, int64_t now_ms);
 

@@ -36,6 +36,8 @@ void cox_fit_keep(struct cox_scheduler *scheduler, const struct cox_bid *bid, st
             node->lent_until_ms = lent_until_ms;
             scheduler->lent_until_ms = COX_MAX(scheduler->lent_until_ms, lent_until_ms);
         }
+    } else if (lent_until_ms) { /* none if it waits for the job before it, or for no known time */
+        node->lent_until_ms = COX_MIN(node->lent_until_ms, lent_until_ms);
     }
     cox_resources_add(&node->kept, amount, 1);
     cox_node_recount(node);

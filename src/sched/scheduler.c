@@ -82,6 +82,7 @@ static void begin_line(struct cox_scheduler *scheduler, struct cox_line *line)
         account->passed_over = 0;
         account->foremost = NULL;
         account->kept = (struct cox_quota){0};
+        account->due_cpus = account->due_id = 0;
         account->order.precedes = line_precedes;
         account->order.count = 0;
         if (account->queue->rules.policy == COX_FAIRSHARE)
@@ -113,9 +114,31 @@ static int64_t halt_key(const struct cox_line *line)
                      (uintptr_t)line->domain);
 }
 
-static int64_t allowance(const struct cox_account *account, struct cox_quota each)
+/* What this pass keeps of the user's quota for jobs of other queues, which it does once they are
+ * due. */
+static int64_t cpus_due_elsewhere(const struct cox_scheduler *scheduler,
+                                  const struct cox_account *account)
 {
-    return cox_account_allowance(account, account->kept, each);
+    int64_t cpus = 0;
+    const struct cox_queue *queue = account->max_cpus ? TAILQ_FIRST(&scheduler->queues) : NULL;
+    for (; queue; queue = TAILQ_NEXT(queue, link)) {
+        const struct cox_account *other = cox_account_find(queue, account->user);
+        if (other && other != account && other->pass == scheduler->pass)
+            cpus += other->due_cpus;
+    }
+    return cpus;
+}
+
+static int64_t allowance(const struct cox_scheduler *scheduler, const struct cox_account *account,
+                         struct cox_quota each)
+{
+    int64_t allowed = cox_account_allowance(account, account->kept, each);
+    int64_t elsewhere = cpus_due_elsewhere(scheduler, account);
+    if (!elsewhere || !each.cpus)
+        return allowed;
+    int64_t left =
+        account->max_cpus - cox_account_all_cpus(account) - account->kept.cpus - elsewhere;
+    return COX_MIN(allowed, COX_MAX(left, 0) / each.cpus);
 }
 
 /* Whether anything behind the jobs that have been left waiting could still start. */
@@ -126,7 +149,7 @@ static bool is_worth_serving(const struct pass *pass, const struct cox_line *lin
     if (!line->order.count || cox_map_get(&pass->halted, halt_key(line)))
         return false;
     if (account->foremost && (account->passed_over >= MOST_PASSED_OVER ||
-                              !allowance(account, (struct cox_quota){1, 1, 0})))
+                              !allowance(pass->scheduler, account, (struct cox_quota){1, 1, 0})))
         return false;
     return !domain->foremost ||
            (domain->passed_over < MOST_PASSED_OVER && cox_fit_is_thinkable(pass->scheduler, line));
@@ -153,7 +176,12 @@ static void leave_waiting(struct pass *pass, struct cox_bid *bid, bool for_limit
         cox_cohort_renew(cohort, scheduler->now_ms);
         return;
     }
-    cox_quota_add(&account->kept, cox_task_quota(bid->spec), 1);
+    struct cox_quota each = cox_task_quota(bid->spec);
+    cox_quota_add(&account->kept, each, 1);
+    if (cohort->due_ms) {
+        account->due_cpus += each.cpus;
+        account->due_id = account->due_id ? account->due_id : bid->id;
+    }
     if (for_limits) {
         note_foremost(scheduler, bid, &account->foremost, &account->foremost_id);
         account->passed_over++;
@@ -174,6 +202,7 @@ static bool takes_turns(const struct cox_bid *bid)
     const struct cox_queue *queue = bid->account->queue;
     return bid->cohort->due_ms ||
            (bid->spec->exclusive && (queue->rules.user_running.cpus || bid->account->max_cpus)) ||
+           (bid->spec->gpus && bid->spec->ranks > 1 && queue->rules.user_running.gpus) ||
            (queue->rules.policy == COX_FAIRSHARE && LIST_NEXT(LIST_FIRST(&queue->lines), link));
 }
 
@@ -181,6 +210,12 @@ static void note_served(struct cox_scheduler *scheduler, struct cox_bid *bid)
 {
     struct cox_account *account = bid->account;
     account->youngest_served = COX_MAX(account->youngest_served, bid->id);
+    const struct cox_queue *queue = account->max_cpus ? TAILQ_FIRST(&scheduler->queues) : NULL;
+    for (; queue; queue = TAILQ_NEXT(queue, link)) { /* whose jobs wait for the same quota */
+        struct cox_account *other = cox_account_find(queue, account->user);
+        if (other)
+            other->youngest_served = COX_MAX(other->youngest_served, bid->id);
+    }
     if (bid->cohort->due_ms)
         bid->cohort->line->rescued_ms = scheduler->now_ms;
     cox_cohort_renew(bid->cohort, scheduler->now_ms);
@@ -198,7 +233,7 @@ static void serve(struct pass *pass, struct cox_bid *bid)
         cox_bid_leave(bid);
         return;
     }
-    int64_t allowed = allowance(bid->account, cox_task_quota(bid->spec));
+    int64_t allowed = allowance(scheduler, bid->account, cox_task_quota(bid->spec));
     int64_t turn = COX_MIN(COX_MIN(wanted, allowed), takes_turns(bid) ? 1 : MOST_GIVEN);
     struct cox_given given = turn ? cox_fit_give(scheduler, bid, turn) : (struct cox_given){0};
     pass->given += given.filled;
@@ -356,7 +391,7 @@ bool cox_scheduler_may_feed(struct cox_scheduler *scheduler, const struct cox_bi
     if (account->queue->rules.policy == COX_FAIRSHARE)
         cox_account_weigh(account, scheduler->now_ms);
     if (!node->open || cox_shortage_of(node->used, node->offer.total) != COX_ENOUGH ||
-        cox_account_exceeded(account) ||
+        cox_account_exceeded(account) || cpus_due_elsewhere(scheduler, account) ||
         (account->pass == scheduler->pass && is_behind(bid, account->foremost)))
         return false;
     const struct cox_membership *member = NULL;

@@ -365,7 +365,7 @@ void cox_mirror_update(struct cox_mirror *mirror)
 
 static void reconsider(struct cox_job *job)
 {
-    cox_bid_leave(&job->bid);
+    cox_bid_step_out(&job->bid);
     job->choice = 0;
     cox_dispatch_note_job(job);
 }

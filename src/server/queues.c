@@ -137,14 +137,19 @@ static void follow_queue(struct cox_job *job)
     free(names);
 }
 
+void cox_queues_follow(struct cox_server *server)
+{
+    size_t cursor = 0;
+    for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));)
+        follow_queue(job);
+}
+
 void cox_queues_replace(struct cox_server *server, struct cox_queue_setups *setups)
 {
     cox_queue_setups_free(&server->config.queues);
     server->config.queues = *setups;
     *setups = (struct cox_queue_setups){0};
-    size_t cursor = 0;
-    for (struct cox_job *job; (job = cox_map_next(&server->jobs, &cursor));)
-        follow_queue(job);
+    cox_queues_follow(server);
     cox_queues_reconsider(server);
 }
 

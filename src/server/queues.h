@@ -21,6 +21,8 @@ struct cox_account *cox_queues_account(struct cox_server *server, const struct c
 
 /* Put these in force, for the jobs that wait as well. Takes what `setups` holds. */
 void cox_queues_replace(struct cox_server *server, struct cox_queue_setups *setups);
+/* Give each job the pools that its queue has now. The file may change while no server runs. */
+void cox_queues_follow(struct cox_server *server);
 /* The users or their quotas have changed. Once there are any, a queue's usual policy is fair share.
  */
 void cox_queues_reconsider(struct cox_server *server);

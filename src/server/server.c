@@ -283,6 +283,7 @@ static int open_store(struct cox_server *server, struct cox_error *err)
     cox_jobs_load(server, damaged);
     cox_booths_load(server);
     cox_apps_start(server);
+    cox_queues_follow(server);
     cox_queues_load_usage(server);
     for (size_t i = 0; i < server->problems.count; i++) {
         const char *text = server->problems.items[i];

@@ -88,6 +88,7 @@ static bool explain_last_pass(const struct cox_job *job, const struct cox_caller
                               struct cox_offer *const *offers, size_t count, struct cox_buf *reason)
 {
     static const char slots[] = "the free slots are";
+    static const char limit[] = "what is left of its user's limit is";
     struct cox_mirror *mirror = job->server->mirror;
     const struct cox_bid *bid = &job->bid;
     int64_t pass = mirror->scheduler.pass;
@@ -97,9 +98,16 @@ static bool explain_last_pass(const struct cox_job *job, const struct cox_caller
             explain_if_ahead(job, reader, node->kept_for, slots, reason))
             return true;
     }
+    const struct cox_queue *queue =
+        bid->account->max_cpus ? TAILQ_FIRST(&mirror->scheduler.queues) : NULL;
+    for (; queue; queue = TAILQ_NEXT(queue, link)) {
+        const struct cox_account *account = cox_account_find(queue, bid->account->user);
+        if (account && account->pass == pass &&
+            explain_if_ahead(job, reader, account->due_id, limit, reason))
+            return true;
+    }
     return (bid->account->pass == pass &&
-            explain_if_ahead(job, reader, bid->account->foremost_id,
-                             "what is left of its user's limit is", reason)) ||
+            explain_if_ahead(job, reader, bid->account->foremost_id, limit, reason)) ||
            (bid->domain->pass == pass &&
             explain_if_ahead(job, reader, bid->domain->foremost_id, slots, reason));
 }

@@ -338,6 +338,79 @@ static void a_users_quota_holds_over_all_queues_and_in_the_forecast(void **state
     cluster_close(&cluster);
 }
 
+static void jobs_in_another_queue_do_not_keep_a_users_quota_from_a_wide_one(void **state)
+{
+    (void)state;
+    struct cluster cluster;
+    cluster_open(&cluster, 4, four);
+    struct request small = {.queue = "b", .duration_ms = 5 * MINUTE};
+    submit(&cluster, small)->bid.account->max_cpus = 4;
+    pass(&cluster);
+    struct job *wide = submit_cpus(&cluster, 4, 1, 0);
+    wide->bid.account->max_cpus = 4;
+    small.duration_ms = 7 * MINUTE;
+    small.tasks = 1000;
+    struct job *sweep = submit(&cluster, small);
+    for (pass(&cluster); cluster.now_ms < EPOCH + 60 * MINUTE;)
+        step(&cluster);
+    assert_false(cox_scheduler_may_feed(&cluster.scheduler, &sweep->bid, cluster.nodes[3]));
+    run_out(&cluster);
+    assert_in_range(minute_of(wide), 60, 67);
+    assert_int_equal(sweep->waiting, 0);
+    cluster_close(&cluster);
+}
+
+static void what_is_lent_of_a_host_is_back_for_each_job_that_reserves_it(void **state)
+{
+    (void)state;
+    struct cluster cluster;
+    cluster_open(&cluster, 1, (struct cox_resources){8, 0, 1});
+    rules_of(&cluster, "q")->policy = COX_BACKFILL;
+    struct request for_gpu = {.spec = {.gpus = 1, .time_limit_ms = 600 * MINUTE}};
+    submit(&cluster, for_gpu);
+    submit_cpus(&cluster, 4, 5, 0);
+    submit(&cluster, for_gpu);
+    struct job *wide = submit_cpus(&cluster, 6, 10, 0);
+    struct job *too_long = submit_cpus(&cluster, 2, 500, 0);
+    struct job *brief = submit_cpus(&cluster, 1, 4, 0);
+    run_out(&cluster);
+    assert_int_equal(minute_of(wide), 5);
+    assert_int_equal(minute_of(too_long), 15);
+    assert_int_equal(minute_of(brief), 0);
+    cluster_close(&cluster);
+}
+
+static void tasks_that_spread_are_counted_with_the_gpus_of_all_their_hosts(void **state)
+{
+    (void)state;
+    struct cluster cluster;
+    cluster_open(&cluster, 8, (struct cox_resources){4, 0, 1});
+    rules_of(&cluster, "q")->user_running.gpus = 4;
+    struct job *job =
+        submit(&cluster, (struct request){.spec = {.ranks = 8, .gpus = 1}, .tasks = 4});
+    pass(&cluster);
+    assert_int_equal(job->bid.held.gpus, 4);
+    cluster_close(&cluster);
+}
+
+static void a_wait_goes_on_through_a_change_of_the_rules(void **state)
+{
+    (void)state;
+    struct cluster cluster;
+    cluster_open(&cluster, 1, four);
+    struct job *wide = submit_cpus(&cluster, 4, 1, 0);
+    struct job *sweep = submit(
+        &cluster, (struct request){.spec.priority = 1, .duration_ms = 10 * MINUTE, .tasks = 100});
+    for (pass(&cluster); !wide->start_ms; step(&cluster)) {
+        cox_bid_step_out(&wide->bid);
+        cox_bid_step_out(&sweep->bid);
+        cox_bid_enter(&sweep->bid, cluster.now_ms);
+        cox_bid_enter(&wide->bid, cluster.now_ms);
+    }
+    assert_int_equal(minute_of(wide), 60);
+    cluster_close(&cluster);
+}
+
 static void the_forecast_comes_true_if_tasks_last_as_expected(void **state)
 {
     (void)state;
@@ -440,6 +513,10 @@ int main(void)
         cmocka_unit_test(jobs_that_the_policy_favours_starve_no_wide_one),
         cmocka_unit_test(a_task_that_never_ends_starves_no_job_that_other_hosts_could_hold),
         cmocka_unit_test(a_users_quota_holds_over_all_queues_and_in_the_forecast),
+        cmocka_unit_test(jobs_in_another_queue_do_not_keep_a_users_quota_from_a_wide_one),
+        cmocka_unit_test(what_is_lent_of_a_host_is_back_for_each_job_that_reserves_it),
+        cmocka_unit_test(tasks_that_spread_are_counted_with_the_gpus_of_all_their_hosts),
+        cmocka_unit_test(a_wait_goes_on_through_a_change_of_the_rules),
         cmocka_unit_test(the_forecast_comes_true_if_tasks_last_as_expected),
         cmocka_unit_test(nothing_is_foreseen_behind_a_task_of_unknown_length_or_an_endless_sweep),
         cmocka_unit_test(a_search_finds_what_a_look_at_every_node_would),
