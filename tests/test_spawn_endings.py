@@ -35,3 +35,8 @@ def test_a_retried_child_is_waited_for_again(cox):
     """
     lines = cox("run", "sh", "-c", script).stdout.splitlines()
     assert lines == ["1.1", "1.2", "1.3", "none 127", "1.1", "none 127"]
+
+
+def test_a_wait_under_timeout_is_no_deadlock(cox):
+    script = "cox spawn cox recv >/dev/null; timeout 1.5 cox wait; cox send 1 hi; cox wait"
+    assert cox("run", "sh", "-c", script).stdout == "hi"

@@ -8,6 +8,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -166,19 +167,35 @@ bool cox_process_catches(pid_t pid, int number)
     return caught > 0 && (caught >> (number - 1) & 1);
 }
 
+static bool proc_file_matches(pid_t pid, pid_t thread, const char *name, const char *pattern)
+{
+    char path[64];
+    if (thread)
+        snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, thread, name);
+    else
+        snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    struct cox_buf text = {0};
+    struct cox_error ignored;
+    cox_file_read(path, SMALL_FILE_BYTES, &text, &ignored);
+    bool has = fnmatch(pattern, cox_buf_str(&text), FNM_EXTMATCH) == 0;
+    cox_buf_free(&text);
+    return has;
+}
+
+/* A pipe is taken for a child's output, unless it is standard input. */
 static bool awaits_a_child(pid_t pid, pid_t thread)
 {
-    static const char *const places[] = {"do_wait", "sigsuspend", "pipe_read", "pipe_wait"};
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/wchan", pid, thread);
-    struct cox_buf place = {0};
-    struct cox_error ignored;
-    bool awaits = false;
-    cox_file_read(path, SMALL_FILE_BYTES, &place, &ignored);
-    for (size_t i = 0; i < COX_COUNT(places); i++)
-        awaits |= strstr(cox_buf_str(&place), places[i]) != NULL;
-    cox_buf_free(&place);
-    return awaits;
+    if (proc_file_matches(pid, thread, "wchan", "*@(pipe_read|pipe_wait)*"))
+        return !proc_file_matches(pid, thread, "syscall", "+([0-9]) 0x0 *");
+    return proc_file_matches(pid, thread, "wchan", "*@(do_wait|sigsuspend)*");
+}
+
+/* As `timeout` has. An alarm shows only by its handler, and a shell with a trap on EXIT has one for
+ * every signal. */
+static bool has_timer(pid_t pid)
+{
+    return proc_file_matches(pid, 0, "timers", "ID:*") ||
+           (cox_process_catches(pid, SIGALRM) && !cox_process_catches(pid, SIGVTALRM));
 }
 
 int64_t cox_family_count_restless(struct cox_proc_list list)
@@ -193,6 +210,7 @@ int64_t cox_family_count_restless(struct cox_proc_list list)
         DIR *threads = proc->state == 'Z' ? NULL : cox_threads_open(proc->pid);
         for (pid_t thread; (thread = cox_threads_next(threads));)
             count += !cox_map_get(&parents, proc->pid) || !awaits_a_child(proc->pid, thread);
+        count += threads && has_timer(proc->pid);
         if (threads)
             closedir(threads);
     }

@@ -43,7 +43,8 @@ void cox_family_signal(struct cox_proc_list list, int number);
 /* Set the priority of every thread. */
 int cox_family_renice(struct cox_proc_list list, int nice, struct cox_error *err);
 /* How many of their threads could go on by themselves: all but those that only wait for a child to
- * end or to write. Where the kernel does not say what a thread waits for, it counts. */
+ * end or to write. Where the kernel does not say what a thread waits for, it counts, and so does a
+ * timer. */
 int64_t cox_family_count_restless(struct cox_proc_list list);
 /* Whether the process has a handler for a signal. */
 bool cox_process_catches(pid_t pid, int number);
