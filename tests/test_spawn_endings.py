@@ -28,13 +28,14 @@ def test_a_tree_is_cancelled_after_an_interrupt_and_then_retried(cox):
     assert "`cox retry 2` starts it afresh" in cox("retry", "2.1", code=1).stderr
 
 
-def test_a_retried_child_is_waited_for_again(cox):
+def test_a_retried_child_is_waited_for_again_and_a_lost_directory_is_refused(cox):
     script = """cox spawn sh -c '[ $COX_ATTEMPT = 2 ]'; cox spawn true; cox spawn true
         cox wait; cox wait --any; echo "none $?"
         cox retry 1.1 >/dev/null; cox wait --any; cox wait --any; echo "none $?"
+        mkdir gone; cd gone; rmdir ../gone; cox spawn true; echo "refused $?"
     """
     lines = cox("run", "sh", "-c", script).stdout.splitlines()
-    assert lines == ["1.1", "1.2", "1.3", "none 127", "1.1", "none 127"]
+    assert lines == ["1.1", "1.2", "1.3", "none 127", "1.1", "none 127", "refused 125"]
 
 
 def test_a_wait_under_timeout_is_no_deadlock(cox):

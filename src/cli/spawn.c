@@ -73,6 +73,8 @@ static int send_spawn(json_t *request, struct cox_error *err)
         json_array_append_new(env, cox_json_str(*variable));
     json_object_set_new(request, "env", env);
     char *cwd = get_current_dir_name();
+    if (!cwd)
+        return cox_fail_errno(err, "cannot spawn from the present directory");
     cox_json_set_str(request, "cwd", cwd);
     free(cwd);
 
