@@ -259,10 +259,9 @@ static void send_message(struct cox_ask *ask)
     struct cox_mail *mail = mail_of(ask->run);
     if (to < 0) {
         cox_ask_fail(ask, EINVAL, "a message needs the number of the task that it is for");
-    } else if (cox_message_check_size(ask->body.size, &err) < 0) {
-        cox_ask_refuse(ask, &err);
-    } else if (check_peer(mail->root, (uint32_t)to, &err) < 0) {
-        if (cox_context_has_task(mail->root, to) && predates_server(ask))
+    } else if (cox_message_check_size(ask->body.size, &err) < 0 ||
+               check_peer(mail->root, (uint32_t)to, &err) < 0) {
+        if (err.code == ESRCH && cox_context_has_task(mail->root, to) && predates_server(ask))
             cox_ask_answer(ask, NULL);
         else
             cox_ask_refuse(ask, &err);
