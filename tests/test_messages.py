@@ -6,7 +6,7 @@ import random
 import resource
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -30,8 +30,15 @@ def said(cox):
 
 
 def kill(pid):
+    """A thread that is in a sync keeps the sockets open for a while after the first has gone."""
+
+    def threads():
+        with suppress(OSError):
+            return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+        return []
+
     os.kill(pid, signal.SIGKILL)
-    until(lambda: not alive(pid), f"process {pid} to die")
+    until(lambda: not any(map(alive, threads())), f"process {pid} to die")
 
 
 def test_messages_from_the_shell(cox):
@@ -110,7 +117,6 @@ def test_a_mailbox_outlasts_its_server_its_readers_and_a_failed_attempt(cox):
     job = submit(cox, script, "--retries", 1)
     cox.await_file("sent")
     kill(cox.server_pid())
-    cox("server", "start")
     cox.write("go", "")
     cox("wait", job)
     assert (cox.dir / "copy").read_bytes() == large
@@ -219,6 +225,7 @@ def talk(cox, victims, *options):
     for victim in victims:
         await_lap()
         kill(victim())
+    await_lap()
     cox("attr", "set", "--job", job, "stop", "")
     assert cox("wait", job, code=None).returncode == 0, cox("logs", job).stderr
     laps = int(cox("logs", job).stdout)
