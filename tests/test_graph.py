@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -197,3 +198,24 @@ def test_a_batch_pool_is_asked_for_the_subtasks_and_not_for_the_driver(cox, slur
     assert len(slurm.jobs(ended=True)) == 1
     rows = cox.json("usage", "--by", "pool", "--job", 1)["rows"]
     assert [row["pool"] for row in rows if row["granted_core_hours"]] == ["hpc"]
+
+
+def test_a_graph_is_a_job_of_its_subtasks_queue(cox):
+    cox.home.mkdir(mode=0o700)
+    limits = "[queue small]\npools = local\nmax_user_jobs = 1\nmax_tasks = 3\n"
+    (cox.home / "cox.ini").write_text(limits)
+    cox.write("g.ini", graph(**dict.fromkeys("abc", ("true", 1, ""))))
+    said = cox("submit", "--graph", "g.ini", "-p", "small", code=1).stderr
+    assert "3 subtasks" in said
+    assert "(max_tasks)" in said
+    cox.write("g.ini", graph(**dict.fromkeys("ab", ("true", 1, ""))))
+    job = cox.submit("--graph", "g.ini", "-p", "small", "--hold")
+    assert cox.show(job)["queue"] == "small"
+    assert "(max_user_jobs)" in cox("submit", "--graph", "g.ini", "-p", "small", code=1).stderr
+    cox("release", job)
+    cox("wait", job)
+
+    cox("archive", job, "all.tar.zst")
+    unpack = ["tar", "-xOf", cox.dir / "all.tar.zst", f"job-{job}/attributes.jsonl"]
+    kept = json.loads(subprocess.check_output(unpack))
+    assert (kept["name"], json.loads(kept["value"])) == ("graph", report(cox, job))

@@ -146,10 +146,24 @@ int cox_graph_job_make(struct cox_spec *spec, const json_t *options, const struc
     return 0;
 }
 
+static json_t *parse_arguments(const struct cox_spec *spec, struct cox_error *err)
+{
+    const struct cox_strv *argv = &spec->programs->argv;
+    return cox_options_parse(argv->items + 1, argv->count - 1, cox_graph_options, err);
+}
+
+char *cox_graph_job_queue(const struct cox_spec *spec)
+{
+    json_t *parsed = parse_arguments(spec, &(struct cox_error){0});
+    char *queue = cox_json_dup(json_object_get(parsed, "options"), "partition");
+    json_decref(parsed);
+    return queue;
+}
+
 json_t *cox_graph_job_amend(struct cox_spec *spec, const json_t *options, struct cox_error *err)
 {
     struct cox_strv *argv = &spec->programs->argv;
-    json_t *parsed = cox_options_parse(argv->items + 1, argv->count - 1, cox_graph_options, err);
+    json_t *parsed = parse_arguments(spec, err);
     json_t *merged = json_object_get(parsed, "options");
     int64_t scenario = 0;
     if (cox_json_word(merged, "scenario"))

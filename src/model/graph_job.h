@@ -31,6 +31,8 @@ void cox_graph_options_spell(const json_t *options, struct cox_strv *words);
  * the driver and the subtasks, and `options` are those that it has been given for itself. */
 int cox_graph_job_make(struct cox_spec *spec, const json_t *options, const struct cox_buf *text,
                        struct cox_error *err);
+/* The queue that its subtasks are given, or NULL if none is. The caller frees it. */
+char *cox_graph_job_queue(const struct cox_spec *spec);
 /* What `cox retry` gives the subtasks. Returns a new object of the options that are the job's. */
 json_t *cox_graph_job_amend(struct cox_spec *spec, const json_t *options, struct cox_error *err);
 /* Leave only the graph of such a job's script. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/choice.h"
+#include "model/graph_job.h"
 #include "model/warning.h"
 #include "server/confinement.h"
 #include "server/mirror.h"
@@ -411,11 +412,25 @@ static int fold_wish(const struct cox_server *server, struct cox_spec *spec,
     return 0;
 }
 
+/* It is a job of its subtasks' queue, though its own task runs on the server's host. They are
+ * admitted each in its turn. */
+static int admit_graph(const struct cox_server *server, struct cox_spec *spec,
+                       struct cox_error *err)
+{
+    struct cox_spec *subtask = cox_alloc(1, sizeof(*subtask));
+    subtask->queue = cox_graph_job_queue(spec);
+    int result = settle_queue(server, subtask, err);
+    if (result == 0)
+        cox_spec_set_queue(spec, cox_spec_queue_name(subtask), "local");
+    cox_spec_destroy(subtask);
+    return result;
+}
+
 int cox_admit(const struct cox_server *server, struct cox_spec *spec, struct cox_strv *warnings,
               struct cox_error *err)
 {
-    if (spec->graph) /* its subtasks are admitted, each in its turn */
-        return 0;
+    if (spec->graph)
+        return admit_graph(server, spec, err);
     if (settle_queue(server, spec, err) < 0)
         return -1;
     /* A wish must not bring in hosts beyond those that the user has named. */

@@ -122,14 +122,16 @@ struct cox_account *cox_queues_account(struct cox_server *server, const struct c
     return account_in(server, cox_spec_queue_name(spec), spec->user ? spec->user : "");
 }
 
-/* A job whose queue is gone keeps the pools that it had, as does what a volunteer has spawned. */
+/* A job whose queue is gone keeps the pools that it had, as does what a volunteer has spawned. A
+ * graph's own task stays on the server's host. */
 static void follow_queue(struct cox_job *job)
 {
     struct cox_spec *spec = job->spec;
     struct cox_error ignored;
     char *names = cox_strdup(cox_spec_queue_name(spec));
     char *pools = cox_queues_pools(job->server, names, &ignored);
-    if (pools && !spec->fence && !cox_streq(pools, spec->pools ? spec->pools : "local")) {
+    if (pools && !spec->fence && !spec->graph &&
+        !cox_streq(pools, spec->pools ? spec->pools : "local")) {
         cox_spec_set_queue(spec, names, pools);
         cox_job_save_spec(job);
     }

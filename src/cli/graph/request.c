@@ -91,11 +91,10 @@ static int read_graph(struct request *request, struct cox_error *err)
     return cox_encoding_to_utf8(&request->text, err) < 0 ? -1 : 0;
 }
 
-/* The first one settles the queue, since subtasks would otherwise inherit that of the driver. */
-static int try_move(struct request *request, const struct cox_move *move, struct cox_error *err)
+/* Takes `options`. The first trial settles the queue, for the job and all its subtasks. */
+static int try_job(struct request *request, json_t *options, struct cox_error *err)
 {
     json_t *given = request->terms.options;
-    json_t *options = cox_terms_options(&request->terms, move);
     json_object_set(options, "chdir", json_object_get(given, "chdir"));
     cox_json_set_str(options, "wrap", ":");
     cox_json_set_bool(options, "once", true);
@@ -110,6 +109,25 @@ static int try_move(struct request *request, const struct cox_move *move, struct
     json_decref(trial);
     json_decref(reply);
     return reply ? 0 : -1;
+}
+
+static int try_move(struct request *request, const struct cox_move *move, struct cox_error *err)
+{
+    return try_job(request, cox_terms_options(&request->terms, move), err);
+}
+
+/* As an array of as many tasks as the job will have. */
+static int check_count(struct request *request, const struct cox_move *least, struct cox_error *err)
+{
+    size_t count = request->graph->count;
+    json_t *options = cox_terms_options(&request->terms, least);
+    json_object_set_new(options, "array", json_sprintf("0-%zu", count));
+    struct cox_error cause;
+    if (try_job(request, options, &cause) == 0 || !strstr(cause.message, "(max_tasks)"))
+        return 0;
+    cox_fail(err, EINVAL, "with %zu subtask%s and a task that runs them, %s", count,
+             cox_plural(count), cause.message);
+    return cox_error_hint(err, "split the graph, or choose another of `cox queues` with -p");
 }
 
 /* The server's own words are about a job, and its hints about options that a graph lacks. */
@@ -130,7 +148,8 @@ static void reword(struct cox_error *err, const char *subject, const struct cox_
 static int check_subtasks(struct request *request, struct cox_error *err)
 {
     const struct cox_graph *graph = request->graph;
-    if (try_move(request, &(struct cox_move){.kind = COX_MOVE_SPAWN, .bundle = {1, 1}}, err) < 0)
+    const struct cox_move least = {.kind = COX_MOVE_SPAWN, .bundle = {1, 1}};
+    if (try_move(request, &least, err) < 0)
         return -1;
     const struct cox_subtask *longest = graph->subtasks;
     for (size_t i = 0; i < graph->count; i++)
@@ -139,6 +158,8 @@ static int check_subtasks(struct request *request, struct cox_error *err)
         cox_print_note("'%s' is to take %s, but each subtask is ended after %s; -t changes that",
                        longest->name, cox_duration_label(longest->time_ms).text,
                        cox_duration_label(request->limit_ms).text);
+    if (check_count(request, &least, err) < 0)
+        return -1;
 
     size_t count = 0;
     struct cox_move *moves =

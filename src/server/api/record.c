@@ -3,7 +3,9 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "model/job_id.h"
 #include "server/api/view.h"
+#include "store/attributes.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -75,6 +77,14 @@ static bool add_row(void *arg, const struct cox_run_record *run)
     return record->tasks_listed;
 }
 
+static void add_attribute(void *lines, const struct cox_attribute *attribute)
+{
+    json_t *json = cox_attribute_to_json(attribute, true);
+    cox_json_dump(json, lines);
+    cox_buf_add_char(lines, '\n');
+    json_decref(json);
+}
+
 void cox_record_fill(struct cox_record *record, struct cox_job *job)
 {
     cox_buf_truncate(&record->page, 0);
@@ -89,6 +99,8 @@ void cox_record_fill(struct cox_record *record, struct cox_job *job)
         cox_json_dump(view, &record->job_json);
         cox_buf_add_char(&record->job_json, '\n');
         json_decref(view);
+        cox_store_scan_attributes(job->server->store, cox_id_context(job->record.id), NULL,
+                                  add_attribute, &record->attributes);
         cox_buf_add_str(&record->page,
                         "task,attempt,state,exit_code,host,started,ended,cpu_seconds,"
                         "peak_mem_bytes,reason");
@@ -114,16 +126,24 @@ static int append_page(struct cox_record *record, struct cox_error *err)
     return result;
 }
 
+static int write_beside(const struct cox_record *record, const char *name,
+                        const struct cox_buf *text, struct cox_error *err)
+{
+    char *path = cox_path_join(record->dir, name);
+    int result = cox_file_replace(path, text->data, text->size, 0600, false, err);
+    free(path);
+    return result;
+}
+
 static int publish(struct cox_record *record, struct cox_error *err)
 {
     char *tasks_path = cox_path_join(record->dir, "tasks.csv");
-    char *job_path = cox_path_join(record->dir, "job.json");
     int result = rename(record->draft_path, tasks_path) < 0
                      ? cox_fail_errno(err, "cannot write '%s'", tasks_path)
-                     : cox_file_replace(job_path, record->job_json.data, record->job_json.size,
-                                        0600, false, err);
+                     : write_beside(record, "job.json", &record->job_json, err);
     free(tasks_path);
-    free(job_path);
+    if (result == 0 && record->attributes.size)
+        result = write_beside(record, "attributes.jsonl", &record->attributes, err);
     return result < 0 ? -1 : cox_roster_write(&record->roster, record->dir, "runs.cox", err);
 }
 
@@ -142,6 +162,7 @@ void cox_record_free(struct cox_record *record)
     free(record->dir);
     free(record->draft_path);
     cox_buf_free(&record->job_json);
+    cox_buf_free(&record->attributes);
     cox_buf_free(&record->page);
     cox_strv_free(&record->outputs);
     cox_roster_free(&record->roster);

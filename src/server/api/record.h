@@ -1,4 +1,4 @@
-/* record.h - job.json, tasks.csv and runs.cox: what ran where, for an archive. */
+/* record.h - what ran where, and the attributes that it left, as files for an archive. */
 #ifndef COX_RECORD_H
 #define COX_RECORD_H
 
@@ -8,7 +8,7 @@
 struct cox_record {
     char *dir;
     char *draft_path;
-    struct cox_buf job_json, page;
+    struct cox_buf job_json, attributes, page;
     int64_t after;
     bool tasks_listed, complete;
     struct cox_roster roster;
