@@ -101,6 +101,18 @@ def test_a_wait_that_can_never_be_met_fails_with_the_reason(cox):
     cox.write("open", "")
     cox("wait", job)
 
+    # An ancestor that waits only in the background gives its memory back by itself.
+    witness = cox.submit("--wrap", "sh gate ask; cox recv")
+    script = "cox wait $(cox spawn --mem 400M sh middle) & sh gate leave"
+    job = cox.submit("--mem", "400M", "--wrap", script)
+    why(cox, f"{job}.0", "lends")
+    why(cox, f"{job}.1", "lends")
+    cox.write("ask", "")
+    cox("wait", witness, code=1)  # so the server has looked at all waits
+    cox.write("leave", "")
+    cox("wait", job)
+    assert cox.show(f"{job}.1")["state"] == "done"
+
 
 ALLOCATING = """#!/bin/sh
 set -e

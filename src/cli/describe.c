@@ -205,7 +205,8 @@ static void describe_state(struct sheet *sheet, const json_t *job)
     end_line(sheet, "state", cox_state_colour(state));
     field_line(sheet, "reason", job, "reason");
     field_line(sheet, "hint", job, "hint");
-    field_line(sheet, "status", job, "status");
+    if (!json_equal(json_object_get(job, "status"), json_object_get(job, "reason")))
+        field_line(sheet, "status", job, "status");
 }
 
 static void describe_kin(struct sheet *sheet, const json_t *job)

@@ -198,22 +198,25 @@ static bool has_timer(pid_t pid)
            (cox_process_catches(pid, SIGALRM) && !cox_process_catches(pid, SIGVTALRM));
 }
 
-int64_t cox_family_count_restless(struct cox_proc_list list)
+struct cox_unrest cox_family_count_restless(struct cox_proc_list list)
 {
     struct cox_map parents = {0};
     for (struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
         if (proc->state != 'Z')
             cox_map_put(&parents, proc->parent, proc);
     }
-    int64_t count = 0;
+    struct cox_unrest unrest = {0};
     for (const struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
+        int64_t count = 0;
         DIR *threads = proc->state == 'Z' ? NULL : cox_threads_open(proc->pid);
         for (pid_t thread; (thread = cox_threads_next(threads));)
             count += !cox_map_get(&parents, proc->pid) || !awaits_a_child(proc->pid, thread);
         count += threads && has_timer(proc->pid);
         if (threads)
             closedir(threads);
+        unrest.threads += count;
+        unrest.processes += count > 0;
     }
     cox_map_free(&parents);
-    return count;
+    return unrest;
 }

@@ -167,6 +167,9 @@ static void fill_in_reason(json_t *answer, const struct cox_exchange *exchange, 
         cox_buf_addf(&reason, "%lld of its tasks are queued, ",
                      (long long)job->record.counts[COX_QUEUED]);
         cox_explain_pending(job, &exchange->caller, &reason, NULL);
+    } else if (run && !run->host->conn) {
+        cox_buf_add_str(&reason, "it has its slots, but its host is not connected just now, so "
+                                 "what it waits for is not known");
     } else {
         cox_buf_add_str(&reason, "it has its slots, and waits for nothing in cox");
     }

@@ -277,7 +277,7 @@ static struct cox_job *find_held(const struct cox_ask *ask, int64_t number, stru
         cox_fail(err, ESRCH, "allocation %lld has been given back, or has ended",
                  (long long)number);
     else
-        cox_fail(err, ENOENT, "this job has no allocation %lld", (long long)number);
+        cox_fail(err, EINVAL, "this job has no allocation %lld", (long long)number);
     return NULL;
 }
 

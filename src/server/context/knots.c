@@ -30,7 +30,9 @@ struct cox_knots {
 struct question {
     struct cox_remote remote;
     struct census *census;
-    int64_t asks; /* that the run has blocked, each in one thread */
+    int64_t run;
+    int64_t asks;    /* that the run has blocked, each in one thread */
+    bool in_earnest; /* it has answered that no other process of it is at work */
 };
 
 struct census {
@@ -45,6 +47,65 @@ void cox_knots_look_soon(struct cox_knots *knots)
 {
     if (!cox_timer_is_set(knots->timer) || cox_timer_left_ms(knots->timer) > SOON_MS)
         cox_timer_set(knots->timer, SOON_MS);
+}
+
+static void on_answer(void *arg, const struct cox_frame *frame)
+{
+    struct question *question = arg;
+    struct census *census = question->census;
+    json_t *reply = cox_frame_json(frame);
+    census->restless |= cox_json_int(reply, "restless", INT64_MAX) > question->asks;
+    question->in_earnest = reply && cox_json_int(reply, "restless_processes", 0) <= question->asks;
+    json_decref(reply);
+    if (++census->answered == census->count)
+        cox_knots_look_soon(census->knots);
+}
+
+static void take_census(struct cox_knots *knots, const struct cox_purse *purse)
+{
+    struct census *census = cox_alloc(1, sizeof(*census));
+    *census = (struct census){knots,
+                              purse->context,
+                              purse->changes,
+                              cox_monotonic_ms(),
+                              cox_alloc(knots->lending->stakes.count, sizeof(struct question)),
+                              0,
+                              0,
+                              false};
+    cox_map_put(&knots->censuses, purse->context, census);
+    json_t *request = json_pack("{s:s}", "op", "census");
+    const struct cox_stake *stake = NULL;
+    TAILQ_FOREACH (stake, &purse->stakes, link) {
+        census->restless |= !stake->run->host->conn;
+        if (stake->member.is_allocation || !stake->run->host->conn)
+            continue;
+        struct question *question = &census->questions[census->count++];
+        *question = (struct question){
+            {.frame = on_answer, .arg = question}, census, stake->run->record.id, 0, false};
+        size_t cursor = 0;
+        for (const struct cox_ask *ask; (ask = cox_asks_next(stake->run, &cursor));)
+            question->asks += ask->blocked;
+        cox_remote_call(&question->remote, stake->run->host,
+                        &(struct cox_call){.run = stake->run->record.id, .request = request});
+    }
+    json_decref(request);
+}
+
+static void drop_censuses(struct cox_knots *knots, bool all)
+{
+    size_t cursor = 0;
+    for (struct census *census; (census = cox_map_next(&knots->censuses, &cursor));) {
+        const struct cox_purse *purse = cox_map_get(&knots->lending->purses, census->context);
+        bool doubtful = census->restless && cox_monotonic_ms() - census->begun_ms >= AGAIN_MS;
+        if (!all && purse && purse->changes == census->changes && !doubtful)
+            continue;
+        for (size_t i = 0; i < census->count; i++)
+            cox_remote_close(&census->questions[i].remote);
+        cox_map_remove(&knots->censuses, census->context);
+        free(census->questions);
+        free(census);
+        cursor = 0;
+    }
 }
 
 static struct cox_stake *stake_of_parent(const struct cox_purse *purse, const struct cox_job *child)
@@ -66,8 +127,22 @@ static struct cox_ask *ask_that_hangs_on(const struct cox_stake *stake, const st
     return NULL;
 }
 
+/* A script that waits in the background may exit by itself. Ranks that go on beside one that waits
+ * are taken to need it. */
+static bool waits_in_earnest(const struct census *census, const struct cox_stake *stake)
+{
+    if (stake->run->job->spec->ranks > 1)
+        return true;
+    for (size_t i = 0; census && i < census->count; i++) {
+        if (census->questions[i].run == stake->run->record.id)
+            return census->questions[i].in_earnest;
+    }
+    return false;
+}
+
 /* What a job's parent holds is not to be had while that waits for it, and so on upwards. */
-static void fail_if_below_impasse(const struct cox_purse *purse, const struct cox_job *job)
+static void fail_if_below_impasse(struct cox_knots *knots, const struct cox_purse *purse,
+                                  const struct cox_job *job)
 {
     struct cox_stake *chain[COX_MAX_DEPTH + 1];
     size_t count = 0;
@@ -78,11 +153,20 @@ static void fail_if_below_impasse(const struct cox_purse *purse, const struct co
         child = chain[count]->run->job;
     }
     struct cox_error err;
-    if (count && cox_impasse_below(job, chain, count, &err))
+    if (!count || !cox_impasse_below(job, chain, count, &err))
+        return;
+    const struct census *census = cox_map_get(&knots->censuses, purse->context);
+    size_t sure = 1; /* the parent's wait cannot outlast the parent */
+    while (sure < count && waits_in_earnest(census, chain[sure]))
+        sure++;
+    if (sure == count || cox_impasse_below(job, chain, sure, &err))
         cox_ask_refuse(ask_that_hangs_on(chain[0], job), &err);
+    else if (!census)
+        take_census(knots, purse);
 }
 
-static void look_below_waiters(const struct cox_purse *purse, const struct cox_claimants *line)
+static void look_below_waiters(struct cox_knots *knots, const struct cox_purse *purse,
+                               const struct cox_claimants *line)
 {
     const struct cox_job *last = NULL;
     int weighed = 0;
@@ -93,7 +177,7 @@ static void look_below_waiters(const struct cox_purse *purse, const struct cox_c
             continue;
         if (weighed++ == MOST_CLAIMANTS_WEIGHED)
             return;
-        fail_if_below_impasse(purse, last = job);
+        fail_if_below_impasse(knots, purse, last = job);
     }
 }
 
@@ -133,62 +217,6 @@ static bool is_still(const struct cox_purse *purse)
         }
     }
     return spawned == cox_context_unfinished(root);
-}
-
-static void on_answer(void *arg, const struct cox_frame *frame)
-{
-    const struct question *question = arg;
-    struct census *census = question->census;
-    json_t *reply = cox_frame_json(frame);
-    census->restless |= cox_json_int(reply, "restless", INT64_MAX) > question->asks;
-    json_decref(reply);
-    if (++census->answered == census->count)
-        cox_knots_look_soon(census->knots);
-}
-
-static void take_census(struct cox_knots *knots, const struct cox_purse *purse)
-{
-    struct census *census = cox_alloc(1, sizeof(*census));
-    *census = (struct census){knots,
-                              purse->context,
-                              purse->changes,
-                              cox_monotonic_ms(),
-                              cox_alloc(knots->lending->stakes.count, sizeof(struct question)),
-                              0,
-                              0,
-                              false};
-    cox_map_put(&knots->censuses, purse->context, census);
-    json_t *request = json_pack("{s:s}", "op", "census");
-    const struct cox_stake *stake = NULL;
-    TAILQ_FOREACH (stake, &purse->stakes, link) {
-        if (stake->member.is_allocation)
-            continue;
-        struct question *question = &census->questions[census->count++];
-        *question = (struct question){{.frame = on_answer, .arg = question}, census, 0};
-        size_t cursor = 0;
-        for (const struct cox_ask *ask; (ask = cox_asks_next(stake->run, &cursor));)
-            question->asks += ask->blocked;
-        cox_remote_call(&question->remote, stake->run->host,
-                        &(struct cox_call){.run = stake->run->record.id, .request = request});
-    }
-    json_decref(request);
-}
-
-static void drop_censuses(struct cox_knots *knots, bool all)
-{
-    size_t cursor = 0;
-    for (struct census *census; (census = cox_map_next(&knots->censuses, &cursor));) {
-        const struct cox_purse *purse = cox_map_get(&knots->lending->purses, census->context);
-        bool doubtful = census->restless && cox_monotonic_ms() - census->begun_ms >= AGAIN_MS;
-        if (!all && purse && purse->changes == census->changes && !doubtful)
-            continue;
-        for (size_t i = 0; i < census->count; i++)
-            cox_remote_close(&census->questions[i].remote);
-        cox_map_remove(&knots->censuses, census->context);
-        free(census->questions);
-        free(census);
-        cursor = 0;
-    }
 }
 
 static void fail_youngest_wait(const struct cox_purse *purse, const struct cox_error *err)
@@ -235,8 +263,8 @@ static void look(void *arg)
             if (stake->member.blocked)
                 cox_stake_learn_slots(stake); /* again, for a host that was away */
         }
-        look_below_waiters(purse, &purse->queued);
-        look_below_waiters(purse, &purse->placed);
+        look_below_waiters(knots, purse, &purse->queued);
+        look_below_waiters(knots, purse, &purse->placed);
         cox_purse_review(purse);
         const struct census *census = cox_map_get(&knots->censuses, purse->context);
         if (is_still(purse) && !(census && census->restless))

@@ -162,7 +162,9 @@ function Heading({ quiet, ...view }: JobView & { quiet: boolean }) {
             <h1 class="clip">{printable(job.name)}</h1>
             <StateBadge state={job.state} />
           </div>
-          {job.status && !quiet && <p class="job-status">{printable(job.status)}</p>}
+          {job.status && job.status !== job.reason && !quiet && (
+            <p class="job-status">{printable(job.status)}</p>
+          )}
         </div>
         <Controls {...view} />
       </div>
