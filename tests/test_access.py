@@ -42,7 +42,8 @@ TABLE = {
         GET /jobs/{job}  GET /jobs/{job}/wait""",
     "view": """
         GET /jobs/{job}/tasks  GET /jobs/{job}/why  GET /jobs/{job}/usage  GET /jobs/{job}/logs
-        GET /jobs/{job}/live  GET /jobs/{job}/panel  GET /jobs/{job}/journal  GET /jobs/{job}/tree""",
+        GET /jobs/{job}/live  GET /jobs/{job}/panel  GET /jobs/{job}/journal
+        GET /jobs/{job}/tree""",
     "view or steer": """
         GET /jobs/{job}/steering  GET /jobs/{job}/attribute  GET /jobs/{job}/attributes""",
     "steer": """

@@ -13,6 +13,7 @@ import pytest
 from harness import TIMEOUT, until
 
 OPEN_ROUTES = {"/health", "/openapi.json"}
+WAYS_IN = {"/login", "/invitations/check", "/invitations/accept"}
 
 
 @pytest.fixture
@@ -41,13 +42,13 @@ def raw(port, data):
         return connection.makefile("rb").readline()
 
 
-def test_every_route_but_two_answers_a_stranger_401(cox, port):
+def test_every_route_but_the_open_ones_answers_a_stranger_401(cox, port):
     cox("run", "true")
     paths = json.loads(ask(port, "GET", "/api/v1/openapi.json")[1])["paths"]
     asked = 0
-    for template, methods in paths.items():
+    for template in paths.keys() - WAYS_IN:
         path = "/api/v1" + re.sub(r"\{\w+\}", "1", template)
-        for method in {"get", "post", "put", "patch", "delete"} & set(methods):
+        for method in {"get", "post", "put", "patch", "delete"} & set(paths[template]):
             expected = 200 if template in OPEN_ROUTES else 401
             for headers in ({}, {"Authorization": "Bearer " + "0" * 32}):
                 assert ask(port, method.upper(), path, headers)[0] == expected, (method, path)

@@ -1,5 +1,7 @@
 """Contexts that end, or go on, by the less usual ways."""
 
+import json
+
 from harness import until
 from test_spawn import GATE, await_states, states
 
@@ -41,3 +43,12 @@ def test_a_retried_child_is_waited_for_again_and_a_lost_directory_is_refused(cox
 def test_a_wait_under_timeout_is_no_deadlock(cox):
     script = "cox spawn cox recv >/dev/null; timeout 1.5 cox wait; cox send 1 hi; cox wait"
     assert cox("run", "sh", "-c", script).stdout == "hi"
+
+
+def test_a_sibling_waited_for_inside_has_every_field_that_it_has_outside(cox):
+    script = '[ $COX_TASK = 1 ] || cox wait --json "$COX_JOB.1" >inside'
+    cox("wait", cox.submit("--array", "1-2", "--wrap", script))
+    (inside,), (outside,) = json.loads(cox.await_file("inside")), cox.json("wait", "1.1")
+    for view in (inside, outside):
+        del view["tasks"]  # which counts the one that waited
+    assert {key: inside.get(key, "absent") for key in outside} == outside

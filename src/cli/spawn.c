@@ -155,6 +155,22 @@ static json_t *numbers_of(const struct cox_args *args)
     return tasks;
 }
 
+/* With the fields that `cox wait --json` has outside the job. */
+static int print_in_full(const json_t *tasks, struct cox_error *err)
+{
+    json_t *views = json_array();
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(tasks); i++) {
+        json_t *number = json_object_get(json_array_get(tasks, i), "task");
+        json_t *request = json_pack("{s:O, s:b}", "task", number, "shown", true);
+        result = json_array_append_new(views, cox_ask("task", request, NULL, 0, NULL, err));
+    }
+    if (result == 0)
+        cox_print_json(views);
+    json_decref(views);
+    return result;
+}
+
 int cox_wait_own_tasks(const struct cox_args *args, int64_t timeout_ms, struct cox_error *err)
 {
     bool any = cox_args_flag(args, "any");
@@ -169,11 +185,11 @@ int cox_wait_own_tasks(const struct cox_args *args, int64_t timeout_ms, struct c
     if (!answer) /* as from the shell's `wait -n`, which is silent too */
         return err->code == ECHILD ? COX_EXIT_NOT_FOUND : -1;
     const json_t *tasks = json_object_get(answer, "tasks");
+    int code = judge(tasks);
     if (cox_args_flag(args, "json"))
-        cox_print_json(tasks);
+        code = print_in_full(tasks, err) < 0 ? -1 : code;
     else if (any)
         print_id(json_array_get(tasks, 0));
-    int code = judge(tasks);
     json_decref(answer);
     return code;
 }

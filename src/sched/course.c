@@ -88,7 +88,8 @@ static void begin_stage(struct cox_course *course)
     qsort(course->stage, course->stage_count, sizeof(*course->stage), in_packing_order);
 }
 
-/* How many ranks of `size` CPUs hold the stage. Each subtask takes the smallest gap that will do. */
+/* How many ranks of `size` CPUs hold the stage. Each subtask takes the smallest gap that will do.
+ */
 static int64_t ranks_for_stage(const struct cox_course *course, int64_t size)
 {
     bool packs = course->stage_count > 1 && size <= COX_MAX_HOST_CPUS;

@@ -145,8 +145,8 @@ static void test_after_failures_the_rest_runs_once_and_no_wider(void **state)
         struct outcome first = play(graph, scenario, failing & (unsigned)random_next(&seed));
 
         cox_graph_drop(graph, first.dropped);
-        for (const struct cox_subtask *left = graph->subtasks; left < graph->subtasks + graph->count;
-             left++)
+        for (const struct cox_subtask *left = graph->subtasks;
+             left < graph->subtasks + graph->count; left++)
             assert_int_equal(predecessors(graph, left), needs[*left->name - 'a'] & ~first.done);
         struct outcome second = play(graph, scenario, 0);
         assert_int_equal(second.started, all & ~first.done);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "server/api/tasks.h"
+#include "server/api/view.h"
 #include "server/context/context.h"
 #include "server/control.h"
 #include "server/explain.h"
@@ -147,6 +148,9 @@ json_t *cox_ask_describe_task(const struct cox_ask *ask, uint32_t number)
         view, "exit_code",
         cox_state_ended(run.result.state) ? json_integer(run.result.exit_code) : json_null());
     set_use(view, job, &run);
+    struct cox_caller reader = cox_ask_reader(ask);
+    if (cox_json_bool(ask->request, "shown") && reader.role == COX_OWNER)
+        json_object_update_missing_new(view, cox_view_job_ahead(job, number, &reader));
     cox_job_put(job);
     return view;
 }

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import { coalesce } from "../lib/coalesce";
 import { toProblem, type Problem } from "../lib/problem";
 import { get } from "./client";
@@ -66,8 +66,9 @@ export function useLoaded<T>(
     };
   }, [key, gapMs, revision]);
 
+  const again = useCallback(() => reload.current(), []);
   const current = loaded && (keepPrevious || loaded.key === key);
-  return { ...(current ? loaded.state : { phase: "loading" }), reload: () => reload.current() };
+  return { ...(current ? loaded.state : { phase: "loading" }), reload: again };
 }
 
 /** As `useResource`, but with no path nothing is asked, and there is never a value. */

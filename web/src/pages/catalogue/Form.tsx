@@ -61,7 +61,7 @@ export function Form({ app, reload }: { app: App; reload: () => void }) {
     wrong?.focus();
     wrong?.scrollIntoView({ block: "center" }); // or the buttons' bar may cover its reason
     if (action.problem) reload(); // the entry may be what has changed
-  }, [action.problem]);
+  }, [action.problem, reload]);
 
   const start = (event: Event) => {
     event.preventDefault();
