@@ -84,8 +84,10 @@ def test_a_wait_that_can_never_be_met_fails_with_the_reason(cox):
     cox("pool", "set", "local", "--cpus", 3, "--mem", "1G")
     inner = "cox wait $(cox spawn --mem 400M true)"
     cox.write("middle", inner)
-    greedy = cox.submit("--mem", "400M", "--wrap", "cox wait $(cox spawn --mem 400M sh middle)")
-    cox("wait", greedy, code=125)
+    outer = "cox result $(cox spawn --mem 400M sh middle) | cat"
+    greedy = cox.submit("--mem", "400M", "--wrap", outer)
+    cox("wait", greedy)
+    assert cox.show(f"{greedy}.1")["exit_code"] == 125
     assert "1.2 needs 400 MiB of memory" in cox("logs", greedy).stdout
 
     # In both jobs every task is blocked, but the first one's script goes on in the meantime.

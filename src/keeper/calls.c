@@ -129,9 +129,8 @@ static json_t *call_inspect(struct cox_keeper_run *run)
 static json_t *call_census(struct cox_keeper_run *run)
 {
     struct cox_proc_list procs = cox_family_list(&run->site->family);
-    struct cox_unrest unrest = cox_family_count_restless(procs);
-    json_t *reply = json_pack("{s:I, s:I}", "restless", (json_int_t)unrest.threads,
-                              "restless_processes", (json_int_t)unrest.processes);
+    json_t *reply = json_pack("{s:I}", "restless", (json_int_t)cox_family_count_restless(procs));
+    cox_json_set_bool(reply, "background", cox_family_has_cox_in_background(procs));
     free(procs.items);
     return reply;
 }

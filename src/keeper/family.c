@@ -159,12 +159,17 @@ int cox_family_renice(struct cox_proc_list list, int nice, struct cox_error *err
     return result;
 }
 
-bool cox_process_catches(pid_t pid, int number)
+static bool has_signal_in(pid_t pid, const char *set, int number)
 {
     char path[32];
     snprintf(path, sizeof(path), "/proc/%d/status", (int)pid);
-    int64_t caught = cox_file_field(path, "SigCgt:", 16);
-    return caught > 0 && (caught >> (number - 1) & 1);
+    int64_t signals = cox_file_field(path, set, 16);
+    return signals > 0 && (signals >> (number - 1) & 1);
+}
+
+bool cox_process_catches(pid_t pid, int number)
+{
+    return has_signal_in(pid, "SigCgt:", number);
 }
 
 static bool proc_file_matches(pid_t pid, pid_t thread, const char *name, const char *pattern)
@@ -198,25 +203,33 @@ static bool has_timer(pid_t pid)
            (cox_process_catches(pid, SIGALRM) && !cox_process_catches(pid, SIGVTALRM));
 }
 
-struct cox_unrest cox_family_count_restless(struct cox_proc_list list)
+int64_t cox_family_count_restless(struct cox_proc_list list)
 {
     struct cox_map parents = {0};
     for (struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
         if (proc->state != 'Z')
             cox_map_put(&parents, proc->parent, proc);
     }
-    struct cox_unrest unrest = {0};
+    int64_t count = 0;
     for (const struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
-        int64_t count = 0;
         DIR *threads = proc->state == 'Z' ? NULL : cox_threads_open(proc->pid);
         for (pid_t thread; (thread = cox_threads_next(threads));)
             count += !cox_map_get(&parents, proc->pid) || !awaits_a_child(proc->pid, thread);
         count += threads && has_timer(proc->pid);
         if (threads)
             closedir(threads);
-        unrest.threads += count;
-        unrest.processes += count > 0;
     }
     cox_map_free(&parents);
-    return unrest;
+    return count;
+}
+
+/* POSIX has a script ignore SIGQUIT in what it starts with `&`. */
+bool cox_family_has_cox_in_background(struct cox_proc_list list)
+{
+    for (const struct cox_proc *proc = list.items; proc < list.items + list.count; proc++) {
+        if (proc->state != 'Z' && proc_file_matches(proc->pid, 0, "comm", "cox\n") &&
+            has_signal_in(proc->pid, "SigIgn:", SIGQUIT))
+            return true;
+    }
+    return false;
 }

@@ -45,11 +45,9 @@ int cox_family_renice(struct cox_proc_list list, int nice, struct cox_error *err
 /* How many of their threads could go on by themselves: all but those that only wait for a child to
  * end or to write. Where the kernel does not say what a thread waits for, it counts, and so does a
  * timer. */
-struct cox_unrest {
-    int64_t threads;
-    int64_t processes; /* that have any such thread */
-};
-struct cox_unrest cox_family_count_restless(struct cox_proc_list list);
+int64_t cox_family_count_restless(struct cox_proc_list list);
+/* Whether a script has a command of cox in the background, as after `cox wait &`. */
+bool cox_family_has_cox_in_background(struct cox_proc_list list);
 /* Whether the process has a handler for a signal. */
 bool cox_process_catches(pid_t pid, int number);
 

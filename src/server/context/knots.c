@@ -32,7 +32,7 @@ struct question {
     struct census *census;
     int64_t run;
     int64_t asks;    /* that the run has blocked, each in one thread */
-    bool in_earnest; /* it has answered that no other process of it is at work */
+    bool in_earnest; /* it has answered that it does not work on while it waits */
 };
 
 struct census {
@@ -54,8 +54,9 @@ static void on_answer(void *arg, const struct cox_frame *frame)
     struct question *question = arg;
     struct census *census = question->census;
     json_t *reply = cox_frame_json(frame);
-    census->restless |= cox_json_int(reply, "restless", INT64_MAX) > question->asks;
-    question->in_earnest = reply && cox_json_int(reply, "restless_processes", 0) <= question->asks;
+    bool restless = cox_json_int(reply, "restless", INT64_MAX) > question->asks;
+    census->restless |= restless;
+    question->in_earnest = reply && !(restless && cox_json_bool(reply, "background"));
     json_decref(reply);
     if (++census->answered == census->count)
         cox_knots_look_soon(census->knots);
@@ -127,12 +128,9 @@ static struct cox_ask *ask_that_hangs_on(const struct cox_stake *stake, const st
     return NULL;
 }
 
-/* A script that waits in the background may exit by itself. Ranks that go on beside one that waits
- * are taken to need it. */
+/* A script that waits in the background may exit by itself. */
 static bool waits_in_earnest(const struct census *census, const struct cox_stake *stake)
 {
-    if (stake->run->job->spec->ranks > 1)
-        return true;
     for (size_t i = 0; census && i < census->count; i++) {
         if (census->questions[i].run == stake->run->record.id)
             return census->questions[i].in_earnest;
