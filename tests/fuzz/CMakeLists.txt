@@ -17,7 +17,7 @@ set(parsers base/*.c model/*.c sched/shape.c link/*.c timeline/*.c timeline/*/*.
             sched/rules.c sched/spread.c server/serving/plan.c sched/plan.c sched/schedule.c sched/tau.c
             server/monitor/*.c agent/sample/*.c sched/balance.c keeper/balance/*.c libcox/*.c
             keeper/outcome.c keeper/steer/*.c keeper/publish/*.c agent/via/*book.c sched/place.c
-            keeper/asks.c keeper/report.c)
+            keeper/asks.c keeper/report.c server/portal/user_settings.c)
 list(TRANSFORM parsers PREPEND "${src}/")
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 add_library(parsers STATIC ${sources})

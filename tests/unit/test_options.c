@@ -67,7 +67,8 @@ static void test_every_option_changes_the_job(void **state)
     json_t *plain = cox_spec_to_json(submit(*state, WORDS("true")));
     for (const struct cox_option *option = cox_job_options; option->name; option++) {
         /* Tested elsewhere, or with no effect on the spec of a binary. */
-        if (strstr("export each-rank wrap dry-run", option->name))
+        if (strstr("export each-rank wrap dry-run", option->name) ||
+            strstr("notify-on mail-type mail-user", option->name))
             continue;
         const char *value = option->value ? "2" : "";
         for (size_t i = 0; i < COX_COUNT(samples); i++)
