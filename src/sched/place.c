@@ -43,6 +43,8 @@ void cox_resources_add(struct cox_resources *sum, struct cox_resources each, int
 
 static int64_t times_it_fits(struct cox_resources needs, struct cox_resources available)
 {
+    if (!needs.cpus) /* a graph's driver, of which a job has one */
+        return 1;
     int64_t times = available.cpus / needs.cpus;
     if (needs.mem_bytes)
         times = COX_MIN(times, available.mem_bytes / needs.mem_bytes);

@@ -10,10 +10,10 @@
 
 enum { VIEWERS = 200, NO_PACE = 2000 };
 
-static struct cox_server server;
-static struct cox_host host = {.conn = (struct cox_conn *)&host};
-static struct cox_job job = {.server = &server};
-static struct cox_run run = {.record.id = 1, .job = &job, .host = &host};
+static struct cox_server the_server;
+static struct cox_host the_host = {.conn = (struct cox_conn *)&the_host};
+static struct cox_job job = {.server = &the_server};
+static struct cox_run run = {.record.id = 1, .job = &job, .host = &the_host};
 static struct cox_live_listener viewers[VIEWERS];
 static struct {
     struct cox_remote *remote;
@@ -22,15 +22,15 @@ static struct {
 static size_t waiting, asked, heard;
 static int64_t launch, serial;
 
-struct cox_run *cox_run_live(const struct cox_server *in, int64_t id)
+struct cox_run *cox_run_live(const struct cox_server *server, int64_t id)
 {
-    return in == &server && id == run.record.id ? &run : NULL;
+    return server == &the_server && id == run.record.id ? &run : NULL;
 }
 
-void cox_remote_call(struct cox_remote *remote, struct cox_host *to, const struct cox_call *call)
+void cox_remote_call(struct cox_remote *remote, struct cox_host *host, const struct cox_call *call)
 {
     assert_true(waiting < COX_COUNT(calls));
-    remote->host = to;
+    remote->host = host;
     calls[waiting].remote = remote;
     calls[waiting].launch = cox_json_int(call->request, "launch", -1);
     calls[waiting++].after = cox_json_int(call->request, "after", -1);
@@ -79,7 +79,7 @@ static void join(struct cox_live_listener *viewer)
 
 static void turn(void)
 {
-    event_base_loop(server.base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+    event_base_loop(the_server.base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
 }
 
 /* Until the feed calls again, which it does once it has handed out all that it has. */
@@ -94,7 +94,7 @@ static void answer_all(void)
 static int begin(void **state)
 {
     (void)state;
-    server.base = event_base_new();
+    the_server.base = event_base_new();
     launch = serial = 1;
     for (size_t i = 0; i < VIEWERS; i++)
         join(&viewers[i]);
@@ -106,8 +106,8 @@ static int end(void **state)
     (void)state;
     for (size_t i = 0; i < VIEWERS; i++)
         cox_live_feed_leave(&viewers[i]);
-    event_base_free(server.base);
-    return waiting || server.live_feeds.count ? -1 : 0;
+    event_base_free(the_server.base);
+    return waiting || the_server.live_feeds.count ? -1 : 0;
 }
 
 static void test_one_call_serves_all_and_one_who_is_busy_holds_up_nobody(void **state)
