@@ -29,14 +29,14 @@ class Viewer:
         crowd.ask(self.live, f"{job}/live?field=temperature&width={side}&height={side}&follow=1")
 
     def read(self, connection: ssl.SSLSocket) -> None:
-        data = b""
+        """One TLS record at a time, so that no viewer keeps the others waiting."""
         try:
-            while piece := connection.recv(1 << 16):
-                data += piece
-            raise SystemExit("the server hung up on a viewer")
+            data = connection.recv(1 << 16)
         except ssl.SSLWantReadError:
-            pass
-        if b"HTTP/1.1 4" in data or b"HTTP/1.1 5" in data:
+            return
+        if not data:
+            raise SystemExit("the server hung up on a viewer")
+        if data.startswith((b"HTTP/1.1 4", b"HTTP/1.1 5")):
             raise SystemExit(f"a viewer was refused: {data[-300:]!r}")
         if connection is self.live:
             self.frames += data.count(b'"tiles"')
@@ -64,6 +64,11 @@ class Crowd:
         head = f"Host: 127.0.0.1:{self.port}\r\nAuthorization: Bearer {self.secret}\r\n"
         connection.sendall(f"GET /api/v1{path} HTTP/1.1\r\n{head}\r\n".encode())
 
+    def catch_up(self) -> None:
+        """Read what has piled up while the viewers were arriving."""
+        while self.selector.select(0):
+            self.serve()
+
     def serve(self) -> bool:
         """False once standard input has ended."""
         for key, _ in self.selector.select():
@@ -82,7 +87,9 @@ def main() -> None:
             crowd.selector.register(connection, selectors.EVENT_READ, viewer)
     while not all(viewer.frames for viewer in viewers):
         crowd.serve()
-    os.nice(19)  # real viewers have machines of their own
+    crowd.catch_up()
+    # Real viewers have machines of their own, so these give way to everything else.
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     readers = [viewer for viewer in viewers if not viewer.stalls]
     before, started = [viewer.frames for viewer in readers], time.monotonic()
     print("ready", flush=True)

@@ -16,7 +16,7 @@
 enum {
     ASK_AGAIN_MS = 100,
     /* After this much has been handed out, other requests have their turn. */
-    TURN_BYTES = 128 << 10,
+    TURN_BYTES = 32 << 10,
     LISTENER_BYTES = 8 << 10 /* about what a write costs besides its bytes */
 };
 
