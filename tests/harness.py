@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,6 +44,22 @@ def alive(pid: int) -> bool:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def named(pids: Iterable[int], name: str) -> list[int]:
+    found = []
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text().strip() == name:
+                found.append(pid)
+    return found
+
+
+def signal_all(pids: Iterable[int], number: int) -> None:
+    """Those that have ended since they were listed are passed over."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def whereabouts(pid: int) -> str:
@@ -127,9 +143,7 @@ class Cox:
             reports = self.sanitizer_reports()
             assert not reports, "\n".join(reports)
         finally:
-            for pid in self.processes():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            signal_all(self.processes(), signal.SIGKILL)
             self.cleanups.close()
             shutil.rmtree(self.root, ignore_errors=True)
 
@@ -151,12 +165,7 @@ class Cox:
         return found
 
     def processes_named(self, name: str) -> list[int]:
-        found = []
-        for pid in self.processes():
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text().strip() == name:
-                    found.append(pid)
-        return found
+        return named(self.processes(), name)
 
     def _options(self, env: Env | None, options: dict[str, Any]) -> dict[str, Any]:
         options.setdefault("stdin", subprocess.DEVNULL)

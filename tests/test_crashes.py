@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import alive, until
+from harness import alive, signal_all, until
 
 GATED = (
     "echo $$ > pid$COX_TASK; echo before; until [ -e go ]; do sleep 0.02; done; echo after; exit 7"
@@ -211,9 +211,7 @@ def test_after_a_reboot_what_ran_is_lost_and_what_waited_runs(cox):
     cox.await_file("pid0")
     pids = cox.processes()
     for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in pids:
-            if alive(pid):
-                os.kill(pid, number)
+        signal_all(pids, number)
     until(lambda: not cox.processes(), "the machine to be empty")
     (ledger,) = cox.root.glob("cox-*/*/agent/ledger")
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import alive, until
+from harness import alive, named, signal_all, until
 
 GATED = """echo $$ >pid$COX_RANK; echo $COX_RANK >>starts
 trap 'echo $COX_RANK >>signals' USR1
@@ -212,16 +212,14 @@ def test_tasks_outlive_a_cut_link_and_a_stopped_host(cox, net):
     hosts[1].cut()
     stopped = hosts[2].processes()
     try:
-        for pid in stopped:
-            os.kill(pid, signal.SIGSTOP)
+        signal_all(stopped, signal.SIGSTOP)
         until(lambda: "node[2-3] are unreachable" in cox.show(job)["reason"])
         cox("wait", moved)
         assert lines(cox, "where") == ["node1", "node2"]
         assert "node[2-3] did not answer" in cox("signal", job, "USR1", code=1).stderr
         assert cox.show(job)["state"] == "running"
     finally:
-        for pid in filter(alive, stopped):
-            os.kill(pid, signal.SIGCONT)
+        signal_all(stopped, signal.SIGCONT)
     cox.write("go", "")
     hosts[1].restore()
     cox("wait", job, timeout=120)
@@ -238,11 +236,9 @@ def test_a_reboot_of_one_host_loses_the_task_at_once(cox, net):
     server = cox.server_pid()
     os.kill(server, signal.SIGSTOP)
     try:
-        doomed = hosts[1].processes()
+        doomed = set(hosts[1].processes()) - set(named(hosts[1].processes(), "sshd"))
         for number in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in doomed:
-                if alive(pid) and Path(f"/proc/{pid}/comm").read_text() != "sshd\n":
-                    os.kill(pid, number)
+            signal_all(doomed, number)
         until(lambda: not alive(pids[1]))
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
         ledger.write_bytes(ledger.read_bytes().replace(boot_id, b"0" * len(boot_id)))

@@ -156,7 +156,10 @@ static void get_steering(struct cox_exchange *exchange)
         enum cox_state state = state_of(exchange);
         reply = empty_offer(cox_state_ended(state) || state == COX_RUNNING);
     }
-    if (reply && !tell(talk, reply, !lead && cox_state_ended(state_of(exchange))))
+    bool is_over = !lead && cox_state_ended(state_of(exchange));
+    if (is_over) /* the keeper's last answer may be from before the end */
+        cox_json_set_str(reply, "state", "ended");
+    if (reply && !tell(talk, reply, is_over))
         return;
     if (!lead || (talk->told && !lead->host->conn))
         cox_exchange_delay(exchange, lead ? STEPS_EVERY_MS : KEEP_ALIVE_MS);
