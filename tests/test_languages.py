@@ -93,7 +93,8 @@ def steer_all_of_it(coxswain, job):
     assert sorted(zip(gas.id, gas.x, gas.y, gas.rank, strict=True)) == [
         (7, 0.5, 2, 0), (9, 1.5, 3, 0), (17, 0.5, 2, 1), (19, 1.5, 3, 1),
     ]  # fmt: skip
-    assert [(sent.data, sent.sizes) for sent in job.messages()] == [(b"rank 0;rank 1;", [7, 7])]
+    gathered = until(job.messages, "the keeper to gather the greetings")
+    assert [(sent.data, sent.sizes) for sent in gathered] == [(b"rank 0;rank 1;", [7, 7])]
     until(lambda: job.live().get("load", {}).get("now", {}).get("queue") == [5, 5])
     live = job.live()
     assert (live["progress"], live["status"], live["load"]["measure"]) == (

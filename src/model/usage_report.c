@@ -267,6 +267,12 @@ static void set_rounded(json_t *view, const char *key, double value)
     cox_json_set_real(view, key, round(value * 1e9) / 1e9);
 }
 
+/* By way of whole microseconds, so that the order of a sum cannot tip its last digit. */
+static double hours_of(double seconds)
+{
+    return round(seconds * 1e6) / 3.6e9;
+}
+
 static void set_time(json_t *view, const char *key, int64_t time_us)
 {
     cox_json_set_real(view, key, time_us ? (double)time_us / 1e6 : NAN);
@@ -277,17 +283,17 @@ static void view_figures(const struct row *row, bool of_machines, json_t *view)
     set_time(view, "start", row->active.start_us);
     set_time(view, "end", row->active.end_us);
     cox_json_set_int(view, "tasks", llround(row->tasks));
-    set_rounded(view, "granted_core_hours", row->granted / 3600);
-    set_rounded(view, "used_core_hours", row->used / 3600);
-    set_rounded(view, "waited_hours", row->waited / 3600);
+    set_rounded(view, "granted_core_hours", hours_of(row->granted));
+    set_rounded(view, "used_core_hours", hours_of(row->used));
+    set_rounded(view, "waited_hours", hours_of(row->waited));
     set_rounded(view, "mean_wait_seconds", row->tasks > 0 ? row->waited / row->tasks : NAN);
     set_rounded(view, "longest_wait_seconds", row->tasks > 0 ? row->longest_wait : NAN);
     if (!of_machines)
         return;
-    set_rounded(view, "available_core_hours", row->available / 3600);
-    set_rounded(view, "pilot_core_hours", row->piloted / 3600);
+    set_rounded(view, "available_core_hours", hours_of(row->available));
+    set_rounded(view, "pilot_core_hours", hours_of(row->piloted));
     set_rounded(view, "idle_pilot_core_hours",
-                COX_MAX(row->piloted - row->granted_in_pilots, 0) / 3600);
+                hours_of(COX_MAX(row->piloted - row->granted_in_pilots, 0)));
 }
 
 static json_t *view_row(const struct cox_usage_report *report, struct row *row,
