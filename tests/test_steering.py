@@ -182,6 +182,7 @@ def test_ranks_that_do_not_step(cox):
     assert steer(cox, passive, "pause")["state"] == "applied"
     assert "rank 1 has opted out" in refusal(cox, passive, "x=1", "--ranks", 1)
     assert "rank 0 ended while taking it" in refusal(cox, passive, "crash")
+    cox.await_state(absent, "running")  # once the first has given its CPUs back
     assert "rank 1 has not called cox_init" in refusal(cox, absent, "x=1")
     cox("cancel", absent)
     until(lambda: cox("logs", early).stdout)
