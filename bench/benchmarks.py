@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.measure import BenchError, Result, Work, command, compare
-from harness import Cox, until
+from harness import BUILD, ROOT, Cox, until
 
 CPUS = 2
 RANKS = 4
@@ -31,6 +31,14 @@ class Scale:
 
     def __call__(self, full: int, least: int = 3) -> int:
         return max(least, round(full * self.factor))
+
+
+def build_with_libcox(cox: Cox, name: str) -> Path:
+    """Compile bench/NAME.c into the working directory."""
+    program, library = cox.dir / name, BUILD / "lib"
+    link = (f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lcox")
+    command(cox.env, "cc", "-O2", "-o", program, ROOT / f"bench/{name}.c", *link)()
+    return program
 
 
 @contextlib.contextmanager

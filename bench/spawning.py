@@ -2,11 +2,9 @@
 
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
-from bench.benchmarks import Scale, server
-from bench.measure import Result, command, describe
-from harness import BUILD, ROOT
+from bench.benchmarks import Scale, build_with_libcox, server
+from bench.measure import Result, describe
 
 ROUNDS = 1000
 
@@ -14,11 +12,7 @@ ROUNDS = 1000
 def spawning(scale: Scale) -> Iterator[Result]:
     """a spawn and its wait, against three of fork, exec and wait and two syncs"""
     with server() as cox:
-        program, library = cox.dir / "spawning", BUILD / "lib"
-        link = (f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lcox")
-        source = Path(__file__).with_name("spawning.c")
-        command(cox.env, "cc", "-O2", "-o", program, source, *link)()
-
+        program = build_with_libcox(cox, "spawning")
         lines = cox("run", program, max(scale(ROUNDS), 2), cox.home / "synced").stdout.splitlines()
         spawns, forks, syncs = ([float(line.split()[i]) for line in lines] for i in range(3))
         allowed = 3 * statistics.median(forks) + 2 * statistics.median(syncs)

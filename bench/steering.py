@@ -3,11 +3,9 @@
 import os
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
-from bench.benchmarks import CPUS, Scale, server
+from bench.benchmarks import CPUS, Scale, build_with_libcox, server
 from bench.measure import Result, command, describe, time_in_turns
-from harness import BUILD, ROOT
 
 STEP_SECONDS = 0.001
 ROUNDS = 300
@@ -16,11 +14,7 @@ ROUNDS = 300
 def steering(scale: Scale) -> Iterator[Result]:
     """an idle cox_step against clock_gettime, and `cox steer` against a step and two `cox show`"""
     with server() as cox:
-        program, library = cox.dir / "stepping", BUILD / "lib"
-        link = (f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lcox")
-        source = Path(__file__).with_name("stepping.c")
-        command(cox.env, "cc", "-O2", "-o", program, source, *link)()
-
+        program = build_with_libcox(cox, "stepping")
         turns = [line.split() for line in cox("run", program).stdout.splitlines()]
         step, clock = (statistics.median(float(turn[side]) for turn in turns) for side in (0, 1))
         detail = f"{step:.1f} ns against {clock:.1f} ns, {len(turns)} turns"

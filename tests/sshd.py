@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import alive, until
+from harness import alive, signal_all, until
 
 SSHD = "/usr/sbin/sshd"
 USER = pwd.getpwuid(os.getuid()).pw_name
@@ -112,9 +112,7 @@ class Sshd:
             return
         self.process.send_signal(signal.SIGSTOP)
         sessions = self.sessions()
-        for pid in sessions:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        signal_all(sessions, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
         until(lambda: not any(map(alive, sessions)), "sshd's sessions to end")
